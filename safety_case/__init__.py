@@ -1,0 +1,1 @@
+"""A release gate for image classifiers with out-of-distribution supervisors."""

@@ -1,0 +1,273 @@
+"""What the gate concludes. All values are fractions; a field that does not apply is None."""
+
+import datetime
+from dataclasses import dataclass, field
+from typing import Literal
+
+from safety_case.case.supervision import Parameters
+from safety_case.scoring.records import Evidence
+
+Verdict = Literal["pass", "fail", "inconclusive", "error"]
+Decision = Literal["release", "conditional", "blocked", "incomplete"]
+Severity = Literal["high", "medium", "low", "info"]
+
+EXIT_CODES: dict[Decision, int] = {"release": 0, "conditional": 0, "blocked": 1, "incomplete": 2}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    model: str
+    checkpoint: str
+    supervisor: str | None
+    dataset: str | None
+    metric: str
+    value: float | None
+
+
+@dataclass(frozen=True)
+class SliceResult:
+    name: str
+    verdict: Verdict
+    value: float | None
+    lower: float | None
+    upper: float | None
+    inliers: int | None
+    outliers: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    id: str
+    """Such as `SR-1[resnet8-epoch_50-odin-svhn]`, `SR-3` for a `test:`, or `independence`."""
+    requirement: str
+    kind: Literal["value", "spread", "drop", "test", "independence"]
+    model: str | None = None
+    checkpoint: str | None = None
+    supervisor: str | None = None
+    dataset: str | None = None
+    verdict: Verdict
+    blocking: bool
+    waived: bool = False
+    ran: bool = True
+    """False when the run left it out; its verdict is then `error`."""
+    metric: str | None = None
+    comparator: str | None = None
+    limit: float | None = None
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    confidence: float | None = None
+    bound: str | None = None
+    """The name of the method behind `lower` and `upper`."""
+    rigour: Literal["exact", "simulated", "approximate"] | None = None
+    inliers: int | None = None
+    outliers: int | None = None
+    inlier_groups: int | None = None
+    outlier_groups: int | None = None
+    threshold: float | None = None
+    samples_needed: int | None = None
+    """For `inconclusive`: about how many independent samples would decide it."""
+    span: tuple[str, ...] = ()
+    """For `spread`: the checkpoints compared."""
+    slices: tuple[SliceResult, ...] = ()
+    """Worst first. The check's own figures are those of the first."""
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Threshold:
+    model: str
+    checkpoint: str
+    supervisor: str
+    value: float | None
+    """An input is accepted when its score is below it."""
+    false_rejection_rate: float | None
+    """The rate calibrated for; None for a threshold that the case gives."""
+    samples: int = 0
+    groups: int | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: str
+    checkpoint: str
+    supervisor: str
+    chosen_by: Literal["last", "best", "name"]
+    parameters: Parameters
+    threshold: float | None
+    weights_digest: str | None
+    file_digest: str | None
+    device: str | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    severity: Severity
+    text: str
+    """A plain sentence or two, with the numbers."""
+    topic: Literal["stability", "data", "method"] = "stability"
+    model: str | None = None
+    supervisor: str | None = None
+    dataset: str | None = None
+    checkpoints: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    numbers: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class WaiverStatus:
+    requirement: str
+    scope: str
+    reason: str
+    approved_by: str
+    expires: datetime.date
+    state: Literal["used", "unused", "expired"]
+    checks: tuple[str, ...]
+    """The ids of the unmet checks in its scope."""
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """One verification sample for the report's gallery."""
+
+    kind: Literal["accepted_outlier", "rejected_inlier", "missed_by_all"]
+    dataset: str
+    index: int
+    sample: str
+    score: float
+    prediction: str | None
+    label: str | None
+
+
+@dataclass(frozen=True)
+class CommonMisses:
+    """Outliers that every supervisor accepts, each at its own threshold."""
+
+    model: str
+    checkpoint: str
+    dataset: str
+    supervisors: tuple[str, ...]
+    missed: int
+    outliers: int
+    samples: tuple[str, ...]
+    """The first few."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    decision: Decision
+    reason: str
+    """One sentence on why."""
+    candidate: Candidate | None
+    checks: tuple[CheckResult, ...]
+    measurements: tuple[Measurement, ...]
+    thresholds: tuple[Threshold, ...]
+    findings: tuple[Finding, ...]
+    """The most severe first."""
+    waivers: tuple[WaiverStatus, ...]
+    open_assumptions: tuple[str, ...]
+    """What the gate had to take on trust, such as the origin of a score table."""
+    exhibits: tuple[Exhibit, ...] = ()
+    common_misses: tuple[CommonMisses, ...] = ()
+
+
+@dataclass(frozen=True)
+class AssertionOutcome:
+    """The result of a requirement given as `test:`."""
+
+    verdict: Verdict
+    message: str
+    source_digest: str | None = None
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    """What an earlier bundle judged, to notice a second try on the same data."""
+
+    run: str
+    decision: Decision
+    candidate: Candidate | None
+    split_seed: int | None
+    data_digests: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The bundle that `drop` compares with."""
+
+    run: str
+    manifest_digest: str
+    decision: Decision
+    candidate: Candidate | None
+    thresholds: tuple[Threshold, ...]
+    evidence: Evidence
+    """Only the scores that a `drop` check needs."""
+
+
+@dataclass(frozen=True, eq=False)
+class RunFacts:
+    """All that an assessment depends on besides the case and the scores."""
+
+    date: datetime.date
+    not_run: dict[str, str] = field(default_factory=dict)
+    """Why each check that did not run did not, by id."""
+    assertions: dict[str, AssertionOutcome] = field(default_factory=dict)
+    baseline: Baseline | None = None
+    earlier: tuple[EarlierRun, ...] = ()
+
+
+GoalState = Literal["supported", "conditional", "refuted", "inconclusive", "undeveloped"]
+
+
+@dataclass(frozen=True)
+class Node:
+    """An element of the argument in Goal Structuring Notation."""
+
+    id: str
+    """Ours, never a user's: `G1`, `S1`, `Sn1`, `C1`, `A1`, `J1`, or `CG1` for a challenge."""
+    kind: Literal[
+        "goal", "strategy", "solution", "context", "assumption", "justification", "challenge"
+    ]
+    text: str
+    state: GoalState | None = None
+    """For goals, strategies and solutions."""
+    supported_by: tuple[str, ...] = ()
+    in_context_of: tuple[str, ...] = ()
+    challenges: str | None = None
+    """For a challenge: the node that it challenges."""
+    requirement: str | None = None
+    checks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One path from a hazard to evidence. A None in it is a gap, which `gap` explains."""
+
+    hazard: str | None
+    condition: str | None
+    dataset: str | None
+    requirement: str | None
+    checks: tuple[str, ...]
+    state: GoalState
+    gap: str | None = None
+
+
+@dataclass(frozen=True)
+class Area:
+    """One of SOTIF's four areas, with what this evidence puts there."""
+
+    known: bool
+    hazardous: bool
+    entries: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Argument:
+    nodes: tuple[Node, ...]
+    """A tree; the first is the top goal. A requirement's goal may have several parents."""
+    traces: tuple[Trace, ...]
+    areas: tuple[Area, ...]
+    open_items: tuple[str, ...]
+    """Everything that is undeveloped, missing or assumed, a sentence each."""

@@ -1,0 +1,57 @@
+"""An evidence bundle in memory."""
+
+import datetime
+from dataclasses import dataclass, field
+
+from safety_case.assessment.records import Argument, Assessment, RunFacts
+from safety_case.case.records import Case
+from safety_case.scoring.records import Evidence
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Environment:
+    started: datetime.datetime
+    """In UTC."""
+    tool_version: str
+    python: str
+    platform: str
+    packages: dict[str, str]
+    command: str
+    """How to run the gate again."""
+    commit: str | None = None
+    uncommitted_changes: bool | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference between two bundles."""
+
+    topic: str
+    """`decision`, `verdict`, `metric`, `requirement`, `waiver`, `data`, `split`, `weights`..."""
+    subject: str
+    old: str | None
+    new: str | None
+    warning: str | None = None
+    """Set where the change makes a pass easier to get, such as a loosened limit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    run: str
+    """The name of its folder when it was written."""
+    case: Case
+    evidence: Evidence
+    facts: RunFacts
+    assessment: Assessment
+    argument: Argument
+    environment: Environment
+    changes: tuple[Change, ...] = ()
+    """Since the baseline."""
+    thumbnails: dict[tuple[str, int], bytes] = field(default_factory=dict)
+    """PNG files by data set and index, for the exhibits."""
+    templates: dict[str, bytes] = field(default_factory=dict)
+    """The files of the project's own `templates/`, by relative path."""
+    logo: tuple[str, bytes] | None = None
+    """File name and content."""

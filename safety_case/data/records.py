@@ -1,0 +1,67 @@
+"""What is known about samples, without their pixels."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Names = NDArray[np.str_]
+Part = Literal["tune", "calibrate", "verify"]
+
+
+@dataclass(frozen=True, eq=False)
+class SampleSet:
+    """One data set. Every array has a row per sample, in the order of its scores."""
+
+    name: str
+    kind: Literal["train", "inlier", "outlier"]
+    source: str
+    """Where it came from, in the case file's words."""
+    digest: str
+    """SHA-256 over the fingerprints (else the names), labels and groups."""
+    names: Names
+    """Unique. Files go by their relative path, and rows without a name by their position."""
+    tune: Mask
+    calibrate: Mask
+    verify: Mask
+    """The three parts are disjoint, except under `split: none`. Training data is in none."""
+    named: bool = True
+    """False where the names are only positions."""
+    fingerprints: NDArray[np.uint8] | None = None
+    """N x 16, from the decoded pixels before any resizing. None for a score table."""
+    labels: NDArray[np.int64] | None = None
+    classes: tuple[str, ...] = ()
+    """The name of each label, where they have names."""
+    groups: Names | None = None
+    annotations: dict[str, Names] = field(default_factory=dict)
+    derived_from: str | None = None
+    """For corrupted inliers: the set of the originals, whose names they keep."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    dataset: str
+    sample: str
+    part: Part | Literal["train", "all", "unused"]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Samples that stand in two roles, for one pair of data sets (or two parts of one)."""
+
+    kind: Literal["exact", "near", "group"]
+    count: int
+    examples: tuple[tuple[Sighting, Sighting], ...]
+
+
+@dataclass(frozen=True)
+class TrainingLog:
+    epochs: tuple[float, ...]
+    columns: dict[str, tuple[float | None, ...]]
+    """Under the names `train_loss`, `train_accuracy`, `validation_loss`, `validation_accuracy`
+    and `learning_rate`, as far as the log has them. Accuracies are fractions."""

@@ -1,0 +1,114 @@
+"""Per-sample scores and where they came from. Torch stops here; later stages read only these."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.supervision import Parameters
+from safety_case.data.records import Overlap, SampleSet, TrainingLog
+
+
+@dataclass(frozen=True)
+class CheckpointName:
+    name: str
+    epoch: int | None
+
+
+@dataclass(frozen=True)
+class ModelOutline:
+    """What a model will be checked on, known before any inference."""
+
+    checkpoints: tuple[CheckpointName, ...]
+    """In epoch order, those without an epoch after the rest."""
+    supervisors: tuple[str, ...]
+    datasets: tuple[str, ...]
+    """The outlier sets that verify: all but those with `role: tune`."""
+    labelled: bool = True
+    """False for a score table without labels and predictions."""
+
+
+Outline = dict[str, ModelOutline]
+
+
+@dataclass(frozen=True)
+class Trial:
+    parameters: Parameters
+    auroc: float | None
+    """Mean over the outlier sets, on the tuning part. None where the setting cannot be fitted."""
+    exact: bool = True
+    """False where a fast search estimated it."""
+
+
+@dataclass(frozen=True)
+class Search:
+    checkpoint: str
+    """Where it ran."""
+    strategy: str
+    datasets: tuple[str, ...]
+    trials: tuple[Trial, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class PairScores:
+    """One supervisor at one checkpoint. Each data set is in `scores` or in `errors`."""
+
+    parameters: Parameters = field(default_factory=dict)
+    scores: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    """A finite score for every sample of the set, whatever its part."""
+    errors: dict[str, str] = field(default_factory=dict)
+    search: Search | None = None
+    used_tuning_data: bool = False
+    """Whether a search, its own or a member's, or the fit itself read the tuning part."""
+
+
+@dataclass(frozen=True, eq=False)
+class CheckpointScores:
+    name: str
+    epoch: int | None
+    file: str | None = None
+    """The name of the file, without its folder."""
+    file_digest: str | None = None
+    weights_digest: str | None = None
+    """Of the loaded tensors, so the same for every file format."""
+    classes: int | None = None
+    predictions: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+    """By data set, from the unperturbed network."""
+    pairs: dict[str, PairScores] = field(default_factory=dict)
+    rewrites: tuple[str, ...] = ()
+    """Changes made to the network for speed, each checked against the original."""
+    rewrite_note: str | None = None
+    """How close the rewritten network came, or why the original was used."""
+    error: str | None = None
+    """Why the checkpoint gave no predictions on the inliers."""
+
+
+@dataclass(frozen=True, eq=False)
+class ModelScores:
+    source: str
+    """The factory or the table, in the case file's words."""
+    from_table: bool
+    sets: dict[str, SampleSet]
+    """`train` where there is one, `in_distribution` and the outlier sets. Networks share them."""
+    checkpoints: dict[str, CheckpointScores]
+    preprocessing: str | None = None
+    source_digest: str | None = None
+    """Of the table, or of the factory's source code."""
+    log: TrainingLog | None = None
+    error: str | None = None
+    """Why nothing of this model could be scored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    outline: Outline
+    models: dict[str, ModelScores] = field(default_factory=dict)
+    """Lacks a model only when the run stopped before it was scored."""
+    overlaps: tuple[Overlap, ...] = ()
+    device: str | None = None
+    """Such as `cpu` or `cuda (NVIDIA H100)`. None when no network ran."""
+    precision: str | None = None
+    fitted_state: bytes | None = None
+    """The release candidate's fitted supervisor, as safetensors."""
+    network_passes: int = 0
+    """Images sent through a network, forwards or backwards, in this run. Cache hits add none."""

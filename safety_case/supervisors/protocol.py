@@ -1,0 +1,78 @@
+"""What a supervisor is, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, Self
+
+import torch
+from torch import Tensor
+
+Need = Literal["training", "labels", "features", "head", "inputs", "gradients", "members"]
+"""Beyond logits: outputs on the training data, its labels, feature vectors, the final linear
+layer, the images and the network, the graph of the shared pass, or other supervisors' scores."""
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """The final linear layer: logits = features @ weight.T + bias."""
+
+    weight: Tensor
+    bias: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some samples after the shared pass. Only what the supervisor `needs` is sure to be set."""
+
+    logits: Tensor
+    """With `gradients` they hang on the graph of `inputs`; keep it (`retain_graph=True`)."""
+    features: Tensor | None = None
+    inputs: Tensor | None = None
+    """Normalised images."""
+    network: Callable[[Tensor], Tensor] | None = None
+    """From normalised images to logits."""
+    std: Tensor | None = None
+    """The normalisation's deviation, shaped 1 x C x 1 x 1."""
+    members: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class FitData:
+    """What a supervisor may learn from. It never holds a verification sample."""
+
+    logits: Tensor | None = None
+    """On the training data, as are `features` and `labels`."""
+    features: Tensor | None = None
+    labels: Tensor | None = None
+    head: Head | None = None
+    members: Mapping[str, Tensor] = field(default_factory=dict)
+    """The members' scores on the tuning inliers."""
+
+
+class Supervisor(ABC):
+    """An outlier detector. Its parameters are the keyword arguments of its constructor.
+
+    Raise `MeasurementError` when it cannot serve a network, and say why.
+    """
+
+    needs: frozenset[Need] = frozenset()
+    """May depend on the parameters: ODIN needs no gradients at epsilon 0."""
+    fit_parameters: ClassVar[tuple[str, ...] | None] = None
+    """The parameters that `fit` reads, so that a search shares fits. None means all of them."""
+
+    def __init__(self) -> None:
+        self.state: dict[str, Tensor] = {}
+        """All that `fit` learns. It is stored in the bundle and moved between devices."""
+
+    def fit(self, data: FitData) -> None:  # noqa: B027
+        """Fill `state`."""
+
+    @abstractmethod
+    def score(self, batch: Batch) -> Tensor:
+        """One score per sample, higher for outliers, independent of the rest of the batch."""
+
+    @classmethod
+    def sweep(cls, fitted: Sequence[Self], batch: Batch, *, fast: bool) -> Tensor:
+        """Scores of many settings at once, settings x samples. `fast` allows estimates."""
+        return torch.stack([supervisor.score(batch).detach().double() for supervisor in fitted])
