@@ -1,0 +1,173 @@
+"""The metrics that a check can name, and what each needs."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import Literal
+
+Family = Literal[
+    "accuracy",
+    "auroc",
+    "aupr_out",
+    "aupr_in",
+    "fpr",
+    "fpr_id_positive",
+    "coverage",
+    "selective_coverage",
+    "miss_rate",
+    "false_rejection_rate",
+    "accepted_error_rate",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    name: str
+    title: str
+    definition: str
+    higher_is_better: bool
+    family: Family
+    level: Fraction | None = None
+    """The NN of `fprNN` or `covNN`. None in a coverage family stands for the network's error rate."""
+    needs_inliers: bool = True
+    needs_outliers: bool = True
+    needs_supervisor: bool = True
+    needs_labels: bool = False
+    needs_threshold: bool = False
+    approximate: bool = False
+    """Its bound can pass more often than the confidence allows, so it may not block a release."""
+
+
+def _false_positives(percent: int) -> Metric:
+    return Metric(
+        name=f"fpr{percent}",
+        title=f"FPR{percent}",
+        definition=f"The share of inliers rejected by the loosest threshold that rejects {percent}% "
+        "of the outliers; outliers are the positive class. That threshold is picked on each outlier "
+        "set and is not the deployed one, so this measures lost availability.",
+        higher_is_better=False,
+        family="fpr",
+        level=Fraction(percent, 100),
+    )
+
+
+def _false_positives_of_inlier_class(percent: int) -> Metric:
+    return Metric(
+        name=f"fpr{percent}_id_positive",
+        title=f"FPR{percent} (inliers positive)",
+        definition=f"The share of outliers accepted by the strictest threshold that accepts "
+        f"{percent}% of the inliers: the convention in which inliers are the positive class.",
+        higher_is_better=False,
+        family="fpr_id_positive",
+        level=Fraction(percent, 100),
+    )
+
+
+def _coverage(percent: int | None, *, selective: bool) -> Metric:
+    name, title = ("cbpl", "CBPL") if percent is None else (f"cov{percent}", f"Cov{percent}")
+    limit = "the network's error rate on the inliers" if percent is None else f"{percent}%"
+    among = "the accepted samples" if selective else "all samples, accepted or not"
+    return Metric(
+        name=f"selective_{name}" if selective else name,
+        title=f"Selective {title}" if selective else title,
+        definition=f"The largest share of inliers and outliers together that can be accepted while "
+        f"the risk is at most {limit}. Risk is errors (accepted outliers and accepted, "
+        f"misclassified inliers) divided by {among}.",
+        higher_is_better=True,
+        family="selective_coverage" if selective else "coverage",
+        level=None if percent is None else Fraction(percent, 100),
+        needs_labels=True,
+    )
+
+
+def _average_precision(family: Literal["aupr_out", "aupr_in"], positives: str) -> Metric:
+    return Metric(
+        name=family,
+        title=f"AUPR ({positives} positive)",
+        definition=f"Average precision with {positives} as the positive class, summed over "
+        "thresholds without interpolation. It depends on the numbers of inliers and outliers, and "
+        "its bound is only approximate.",
+        higher_is_better=True,
+        family=family,
+        approximate=True,
+    )
+
+
+_FIXED = (
+    Metric(
+        name="accuracy",
+        title="Accuracy",
+        definition="The share of inliers that the network classifies correctly, without a "
+        "supervisor.",
+        higher_is_better=True,
+        family="accuracy",
+        needs_outliers=False,
+        needs_supervisor=False,
+        needs_labels=True,
+    ),
+    Metric(
+        name="auroc",
+        title="AUROC",
+        definition="The probability that an outlier scores higher than an inlier, with ties "
+        "counting half. Chance is 0.5.",
+        higher_is_better=True,
+        family="auroc",
+    ),
+    _average_precision("aupr_out", "outliers"),
+    _average_precision("aupr_in", "inliers"),
+    _false_positives(95),
+    _false_positives_of_inlier_class(95),
+    _coverage(None, selective=False),
+    _coverage(10, selective=False),
+    _coverage(None, selective=True),
+    _coverage(10, selective=True),
+    Metric(
+        name="miss_rate",
+        title="Miss rate",
+        definition="The share of outliers accepted at the deployed threshold.",
+        higher_is_better=False,
+        family="miss_rate",
+        needs_inliers=False,
+        needs_threshold=True,
+    ),
+    Metric(
+        name="false_rejection_rate",
+        title="False rejection rate",
+        definition="The share of inliers rejected at the deployed threshold.",
+        higher_is_better=False,
+        family="false_rejection_rate",
+        needs_outliers=False,
+        needs_threshold=True,
+    ),
+    Metric(
+        name="accepted_error_rate",
+        title="Accepted error rate",
+        definition="The misclassified share of the inliers accepted at the deployed threshold.",
+        higher_is_better=False,
+        family="accepted_error_rate",
+        needs_outliers=False,
+        needs_labels=True,
+        needs_threshold=True,
+    ),
+)
+_BY_NAME = {metric.name: metric for metric in _FIXED}
+
+METRIC_NAMES: tuple[str, ...] = tuple(_BY_NAME)
+PAPER_METRICS = ("auroc", "fpr95", "cbpl", "cov10")
+
+# One spelling for each metric, so that `cov05` and `cov5` cannot be measured as two.
+_PERCENT = "(0?[1-9]|[1-9][0-9])"
+
+
+@lru_cache(maxsize=1024)
+def find_metric(name: str) -> Metric | None:
+    """The metric of that lower-case name, with NN from 1 to 99. `cov05` finds `cov5`."""
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    if match := re.fullmatch(f"fpr{_PERCENT}(_id_positive)?", name):
+        build = _false_positives_of_inlier_class if match[2] else _false_positives
+        return build(int(match[1]))
+    if match := re.fullmatch(f"(selective_)?cov{_PERCENT}", name):
+        return _coverage(int(match[2]), selective=bool(match[1]))
+    return None
