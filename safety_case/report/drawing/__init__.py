@@ -1,0 +1,1 @@
+"""Plots and diagrams, as SVG. Names and other text of the case stay out of them, in HTML."""

@@ -1,0 +1,74 @@
+"""From HTML to PDF, with no access to the network or to files."""
+
+import contextlib
+import io
+from dataclasses import dataclass
+from typing import Any
+
+from safety_case.report.drawing.typeface import FACES, font_file
+
+_BASE = "https://report.invalid/"
+_FONTS = "font:"
+
+
+class NoPrinterError(Exception):
+    """WeasyPrint cannot be loaded. The message says what to install."""
+
+
+@dataclass(frozen=True)
+class Printed:
+    pdf: bytes
+    refused: tuple[str, ...]
+    """Addresses that the HTML asked for and did not get."""
+
+
+def print_pdf(html: str) -> Printed:
+    weasyprint = _load_weasyprint()
+    from weasyprint.text.fonts import FontConfiguration
+    from weasyprint.urls import URLFetcher, URLFetcherResponse
+
+    fonts = {_FONTS + face.file: face for face in FACES}
+    refused: list[str] = []
+
+    class Sealed(URLFetcher):  # type: ignore[misc]
+        def fetch(self, url: str, headers: Any = None) -> Any:
+            if url in fonts:
+                return URLFetcherResponse(url, font_file(fonts[url].file).read_bytes())
+            if url.startswith("data:"):
+                return super().fetch(url, headers)
+            refused.append(url.removeprefix(_BASE))
+            raise ValueError("a report loads nothing from outside itself")
+
+    fetcher, configuration = Sealed(allowed_protocols={"data"}), FontConfiguration()
+    font_rules = "".join(
+        f'@font-face {{font-family: "{face.family}"; font-weight: {face.weight}; '
+        f'font-style: {face.style}; src: url("{url}")}}'
+        for url, face in fonts.items()
+    )
+    sheet = weasyprint.CSS(string=font_rules, font_config=configuration, url_fetcher=fetcher)
+    # With a base, a relative address reaches the fetcher and is reported, not dropped in silence.
+    document = weasyprint.HTML(string=html, base_url=_BASE, url_fetcher=fetcher)
+    pdf = document.write_pdf(stylesheets=[sheet], font_config=configuration)
+    return Printed(pdf, tuple(dict.fromkeys(refused)))
+
+
+def _load_weasyprint() -> Any:
+    try:
+        # It prints its own advice when a library is missing, in the middle of pytest's output.
+        with contextlib.redirect_stdout(io.StringIO()):
+            import weasyprint
+    except OSError as error:
+        raise NoPrinterError(
+            "No PDF was written, because the Pango library cannot be loaded; report.html holds "
+            "the whole report. Install Pango (Debian and Ubuntu: `apt install libpango-1.0-0 "
+            "libpangoft2-1.0-0 libharfbuzz-subset0`; Fedora: `dnf install pango`; macOS: "
+            "`brew install pango`; Windows: `pacman -S mingw-w64-x86_64-pango` in MSYS2), then "
+            "run `safety-case report BUNDLE --output DIR`."
+        ) from error
+    except ImportError as error:
+        raise NoPrinterError(
+            f"No PDF was written, because WeasyPrint cannot be imported ({error}); report.html "
+            "holds the whole report. Run `pip install weasyprint`, then "
+            "`safety-case report BUNDLE --output DIR`."
+        ) from error
+    return weasyprint

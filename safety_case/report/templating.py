@@ -1,0 +1,102 @@
+"""Fills the templates, ours or the user's, in Jinja's sandbox."""
+
+import posixpath
+import re
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+
+from safety_case.errors import InputError, suggestion
+from safety_case.report.embedding import data_address, image_address
+from safety_case.report.views.document import Report
+from safety_case.resources import shipped
+
+_BUILT_IN = "builtin/"
+_SHOWN_AS = "templates/"
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
+_REFERENCE = re.compile(r"""(?P<lead>\bsrc=["']|\burl\(\s*["']?)(?P<name>[^"'()<>{}\n]+)""")
+
+
+def read_templates(folder: Path) -> dict[str, bytes]:
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder. Name the folder that holds your templates.")
+    files = {}
+    for path in sorted(folder.rglob("*")):
+        # A link may lead out of the folder.
+        if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
+            try:
+                files[path.relative_to(folder).as_posix()] = path.read_bytes()
+            except OSError as error:
+                raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
+    return files
+
+
+def fill(report: Report, overrides: Mapping[str, bytes]) -> str:
+    """The whole report as HTML. Raises InputError, with file and line, for a faulty template."""
+    ours = read_templates(shipped("templates"))
+    files = ours | dict(overrides) | {_BUILT_IN + name: text for name, text in ours.items()}
+
+    def load(name: str) -> tuple[str, str, None]:
+        if name not in files:
+            raise jinja2.TemplateNotFound(name, f"no template `{name}`.{suggestion(name, files)}")
+        return _with_files_embedded(name, files), _SHOWN_AS + name, None
+
+    def stylesheet(name: str) -> Markup:
+        # Not a template, so that no text of the case can end up inside a CSS string.
+        return Markup(load(name)[0].replace("</", "<\\/"))
+
+    environment = ImmutableSandboxedEnvironment(
+        loader=jinja2.FunctionLoader(load),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(report=report, stylesheet=stylesheet)
+    try:
+        html = environment.get_template("report.html").render()
+    except InputError:
+        raise
+    except Exception as error:
+        # A template is a program, and can fail in any way that Python can.
+        raise InputError(f"{_place(error)}: {_cause(error)}") from error
+    return _UNPRINTABLE.sub("\ufffd", html)
+
+
+def _with_files_embedded(name: str, files: Mapping[str, bytes]) -> str:
+    try:
+        source = files[name].decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = files[name].count(b"\n", 0, error.start) + 1
+        raise InputError(f"{_SHOWN_AS}{name}:{line}: not UTF-8. Save the file as UTF-8.") from error
+
+    def embed(match: re.Match[str]) -> str:
+        for folder in (posixpath.dirname(name), ""):
+            content = files.get(posixpath.normpath(posixpath.join(folder, match["name"].strip())))
+            if content is not None:
+                css = match["name"].strip().endswith(".css")
+                other = data_address(content, "text/css" if css else "application/octet-stream")
+                return match["lead"] + (image_address(content) or other)
+        return match[0]
+
+    return _REFERENCE.sub(embed, source)
+
+
+def _place(error: Exception) -> str:
+    if isinstance(error, jinja2.TemplateSyntaxError):
+        return f"{error.filename}:{error.lineno}"
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f"{f.filename}:{f.lineno}" for f in frames if f.filename.startswith(_SHOWN_AS)]
+    return places[-1] if places else f"{_SHOWN_AS}report.html"
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return f"the template includes itself. Reach ours as `{_BUILT_IN}NAME`."
+    if isinstance(error, jinja2.TemplateError):
+        return error.message or type(error).__name__
+    return f"{type(error).__name__}: {error}"

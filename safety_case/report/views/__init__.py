@@ -1,0 +1,1 @@
+"""Typed records that the templates lay out, one module for each part of the report."""

@@ -1,0 +1,140 @@
+"""A check as a row of a table, and the order that puts the worst first."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from safety_case.assessment.records import CheckResult, Verdict
+from safety_case.bundle.records import Bundle
+from safety_case.report.wording import MISSING, count, exact_percent, joined, percent
+
+WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "inconclusive", "pass")
+_SIGNS = {"<=": "≤", ">=": "≥"}
+
+
+@dataclass(frozen=True)
+class CheckRow:
+    id: str
+    requirement: str
+    anchor: str
+    """Of the requirement's entry in the list of all checks."""
+    subject: str
+    verdict: Verdict
+    waived: bool
+    blocking: bool
+    criterion: str
+    value: str
+    bounds: str
+    inliers: str
+    outliers: str
+    note: str
+
+
+def worst_first(checks: Iterable[CheckResult]) -> list[CheckResult]:
+    def badness(check: CheckResult) -> tuple[bool, bool, int, float]:
+        passed = check.verdict == "pass"
+        return passed, check.waived, WORST_FIRST.index(check.verdict), _margin(check)
+
+    return sorted(checks, key=badness)
+
+
+def _margin(check: CheckResult) -> float:
+    """How far the bound that a pass needs lies on the right side of the limit."""
+    if check.limit is None or check.value is None or check.comparator is None:
+        return 1.0
+    if check.comparator.startswith("<"):
+        return check.limit - (check.value if check.upper is None else check.upper)
+    return (check.value if check.lower is None else check.lower) - check.limit
+
+
+def tally(checks: Iterable[CheckResult]) -> str:
+    """Such as `2 fail, 7 pass`."""
+    found = Counter(check.verdict for check in checks)
+    return ", ".join(f"{found[verdict]:,} {verdict}" for verdict in WORST_FIRST if found[verdict])
+
+
+def anchor(bundle: Bundle, requirement: str) -> str:
+    """By position, since an id may hold any character."""
+    ids = [each.id for each in bundle.case.requirements]
+    return f"requirement-{ids.index(requirement) + 1 if requirement in ids else 0}"
+
+
+def unit(kind: str) -> str:
+    return "\u00a0pp" if kind in ("spread", "drop") else "%"
+
+
+def condition(metric: str, form: str, comparator: str, limit: float) -> str:
+    quantity = metric if form == "value" else f"{form}({metric})"
+    sign = _SIGNS.get(comparator, comparator)
+    return f"{quantity} {sign}\u00a0{exact_percent(limit, unit=unit(form))}"
+
+
+def criterion(check: CheckResult) -> str:
+    if check.metric and check.comparator and check.limit is not None:
+        return condition(check.metric, check.kind, check.comparator, check.limit)
+    return "the project's own test" if check.kind == "test" else "data roles kept apart"
+
+
+def bounds(check: CheckResult, lower: float | None, upper: float | None) -> str:
+    if check.value is None:
+        return MISSING
+    if check.confidence is None:
+        return "point estimate"
+    low = percent(lower, limit=check.limit, unit="")
+    high = percent(upper, limit=check.limit, unit=unit(check.kind))
+    return f"{low} to {high}" + ("\u00a0≈" if check.rigour == "approximate" else "")
+
+
+def samples(number: int | None, groups: int | None = None) -> str:
+    if number is None:
+        return MISSING
+    return f"{number:,}" + (f" in {count(groups, 'group')}" if groups else "")
+
+
+def check_row(bundle: Bundle, check: CheckResult) -> CheckRow:
+    return CheckRow(
+        id=check.id,
+        requirement=check.requirement,
+        anchor=anchor(bundle, check.requirement),
+        subject=_subject(bundle, check),
+        verdict=check.verdict,
+        waived=check.waived,
+        blocking=check.blocking,
+        criterion=criterion(check),
+        value=percent(check.value, limit=check.limit, unit=unit(check.kind)),
+        bounds=bounds(check, check.lower, check.upper),
+        inliers=samples(check.inliers, check.inlier_groups),
+        outliers=samples(check.outliers, check.outlier_groups),
+        note=_note(check),
+    )
+
+
+def _subject(bundle: Bundle, check: CheckResult) -> str:
+    """Its coordinates, without those that it shares with the candidate."""
+    candidate = bundle.assessment.candidate
+    pair = (check.model, check.checkpoint, check.supervisor)
+    if candidate and concerns_candidate(bundle, check):
+        pair = (None, None, None)
+    worst_slice = f"worst slice: {check.slices[0].name}" if check.slices else None
+    span = f"{check.span[0]} to {check.span[-1]}" if check.span else None
+    inliers = "inliers" if check.metric and not check.dataset else None
+    return joined(*pair, check.dataset or inliers, span, worst_slice)
+
+
+def concerns_candidate(bundle: Bundle, check: CheckResult) -> bool:
+    candidate = bundle.assessment.candidate
+    return (
+        candidate is not None
+        and check.model in (None, candidate.model)
+        and check.checkpoint in (None, candidate.checkpoint)
+        and check.supervisor in (None, candidate.supervisor)
+        and (not check.span or candidate.checkpoint in check.span)
+    )
+
+
+def _note(check: CheckResult) -> str:
+    if check.verdict == "error" or check.kind in ("test", "independence"):
+        return check.message
+    if check.verdict == "inconclusive" and check.samples_needed:
+        return f"About {check.samples_needed:,} fresh, independent samples would decide it."
+    return ""

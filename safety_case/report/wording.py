@@ -1,0 +1,68 @@
+"""Numbers and lists as the report prints them."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+MISSING = "–"
+
+
+def percent(value: float | None, *, limit: float | None = None, unit: str = "%") -> str:
+    """Two decimals, and as many more as it takes to stay on the value's own side of `limit`.
+
+    Nor is a value rounded to 0% or 100%, which would claim that something never happened.
+    """
+    if value is None:
+        return MISSING
+    exact = _hundredfold(value)
+    if not exact.is_finite():
+        return MISSING
+    marks = [Decimal(0), Decimal(100), *([] if limit is None else [_hundredfold(limit)])]
+    places = 2
+    while any(Decimal(f"{exact:.{places}f}").compare(m) != exact.compare(m) for m in marks):
+        places += 1
+    return f"{exact:.{places}f}".replace("-", "−") + unit
+
+
+def exact_percent(value: float, *, unit: str = "%") -> str:
+    """A limit or a level as it was typed, with no rounding."""
+    return f"{_hundredfold(value).normalize():f}".replace("-", "−") + unit
+
+
+def _hundredfold(value: float) -> Decimal:
+    # Adding zero turns -0.0 into 0.0. In decimals, because 0.07 * 100 is not 7 in floating point.
+    return Decimal(repr(float(value) + 0.0)).scaleb(2)
+
+
+def score(value: float) -> str:
+    return f"{value:.4g}".replace("-", "−")
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[str], *, most: int | None = None) -> str:
+    """`a, b and c`, or `a, b and 4 more`."""
+    items = list(names)
+    if most is not None and len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def joined(*parts: str | None) -> str:
+    """Coordinates such as model and checkpoint, without those that do not apply."""
+    return " · ".join(part for part in parts if part)
+
+
+def parameter(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def setting(parameters: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {parameter(value)}" for name, value in sorted(parameters.items()))
+
+
+def chunks(items: Sequence[Any], size: int) -> list[Any]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
