@@ -22,6 +22,8 @@ class Environment:
     """How to run the gate again."""
     commit: str | None = None
     uncommitted_changes: bool | None = None
+    tool_digest: str | None = None
+    """SHA-256 over the tool's own source."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""What a run was made with."""
+
+import datetime
+import functools
+import hashlib
+import platform
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from safety_case.bundle.records import Environment
+from safety_case.case.records import Case
+from safety_case.version import __version__
+
+_PACKAGES = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "torch",
+    "torchvision",
+    "safetensors",
+    "pillow",
+    "libmr",
+    "pytorch-ood",
+    "timm",
+    "transformers",
+    "distributed",
+    "pytest",
+    "pydantic",
+    "ruamel.yaml",
+    "jinja2",
+    "matplotlib",
+    "weasyprint",
+)
+
+
+def capture(case: Case, *, command: str, started: datetime.datetime) -> Environment:
+    """Imports none of the packages, and records no host name, user or environment variable."""
+    folder = case.file.resolve().parent
+    commit = _git(folder, "rev-parse", "--verify", "HEAD")
+    # Untracked files do not count, as the run's own output is among them.
+    changed = _git(folder, "status", "--porcelain", "--untracked-files=no") if commit else None
+    tracked = _git(folder, "ls-files", "--", case.file.name) if commit else None
+    return Environment(
+        started=started.astimezone(datetime.UTC),
+        tool_version=__version__,
+        python=platform.python_version(),
+        platform=platform.platform(),
+        packages=installed_versions(),
+        command=command,
+        commit=commit,
+        uncommitted_changes=None if changed is None else bool(changed) or not tracked,
+        tool_digest=tool_digest(),
+    )
+
+
+def installed_versions() -> dict[str, str]:
+    versions = {}
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+@functools.cache
+def tool_digest() -> str:
+    """Tells apart two installations from Git that have the same version number."""
+    package = Path(__file__).resolve().parent.parent
+    digest = hashlib.sha256()
+    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
+        if not name.startswith("shipped/"):
+            source = (package / name).read_bytes().replace(b"\r\n", b"\n")
+            digest.update(f"{name} {len(source)}\n".encode() + source)
+    return digest.hexdigest()
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "--literal-pathspecs", *arguments],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=20,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace").strip()

@@ -1,0 +1,42 @@
+"""Keeps users' text as text, in each of the languages that a bundle is written in."""
+
+import re
+
+# Control characters, halves of surrogate pairs, non-characters and overrides of text direction.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_FORMULA = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+\-@＝＋－＠])")
+_MARKDOWN = re.compile(r"[\\`*\[\]~$]|(?<![^\W_])_|_(?![^\W_])")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"})
+# Forges find mentions, references, addresses and emoji after they have undone every escape.
+_FORGE_LINK = re.compile(r"(?i)@(?=\S)|[#!](?=\w)|:(?=//|[\w+-]+:)|www(?=\.)|\bGH(?=-\d)")
+INVISIBLE = "\u2060"
+
+
+def printable(text: str) -> str:
+    """Spells out what XML cannot hold and what a terminal would obey. Tabs and newlines stay."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, most: int | None = None) -> str:
+    line = printable(" ".join(text.split()))
+    return line if most is None or len(line) <= most else line[: most - 1] + "…"
+
+
+def spreadsheet_text(text: str) -> str:
+    """An apostrophe keeps a cell from being a formula, also where `;` or a tab would split it."""
+    return _FORMULA.sub(r"\1'", printable(text))
+
+
+def markdown_text(text: str, most: int) -> str:
+    """For use within a line or a table cell, never at the start of a line."""
+    line = _FORGE_LINK.sub(lambda found: found[0] + INVISIBLE, one_line(text, most))
+    return _MARKDOWN.sub(lambda found: "\\" + found[0], line).translate(_ENTITIES)
+
+
+def markdown_name(name: str, most: int) -> str:
+    """A plain name as code, so that it can be copied and searched for."""
+    if len(name) <= most and re.fullmatch(r"[\w.=\[\]-]+", name):
+        return f"`{name}`"
+    return markdown_text(name, most)

@@ -1,0 +1,78 @@
+"""`OUTPUT/<case>/latest`: a link to the run sealed last, or a copy where links cannot be made."""
+
+import os
+import shutil
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from safety_case.bundle import layout
+from safety_case.errors import BundleError
+
+_ATTEMPTS = 20
+
+
+def point_latest(run: Path) -> None:
+    latest, scratch = run.with_name(layout.LATEST), _hidden(run.parent)
+    try:
+        try:
+            scratch.symlink_to(run.name, target_is_directory=True)
+        except (OSError, NotImplementedError):
+            shutil.copytree(run, scratch, copy_function=shutil.copyfile)
+        _move_in(scratch, latest)
+    except OSError as error:
+        # A pipeline would take the earlier run for this one.
+        with suppress(OSError):
+            _clear(latest)
+        raise BundleError(
+            f"{latest}: cannot be made to lead to the new run: {error.strerror or error}. "
+            f"The run itself is whole, in {run}."
+        ) from error
+    finally:
+        _discard(scratch)
+
+
+def original_of(copy: Path) -> Path | None:
+    """The run beside a `latest` that is a copy of it."""
+    with suppress(OSError):
+        manifest = (copy / layout.MANIFEST).read_bytes()
+        for other in sorted(copy.parent.glob(f"[!.]*/{layout.MANIFEST}"), reverse=True):
+            if other.parent.name != layout.LATEST and other.read_bytes() == manifest:
+                return other.parent
+    return None
+
+
+def _move_in(scratch: Path, latest: Path) -> None:
+    # A link replaces a link in one step. A folder must first make way, and another run may
+    # take the place in between.
+    for _ in range(_ATTEMPTS):
+        try:
+            scratch.replace(latest)
+        except OSError:
+            with suppress(FileNotFoundError):
+                _clear(latest)
+        else:
+            return
+    scratch.replace(latest)
+
+
+def _clear(latest: Path) -> None:
+    aside = _hidden(latest.parent)
+    latest.rename(aside)
+    if aside.is_dir() and not aside.is_symlink() and original_of(aside) is None:
+        # It may be the only copy of a run, as when CI restores `latest` alone.
+        aside.rename(latest.with_name(f"former-latest-{uuid.uuid4().hex[:6]}"))
+    else:
+        _discard(aside)
+
+
+def _hidden(runs: Path) -> Path:
+    return runs / f".{layout.LATEST}-{uuid.uuid4().hex}"
+
+
+def _discard(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.lexists(path):
+        with suppress(OSError):
+            path.unlink()

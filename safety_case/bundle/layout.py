@@ -1,0 +1,83 @@
+"""The files of a bundle of format 1. These names never change within the format."""
+
+import re
+from pathlib import Path
+
+from safety_case.errors import BundleError
+
+INDEX = "bundle.json"
+CASE = "case.yaml"
+RESULTS = "results.json"
+ARGUMENT = "argument.json"
+SCORES = "scores.json"
+ARRAYS = "scores.npz"
+FITTED_STATE = "fitted_state.safetensors"
+BASELINE = "baseline"
+
+SUMMARY = "summary.md"
+METRICS = "metrics.csv"
+JUNIT = "junit.xml"
+GSN = "argument.gsn.yaml"
+REPORTS = ("report.html", "report.pdf")
+
+MANIFEST = "manifest.sha256"
+SIGNATURE = "signature.json"
+
+REQUIRED = (INDEX, CASE, RESULTS, ARGUMENT, SCORES, ARRAYS, SUMMARY, METRICS, JUNIT, GSN)
+
+LATEST = "latest"
+UNFINISHED = ".partial"
+
+# Plain ASCII survives zip tools, Unicode normalisation and every file system unchanged.
+_PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
+_MEMBER = re.compile(rf"{_PART}(/{_PART})*")
+
+
+def is_member_name(name: str) -> bool:
+    """Whether a bundle may hold a file of this name, which then cannot lead out of it."""
+    return _MEMBER.fullmatch(name) is not None
+
+
+def attachment_name(folder: str, number: int, label: str) -> str:
+    """A name that its number makes unique. What is left of `label` only helps a reader."""
+    hint = re.sub(r"[^a-z0-9_.]+", "-", label.lower())[-60:].strip(".-")
+    return f"{folder}/{number:03d}-{hint or 'file'}"
+
+
+def member(folder: Path, name: str) -> Path:
+    """The path of a file of the bundle, which must exist and lie inside it."""
+    if not is_member_name(name):
+        raise BundleError(f"{folder}: the bundle refers to {name!r}, which is not a path in it.")
+    path = folder
+    for part in name.split("/"):
+        path /= part
+        if path.is_symlink():
+            raise BundleError(f"{path}: is a link, and a bundle holds plain files only.")
+    if not path.is_file():
+        raise BundleError(f"{path}: is missing. Copy the whole bundle again from its source.")
+    return path
+
+
+def read_member(folder: Path, name: str) -> bytes:
+    try:
+        return member(folder, name).read_bytes()
+    except OSError as error:
+        raise BundleError(f"{folder / name}: cannot be read: {error.strerror}.") from error
+
+
+def locate(folder: Path) -> Path:
+    """The bundle's own folder. `latest` is followed once, since another run may move it."""
+    found = Path(folder).resolve()
+    if not found.exists():
+        raise BundleError(f"{folder}: no such bundle. A run writes one to `evidence/CASE/latest`.")
+    if not found.is_dir():
+        raise BundleError(
+            f"{folder}: is a file, and a bundle is a folder. Give the folder that holds "
+            f"{RESULTS}; unpack an archive first."
+        )
+    if not any((found / name).exists() for name in (INDEX, RESULTS, MANIFEST)):
+        nearby = [found / LATEST, *sorted(found.glob(f"*/{LATEST}")), *sorted(found.glob("[!.]*"))]
+        nearest = next((path for path in nearby if (path / INDEX).is_file()), None)
+        hint = f" Did you mean {Path(folder) / nearest.relative_to(found)}?" if nearest else ""
+        raise BundleError(f"{folder}: is not an evidence bundle, as it has no {INDEX}.{hint}")
+    return found
