@@ -1,1 +1,5 @@
-"""supervisors."""
+"""Supervisors: subclass `Supervisor` to write one, and test it with `check_supervisor`."""
+
+from safety_case.supervisors.protocol import Batch, FitData, Head, Supervisor
+
+__all__ = ["Batch", "FitData", "Head", "Supervisor"]

@@ -35,6 +35,8 @@ class Batch:
     std: Tensor | None = None
     """The normalisation's deviation, shaped 1 x C x 1 x 1."""
     members: Mapping[str, Tensor] = field(default_factory=dict)
+    encoder: Callable[[Tensor], Tensor] | None = None
+    """From normalised images to features. Set for those that need `inputs` and `features`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,5 +76,8 @@ class Supervisor(ABC):
 
     @classmethod
     def sweep(cls, fitted: Sequence[Self], batch: Batch, *, fast: bool) -> Tensor:
-        """Scores of many settings at once, settings x samples. `fast` allows estimates."""
+        """Scores of many settings, all fitted on the same data: settings x samples.
+
+        `fast` allows estimates, which only ever choose a setting and never become evidence.
+        """
         return torch.stack([supervisor.score(batch).detach().double() for supervisor in fitted])

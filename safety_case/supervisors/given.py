@@ -1,0 +1,72 @@
+"""Takes what a supervisor needs out of what it is given, or says what is missing."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from torch import Tensor
+
+from safety_case.errors import MeasurementError
+from safety_case.supervisors.protocol import Batch, FitData, Head
+
+_T = TypeVar("_T")
+
+_NO_TRAINING = "it is fitted on the training data; add `data.train` to the case"
+_BLOCK_VALUES = 1 << 22
+
+
+def present(value: _T | None, lack: str) -> _T:
+    if value is None:
+        raise MeasurementError(f"the supervisor cannot be used: {lack}")
+    return value
+
+
+def features(batch: Batch) -> Tensor:
+    lack = "it needs feature vectors; name the module that takes them as the model's `features`"
+    return present(batch.features, lack).detach()
+
+
+def head(data: FitData) -> Head:
+    found = present(data.head, "it needs a network whose logits come from a final linear layer")
+    return Head(found.weight.detach().double(), found.bias.detach().double())
+
+
+def training_logits(data: FitData) -> Tensor:
+    return _usable(present(data.logits, _NO_TRAINING), "logits")
+
+
+def training_features(data: FitData) -> Tensor:
+    return _usable(present(data.features, f"it needs features, and {_NO_TRAINING}"), "features")
+
+
+def training_labels(data: FitData) -> Tensor:
+    labels = present(data.labels, "it needs the labels of `data.train`, which has none").long()
+    wrong = labels < 0
+    if data.logits is not None:
+        wrong = wrong | (labels >= data.logits.shape[1]).to(labels.device)
+    if wrong.any():
+        index = int(wrong.nonzero()[0])
+        raise MeasurementError(
+            f"training sample {index} has the label {int(labels[index])}, which is no class of "
+            "the network; check the labels of `data.train`"
+        )
+    return labels
+
+
+def blocks(rows: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """The rows in float64, a block at a time, so that a fit never copies a whole training set."""
+    step = max(1, _BLOCK_VALUES // max(1, rows.shape[1]))
+    for start in range(0, len(rows), step):
+        where = slice(start, start + step)
+        yield where, rows[where].double()
+
+
+def _usable(rows: Tensor, what: str) -> Tensor:
+    if len(rows) == 0:
+        raise MeasurementError("the supervisor cannot be fitted: `data.train` has no samples")
+    finite = rows.isfinite().all(dim=1)
+    if not finite.all():
+        raise MeasurementError(
+            f"the {what} of training sample {int((~finite).nonzero()[0])} are not finite, so the "
+            "supervisor cannot be fitted; check the weights and the sample"
+        )
+    return rows.detach()

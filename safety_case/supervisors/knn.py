@@ -1,0 +1,54 @@
+"""Deep nearest neighbours (Sun, Ming, Zhu and Li, 2022)."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from safety_case.errors import MeasurementError
+from safety_case.supervisors import given
+from safety_case.supervisors.protocol import Batch, FitData, Supervisor
+
+# Distances held at once, whatever the size of the batch.
+BLOCK_VALUES = 1 << 22
+
+
+class Knn(Supervisor):
+    """Scores the distance to the k-th nearest training sample, on unit-length features."""
+
+    needs = frozenset({"training", "features"})
+
+    def __init__(self, *, k: int = 50) -> None:
+        super().__init__()
+        self.k = k
+
+    def fit(self, data: FitData) -> None:
+        features = given.training_features(data)
+        if len(features) < self.k:
+            raise MeasurementError(
+                f"KNN with `k: {self.k}` needs at least {self.k} training samples, and there are "
+                f"{len(features)}. Use a smaller `k` or more training data"
+            )
+        bank = normalize(features.float(), dim=1)
+        # Not all 1: a feature vector of zeros stays zero.
+        self.state = {"bank": bank, "squares": bank.square().sum(dim=1)}
+
+    def score(self, batch: Batch) -> Tensor:
+        return self.sweep([self], batch, fast=False)[0]
+
+    @classmethod
+    def sweep(cls, fitted: Sequence[Self], batch: Batch, *, fast: bool) -> Tensor:
+        """One ranking of the neighbours serves every k."""
+        bank, squares = fitted[0].state["bank"], fitted[0].state["squares"]
+        unit = normalize(given.features(batch).double(), dim=1)
+        most = max(knn.k for knn in fitted)
+        neighbours = torch.cat(
+            [
+                torch.addmm(squares, rows, bank.T, alpha=-2).topk(most, largest=False).indices
+                for rows in unit.float().split(max(1, BLOCK_VALUES // len(bank)))
+            ]
+        )
+        # Float32 products rank well enough, but cancel too much to give the distance itself.
+        return torch.stack([(unit - bank[neighbours[:, knn.k - 1]]).norm(dim=1) for knn in fitted])
