@@ -1,0 +1,71 @@
+"""DeLong's errors for AUROC and its differences, padded for what a sample may not have shown."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from safety_case.metrics.observations import Observations
+from safety_case.metrics.sides import F64, Side
+
+
+@dataclass(frozen=True, eq=False)
+class Aurocs:
+    """Several AUROCs on the same samples, such as one for each checkpoint."""
+
+    values: F64
+    covariance: F64
+    units: int
+    """On the smaller side."""
+
+    @classmethod
+    def of(cls, series: Sequence[Observations]) -> "Aurocs":
+        inliers = np.stack([_placements(obs.inlier_side, obs.outlier_side) for obs in series])
+        outliers = np.stack([_placements(obs.outlier_side, obs.inlier_side) for obs in series])
+        inliers, outliers = _in_fixed_order(inliers), _in_fixed_order(outliers)
+        return cls(
+            outliers.mean(axis=1),
+            _covariance_of_means(inliers) + _covariance_of_means(outliers),
+            min(inliers.shape[1], outliers.shape[1]),
+        )
+
+    def margin(self, contrast: F64, alpha: float) -> float:
+        """How far the true `contrast @ values` may lie from the measured one, to one side."""
+        return float(self._padded(np.asarray(contrast @ self.covariance @ contrast), alpha))
+
+    def difference_margins(self, alpha: float) -> F64:
+        """Entry i, j is the margin of `values[i] - values[j]`."""
+        own = np.diag(self.covariance)
+        return self._padded(own[:, None] + own[None, :] - 2 * self.covariance, alpha)
+
+    def _padded(self, variance: F64, alpha: float) -> F64:
+        # DeLong's error vanishes near perfect separation. The pad is the share of a side that
+        # can go unseen with probability alpha.
+        error = np.sqrt(np.maximum(variance, 0))
+        margin: F64 = -special.ndtri(alpha) * error + math.log(1 / alpha) / self.units
+        return margin
+
+
+def _placements(side: Side, other: Side) -> F64:
+    """For each unit of `side`, the share of `other` that scores below it, ties counting half."""
+    left = np.searchsorted(other.scores, side.scores, side="left")
+    right = np.searchsorted(other.scores, side.scores, side="right")
+    return side.unit_means((other.share_below[left] + other.share_below[right]) / 2)
+
+
+def _in_fixed_order(placements: F64) -> F64:
+    # Sums of floats depend on their order. One irregular mix of the rows orders the columns as a
+    # full lexical sort would, at a fraction of its cost.
+    mix = np.log(np.arange(len(placements)) + math.pi)[:, None]
+    return placements[:, np.argsort((placements * mix).sum(axis=0))]
+
+
+def _covariance_of_means(placements: F64) -> F64:
+    count, units = placements.shape
+    if units == 1:
+        return np.eye(count) / 4
+    centred = placements - placements.mean(axis=1, keepdims=True)
+    covariance: F64 = centred @ centred.T / (units * (units - 1))
+    return covariance

@@ -1,0 +1,42 @@
+"""Sets the deployed threshold from calibration inliers."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.errors import MeasurementError
+from safety_case.metrics.observations import checked_side
+from safety_case.metrics.sides import F64, as_typed
+
+
+def calibrate(
+    scores: F64, *, false_rejection_rate: float, groups: NDArray[Any] | None = None
+) -> float:
+    """A threshold that rejects, on average, at most that share of new inliers.
+
+    It lies just above the score of conformal rank ceil((n + 1)(1 - rate)). With groups, n counts
+    groups, and a sample fills its share of its group's place in that ranking.
+    """
+    if not 0 < false_rejection_rate < 1:
+        raise MeasurementError(
+            f"A threshold cannot be calibrated for a false rejection rate of "
+            f"{false_rejection_rate}; it must be above 0 and below 1."
+        )
+    rate = as_typed(false_rejection_rate)
+    side = checked_side("calibration inlier", scores, groups) if np.size(scores) else None
+    units, needed = side.units if side else 0, math.ceil((1 - rate) / rate)
+    if side is None or units < needed:
+        ways = "Raise `data.split.calibrate`, add inliers, "
+        if units:
+            lowest = math.ceil(1000 / (units + 1)) / 1000
+            ways += f"calibrate for a rate of {lowest:g} or more, "
+        raise MeasurementError(
+            f"A threshold for a false rejection rate of {false_rejection_rate:g} needs at least "
+            f"{needed} calibration {'samples' if groups is None else 'groups'}, and has {units}. "
+            f"{ways}or give `threshold: {{value: ...}}`."
+        )
+    weight = math.ceil((1 - rate) * (units + 1) * (side.total // units))
+    rank = np.count_nonzero(side.weight_below < weight)
+    return math.nextafter(float(side.scores[rank - 1]), math.inf)

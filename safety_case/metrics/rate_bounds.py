@@ -1,0 +1,100 @@
+"""Bounds on rates: Clopper-Pearson, and its extension to the mean of groups' rates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from safety_case.metrics.sides import F64, Bool, Index, Side
+
+
+@dataclass(frozen=True, eq=False)
+class RateLaw:
+    """The distribution 1 - reach * Beta(good, bad), whose upper quantiles bound a rate.
+
+    It stands for a mean of the units' rates under flat Dirichlet weights, with one phantom unit of
+    rate 1. For units that are single samples it is exactly Clopper-Pearson's distribution.
+    """
+
+    good: F64
+    bad: F64
+    reach: F64
+
+    @classmethod
+    def of_counts(cls, good: Index | float, trials: float) -> "RateLaw":
+        count = np.asarray(good, dtype=np.float64)
+        return cls(count, trials - count + 1, np.ones_like(count))
+
+    @classmethod
+    def of_groups(cls, sums: list[F64], groups: int) -> "RateLaw":
+        """From the sums of the first three powers of each group's 1 - rate."""
+        first, second, third = (np.asarray(total) / (groups + 1) for total in sums)
+        empty = first < 1e-12
+        mean = np.where(empty, 0.5, first)
+        variance = np.where(empty, 0.1, second - first**2) / (groups + 2)
+        skew = 2 * (third - 3 * first * second + 2 * first**3) / ((groups + 2) * (groups + 3))
+        # A Beta over all of 0..1 matches two moments. When the groups seen are alike, it spreads
+        # the phantom's weight evenly to both sides and understates the chance of a rare bad
+        # group. Matching the third moment as well shortens the Beta's harmless side instead.
+        bend = 2 * variance - skew * mean / variance
+        short = (skew + 2 * variance * mean) / np.where(bend > 0, bend, 1)
+        reach = np.where((bend > 0) & (short > 0), np.minimum(mean + short, 1), 1)
+        size = mean * (reach - mean) / variance - 1
+        return cls(np.where(empty, 0, size * mean / reach), size * (1 - mean / reach), reach)
+
+    @classmethod
+    def above(cls, side: Side, lowest: Index) -> "RateLaw":
+        """For the share of a side that is not among its `lowest` samples."""
+        if not side.grouped:
+            return cls.of_counts(lowest, len(side))
+        sums = side.power_sums(np.ones(len(side)), (1, 2, 3))
+        return cls.of_groups([total[lowest] for total in sums], side.units)
+
+    def at(self, where: Index | slice) -> "RateLaw":
+        return RateLaw(self.good[where], self.bad[where], self.reach[where])
+
+    def upper(self, alpha: F64 | float) -> F64:
+        quantile = special.betaincinv(np.where(self.good > 0, self.good, 1), self.bad, alpha)
+        return np.where(self.good > 0, 1 - self.reach * quantile, 1.0)
+
+    def chance_above(self, rate: float) -> F64:
+        good = np.where(self.good > 0, self.good, 1)
+        chance = special.betainc(good, self.bad, np.minimum((1 - rate) / self.reach, 1))
+        return np.where(self.good > 0, chance, 1.0)
+
+
+def clopper_pearson(events: float, trials: float, alpha: float) -> tuple[float, float]:
+    return (
+        1 - float(RateLaw.of_counts(events, trials).upper(alpha)),
+        float(RateLaw.of_counts(trials - events, trials).upper(alpha)),
+    )
+
+
+def rate_bounds(side: Side, events: Bool, trials: Bool, alpha: float) -> tuple[float, float]:
+    """One-sided bounds on the share of `trials` that are `events`."""
+    if not side.grouped:
+        return clopper_pearson(int(events.sum()), int(trials.sum()), alpha)
+    happened, spared = side.unit_means(events), side.unit_means(trials & ~events)
+    if trials.all():
+        return 1 - _upper_mean(spared, alpha), _upper_mean(happened, alpha)
+    return 1 - _upper_ratio(spared, happened, alpha), _upper_ratio(happened, spared, alpha)
+
+
+def _upper_mean(rates: F64, alpha: float) -> float:
+    good = 1 - rates
+    sums = [np.asarray((good**power).sum()) for power in (1, 2, 3)]
+    return float(RateLaw.of_groups(sums, len(rates)).upper(alpha))
+
+
+def _upper_ratio(happened: F64, spared: F64, alpha: float) -> float:
+    """The ratio is below r exactly when the plain rate is, with each non-trial counted as r."""
+    low, high = 0.0, 1.0
+    for _ in range(3):
+        ratios = np.linspace(low, high, 65)
+        good = 1 - happened - ratios[:, None] * (1 - happened - spared)
+        square = good * good
+        sums = [good.sum(axis=1), square.sum(axis=1), (square * good).sum(axis=1)]
+        unshown = RateLaw.of_groups(sums, len(happened)).upper(alpha) > ratios
+        last = min(int(np.flatnonzero(unshown)[-1]) if unshown.any() else 0, len(ratios) - 2)
+        low, high = float(ratios[last]), float(ratios[last + 1])
+    return high

@@ -1,0 +1,130 @@
+"""One side of a comparison, inliers or outliers: sorted by score, each group weighing the same."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+F64 = NDArray[np.float64]
+Bool = NDArray[np.bool_]
+Index = NDArray[np.intp]
+Integers = NDArray[Any]
+"""int64, or Python's own integers where that would overflow."""
+
+
+def widened(values: Integers, largest: int) -> Integers:
+    """`values`, in a type that is safe for results up to `largest`."""
+    return values if largest < 2**62 else values.astype(object)
+
+
+def running_total(values: NDArray[Any]) -> NDArray[Any]:
+    """Entry k is the sum of the first k values, so there is one more than there are values."""
+    totals = np.cumsum(values)
+    return np.concatenate([np.zeros(1, dtype=totals.dtype), totals])
+
+
+def as_typed(number: float) -> Fraction:
+    """The decimal that a user wrote: 0.1 is one tenth, not the float nearest to it."""
+    return Fraction(repr(float(number)))
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """A *unit* is what is drawn independently: a group where there are groups, else a sample."""
+
+    scores: F64
+    """Ascending."""
+    wrong: Bool
+    """Misclassified. All False where nothing is known of labels."""
+    unit: Index
+    """Each sample's group, numbered by name, or else its position before sorting."""
+    units: int
+
+    @classmethod
+    def of(cls, scores: F64, wrong: Bool | None, groups: NDArray[Any] | None) -> "Side":
+        wrong = np.zeros(len(scores), dtype=np.bool_) if wrong is None else wrong
+        if groups is not None:
+            names, unit = np.unique(groups, return_inverse=True)
+            if len(names) < len(scores):
+                # A full ordering, so that sums of floats do not depend on the order of the rows.
+                order = np.lexsort((wrong, unit, scores))
+                return cls(scores[order], wrong[order], unit[order], len(names))
+        order = np.argsort(scores)
+        return cls(scores[order], wrong[order], order, len(scores))
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def grouped(self) -> bool:
+        return self.units < len(self)
+
+    @cached_property
+    def mirrored(self) -> "Side":
+        return Side(-self.scores[::-1], self.wrong[::-1], self.unit[::-1], self.units)
+
+    @cached_property
+    def unit_sizes(self) -> Index:
+        return np.bincount(self.unit)
+
+    @cached_property
+    def weights(self) -> Integers:
+        """Whole numbers, so that a share exactly on a limit compares as equal to it."""
+        if not self.grouped:
+            return np.ones(len(self), dtype=np.int64)
+        each = math.lcm(*np.unique(self.unit_sizes).tolist())
+        weights: Integers = (each // widened(self.unit_sizes, each * self.units))[self.unit]
+        return weights
+
+    @cached_property
+    def weight_below(self) -> Integers:
+        """Entry k is the weight of the k lowest samples."""
+        return running_total(self.weights)
+
+    @cached_property
+    def wrong_below(self) -> Integers:
+        return running_total(self.weights * self.wrong)
+
+    @property
+    def total(self) -> int:
+        return int(self.weight_below[-1])
+
+    @property
+    def error_rate(self) -> Fraction:
+        return Fraction(int(self.wrong_below[-1]), self.total)
+
+    @cached_property
+    def share_below(self) -> F64:
+        return np.asarray(self.weight_below / self.total, dtype=np.float64)
+
+    @cached_property
+    def wrong_share_below(self) -> F64:
+        return np.asarray(self.wrong_below / self.total, dtype=np.float64)
+
+    def accepted(self, threshold: float) -> Bool:
+        return self.scores < threshold
+
+    def share(self, chosen: Bool) -> Fraction:
+        return Fraction(int(self.weights[chosen].sum()), self.total)
+
+    def unit_means(self, values: NDArray[Any]) -> F64:
+        means: F64 = np.bincount(self.unit, weights=values) / self.unit_sizes
+        return means
+
+    def power_sums(self, values: NDArray[Any], powers: tuple[int, ...]) -> list[F64]:
+        """For each power p and each k, the sum over units of (unit mean) ** p, where all but the
+        k lowest samples count as zero."""
+        values = values.astype(np.float64)
+        if not self.grouped:
+            return [running_total(values**power) for power in powers]
+        step = values / self.unit_sizes[self.unit]
+        by_unit = np.argsort(self.unit, kind="stable")
+        totals = running_total(step[by_unit])
+        starts = running_total(self.unit_sizes)[:-1]
+        before = np.empty(len(self))
+        before[by_unit] = totals[:-1] - np.repeat(totals[starts], self.unit_sizes)
+        return [running_total((before + step) ** power - before**power) for power in powers]
