@@ -1,1 +1,1 @@
-"""assessment."""
+"""From scores to verdicts, the decision, findings and the argument."""

@@ -1,0 +1,186 @@
+"""Judges a whole case. Pure: the same case, scores and facts always give the same assessment."""
+
+import datetime
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import get_args
+
+from safety_case.assessment import findings
+from safety_case.assessment.decision import decide
+from safety_case.assessment.exhibits import common_misses, exhibits
+from safety_case.assessment.independence import judge_independence, open_assumptions
+from safety_case.assessment.judging import Grounds, Judge
+from safety_case.assessment.measurements import measure_all
+from safety_case.assessment.plan import Pair, PlannedCheck, blocks, metric_of, plan_checks
+from safety_case.assessment.records import (
+    AssertionOutcome,
+    Assessment,
+    Baseline,
+    Candidate,
+    CheckResult,
+    Measurement,
+    RunFacts,
+    Severity,
+    Threshold,
+)
+from safety_case.assessment.stability import stability_findings
+from safety_case.assessment.thresholds import threshold_of
+from safety_case.assessment.waivers import is_waived, waiver_status
+from safety_case.case.records import Case
+from safety_case.case.requirements import NamedCheckpoint
+from safety_case.errors import MeasurementError
+from safety_case.scoring.choice import chosen_checkpoint
+from safety_case.scoring.records import Evidence
+
+
+def assess(case: Case, evidence: Evidence, facts: RunFacts) -> Assessment:
+    return Assessor(case, evidence, facts.date, facts.baseline).conclude(facts)
+
+
+class Assessor:
+    """Judges checks one at a time, as pytest asks for them, and each only once."""
+
+    def __init__(
+        self, case: Case, evidence: Evidence, today: datetime.date, baseline: Baseline | None
+    ) -> None:
+        self._today = today
+        plan = plan_checks(case, evidence.outline)
+        release = _with_best(case, evidence, plan.release)
+        self.checks = {
+            check.id: replace(check, checkpoint=release.checkpoint)
+            if check.awaits_best and release is not None
+            else check
+            for check in plan.checks
+        }
+
+        @cache
+        def threshold(model: str, checkpoint: str, supervisor: str) -> Threshold:
+            return threshold_of(case, evidence, release, model, checkpoint, supervisor)
+
+        self.grounds = Grounds(case, evidence, release, baseline, threshold)
+        self._measured: dict[str, CheckResult] = {}
+
+    def measured(self, check_id: str) -> CheckResult:
+        """The result of any check but a `test:`."""
+        if check_id not in self._measured:
+            self._measured[check_id] = self._with_waiver(self._measure(self.checks[check_id]))
+        return self._measured[check_id]
+
+    def asserted(self, check_id: str, outcome: AssertionOutcome) -> CheckResult:
+        """The result of a `test:`, given how the user's assertion ended."""
+        blank = self._blank(self.checks[check_id])
+        return self._with_waiver(replace(blank, verdict=outcome.verdict, message=outcome.message))
+
+    @cached_property
+    def measurements(self) -> tuple[Measurement, ...]:
+        return measure_all(self.grounds)
+
+    @cached_property
+    def candidate(self) -> Candidate | None:
+        grounds = self.grounds
+        release, declared = grounds.release, grounds.case.release
+        if release is None or declared is None or release.checkpoint is None:
+            return None
+        model = grounds.evidence.models.get(release.model)
+        at = model.checkpoints.get(release.checkpoint) if model else None
+        pair = at.pairs.get(release.supervisor) if at else None
+        selector = declared.checkpoint
+        return Candidate(
+            model=release.model,
+            checkpoint=release.checkpoint,
+            supervisor=release.supervisor,
+            chosen_by="name" if isinstance(selector, NamedCheckpoint) else selector,
+            parameters=pair.parameters if pair else {},
+            threshold=grounds.threshold(
+                release.model, release.checkpoint, release.supervisor
+            ).value,
+            weights_digest=at.weights_digest if at else None,
+            file_digest=at.file_digest if at else None,
+            device=None if model is None or model.from_table else grounds.evidence.device,
+        )
+
+    def conclude(self, facts: RunFacts) -> Assessment:
+        grounds, candidate = self.grounds, self.candidate
+        case, evidence = grounds.case, grounds.evidence
+        checks = tuple(self._result(check, facts) for check in self.checks.values())
+        waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
+        found = [
+            *findings.second_tries(case, evidence, candidate, facts.earlier),
+            *findings.data_findings(evidence, self.measurements, candidate),
+            *findings.requirement_findings(case),
+            *findings.waiver_findings(waivers),
+            *stability_findings(case, evidence, self.measurements, checks, candidate),
+        ]
+        decision, reason = decide(case, grounds.release, checks)
+        return Assessment(
+            decision=decision,
+            reason=reason,
+            candidate=candidate,
+            checks=checks,
+            measurements=self.measurements,
+            thresholds=tuple(
+                grounds.threshold(model, checkpoint.name, supervisor)
+                for model, outline in evidence.outline.items()
+                for checkpoint in outline.checkpoints
+                for supervisor in outline.supervisors
+            ),
+            findings=tuple(sorted(found, key=lambda f: get_args(Severity).index(f.severity))),
+            waivers=waivers,
+            open_assumptions=open_assumptions(case, evidence),
+            exhibits=tuple(exhibits(grounds, candidate)) if case.report.gallery else (),
+            common_misses=tuple(common_misses(grounds)),
+        )
+
+    def _result(self, check: PlannedCheck, facts: RunFacts) -> CheckResult:
+        is_test = check.requirement is not None and check.requirement.check is None
+        if check.id in facts.not_run or (is_test and check.id not in facts.assertions):
+            why = facts.not_run.get(check.id, "it has no result")
+            return replace(self._blank(check), ran=False, message=f"Not run: {why}.")
+        if is_test:
+            return self.asserted(check.id, facts.assertions[check.id])
+        return self.measured(check.id)
+
+    def _measure(self, check: PlannedCheck) -> CheckResult:
+        blank, requirement = self._blank(check), check.requirement
+        if requirement is None:
+            verdict, message = judge_independence(self.grounds, list(self.checks.values()))
+            return replace(blank, verdict=verdict, message=message)
+        metric = metric_of(requirement)
+        if metric is None or requirement.check is None or check.model is None:
+            raise ValueError(f"{check.id} is a user's own test, which only pytest can run")
+        judge = Judge(self.grounds, check, requirement, requirement.check, metric, check.model)
+        try:
+            return judge.judge(blank)
+        except MeasurementError as error:
+            return replace(blank, message=f"{requirement.check.quantity} is unknown: {error}")
+
+    def _blank(self, check: PlannedCheck) -> CheckResult:
+        """The result of a check until it is measured: an error."""
+        requirement = check.requirement
+        expression = requirement.check if requirement else None
+        return CheckResult(
+            id=check.id,
+            requirement=check.requirement_id,
+            kind=expression.form if expression else "test" if requirement else "independence",
+            model=check.model,
+            checkpoint=check.checkpoint,
+            supervisor=check.supervisor,
+            dataset=check.dataset,
+            verdict="error",
+            blocking=blocks(self.grounds.case, check, self.grounds.release),
+            metric=expression.metric if expression else None,
+            comparator=expression.comparator if expression else None,
+            limit=expression.limit if expression else None,
+            confidence=requirement.confidence if requirement and expression else None,
+            span=check.span,
+        )
+
+    def _with_waiver(self, result: CheckResult) -> CheckResult:
+        return replace(result, waived=is_waived(self.grounds.case.waivers, result, self._today))
+
+
+def _with_best(case: Case, evidence: Evidence, release: Pair | None) -> Pair | None:
+    if release is None or release.checkpoint is not None or case.release is None:
+        return release
+    outline, scores = evidence.outline[release.model], evidence.models.get(release.model)
+    return replace(release, checkpoint=chosen_checkpoint(case.release.checkpoint, outline, scores))

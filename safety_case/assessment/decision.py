@@ -1,0 +1,37 @@
+"""The release decision."""
+
+from collections.abc import Sequence
+
+from safety_case.assessment.messages import counted, listed, tally
+from safety_case.assessment.plan import Pair, blocking_rule
+from safety_case.assessment.records import CheckResult, Decision
+from safety_case.case.records import Case
+
+
+def decide(case: Case, release: Pair | None, checks: Sequence[CheckResult]) -> tuple[Decision, str]:
+    """The decision, and one sentence on why."""
+    blocking = [check for check in checks if check.blocking]
+    among = f"{counted(len(blocking), 'blocking check')}"
+    if unrun := [check for check in blocking if not check.ran]:
+        return "incomplete", f"{len(unrun):,} of {among} did not run."
+    if release is not None and release.checkpoint is None:
+        return "incomplete", "The most accurate checkpoint could not be chosen."
+    if errors := [check for check in blocking if check.verdict == "error"]:
+        return "incomplete", f"{len(errors):,} of {among} could not be measured."
+    enforced = {check.requirement for check in blocking if check.kind != "independence"}
+    if idle := [
+        f"`{requirement.id}`"
+        for requirement in case.requirements
+        if blocking_rule(case, requirement) != "none" and requirement.id not in enforced
+    ]:
+        return "incomplete", f"No check of {listed(idle)} falls on the release candidate."
+    if not enforced:
+        return "incomplete", "No requirement blocks, so there is nothing to release on."
+    unmet = [check for check in blocking if check.verdict != "pass"]
+    if standing := [check for check in unmet if not check.waived]:
+        verb = "is" if len(standing) == 1 else "are"
+        return "blocked", f"{len(standing):,} of {among} {verb} not met: {tally(standing)}."
+    if unmet:
+        verb = "is" if len(unmet) == 1 else "are"
+        return "conditional", f"{len(unmet):,} of {among} {verb} not met, but waived."
+    return "release", f"All {among} pass."
