@@ -106,7 +106,7 @@ def _families(temperatures: Iterable[float], gap: float) -> list[list[float]]:
 
 
 def _knots(epsilons: Iterable[float], gap: float) -> list[float]:
-    """Zero, the extremes, and enough steps between that none is interpolated over more than `gap`."""
+    """Zero, the extremes, and enough steps that no interpolation spans more than `gap`."""
     steps = sorted({0.0, *epsilons})
     knots = [steps[0]]
     for step, following in zip(steps[1:], [*steps[2:], None], strict=False):

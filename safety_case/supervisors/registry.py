@@ -14,8 +14,7 @@ from pydantic import ValidationError
 from safety_case.case.methods import METHODS
 from safety_case.case.records import Case
 from safety_case.errors import InputError, SafetyCaseError, suggestion
-
-# TMPfrom safety_case.supervisors.adapter import PytorchOod
+from safety_case.supervisors.adapter import PytorchOod
 from safety_case.supervisors.ash import Ash
 from safety_case.supervisors.baseline import Baseline
 from safety_case.supervisors.energy import Energy
@@ -52,7 +51,7 @@ BUILT_IN: dict[str, type[Supervisor]] = {
     "ash": Ash,
     "scale": Scale,
     "ensemble": Ensemble,
-    # TMP    "pytorch_ood": PytorchOod,
+    "pytorch_ood": PytorchOod,
 }
 _METHOD_OF = {cls: method for method, cls in BUILT_IN.items()}
 
