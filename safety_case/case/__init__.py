@@ -1,1 +1,1 @@
-"""case."""
+"""From a YAML file to a typed, validated case."""

@@ -79,7 +79,7 @@ def _date(value: Any) -> Any:
 
 def _filled(text: str) -> str:
     if not text.strip():
-        raise ValueError("It is empty. Give it a value, or remove it.")
+        raise ValueError("the text is empty. Fill it in, or remove it.")
     return text
 
 

@@ -1,14 +1,17 @@
 """A whole case, validated."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from safety_case.case.narrative import CitedEvidence, Context, Hazard, Published, ReportOptions
 from safety_case.case.networks import Model
+from safety_case.case.paths import expand, matches, shown
+from safety_case.case.problems import Keys, line_of
 from safety_case.case.requirements import Release, Requirement, Waiver
 from safety_case.case.sources import Data
 from safety_case.case.supervision import SupervisorSpec
+from safety_case.errors import CaseError
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,25 @@ class Case:
     evidence: CitedEvidence
     report: ReportOptions
     published: Published | None
-    lines: Mapping[tuple[str | int, ...], int]
+    lines: Mapping[Keys, int]
+    texts: Mapping[str, Keys] = field(default_factory=dict)
+    """Where each text value first stands, so that an error about a path can give its line."""
 
     def place(self, *keys: str | int) -> str:
         """`file:line` of a key such as `("requirements", 2, "check")`, or of its nearest parent."""
-        while keys and keys not in self.lines:
-            keys = keys[:-1]
-        return f"{self.file}:{self.lines.get(keys, 1)}"
+        return f"{shown(self.file)}:{line_of(self.lines, keys)}"
 
     def path(self, typed: str) -> Path:
         """A path from the case file, with variables expanded, anchored at the file's folder."""
-        return self.file.resolve().parent / typed
+        return self.file.resolve().parent / self._expanded(typed)
+
+    def glob(self, typed: str) -> list[Path]:
+        """What a path or a pattern from the case file matches, sorted. May be empty."""
+        return matches(self.file.resolve().parent, self._expanded(typed))
+
+    def _expanded(self, typed: str) -> str:
+        try:
+            return expand(typed)
+        except ValueError as error:
+            keys = next((keys for text, keys in self.texts.items() if typed in text), ())
+            raise CaseError(f"{self.place(*self.texts.get(typed, keys))}: {error}") from None

@@ -130,9 +130,20 @@ def read_whole(typed: str) -> int:
     return int(number)
 
 
-_MONTHS = (
-    "january february march april may june july august september october november december"
-).split()  # noqa: SIM905
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 _MIDNIGHT_OR_END = re.compile(r"[T ]+(00:00(:00(\.0+)?)?|23:59(:59)?)(Z|\+00:?00)?$")
 
 

@@ -1,0 +1,205 @@
+"""Reads a case file into a `Case`, or raises one `CaseError` with every problem."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field
+
+from safety_case.case.base import Section, Text
+from safety_case.case.coherence import Sections, conflicts
+from safety_case.case.document import read_document
+from safety_case.case.narrative import CitedEvidence, Context, Hazard, Published, ReportOptions
+from safety_case.case.networks import Model
+from safety_case.case.paths import shown
+from safety_case.case.presets import Library, SupervisorReader, preset_files, read_start
+from safety_case.case.problems import Keys, Problems
+from safety_case.case.records import Case
+from safety_case.case.references import check_references
+from safety_case.case.requirements import Release, Requirement, Waiver
+from safety_case.case.scalars import as_typed
+from safety_case.case.sources import Data
+from safety_case.case.validation import validated
+from safety_case.errors import CaseError, suggestion
+
+FORMAT = 1
+SUPERVISOR_ENTRY_POINTS = "safety_case.supervisors"
+
+_Section = TypeVar("_Section", bound=Section)
+
+
+class CaseFile(Section):
+    """A safety case for a classifier with an out-of-distribution supervisor."""
+
+    # The parts typed `Any` are validated one by one, so that a fault in one does not keep the
+    # others from being checked against each other.
+    safety_case: Literal[1]
+    """The version of the format."""
+    title: Text | None = None
+    """By default the name of the file."""
+    context: Context = Context()
+    hazards: dict[str, Hazard] = Field(default_factory=dict)
+    """By id."""
+    models: dict[str, Any] = Field(min_length=1)
+    """Networks or score tables, by name."""
+    data: Any = None
+    supervisors: Any = None
+    """A list of presets, or an entry for each name."""
+    release: Any = None
+    requirements: list[Any] = Field(min_length=1)
+    waivers: list[Any] = Field(default_factory=list)
+    evidence: CitedEvidence = CitedEvidence()
+    report: ReportOptions = ReportOptions()
+    published: Published | None = None
+
+
+def load_case(path: Path) -> Case:
+    """Read a case with its project's presets. Touches no data, weights or code."""
+    file = Path(os.path.abspath(path))  # noqa: PTH100  (`resolve` would rename a linked case)
+    try:
+        if file.is_dir():
+            raise CaseError(f"{shown(file)}: this is a folder. Name a case file in it.")
+        source = read_start(file)
+    except FileNotFoundError:
+        hint = suggestion(file.name, (other.name for other in file.parent.glob("*.y*ml")))
+        raise CaseError(f"{shown(file)}: there is no such case file.{hint}") from None
+    except OSError as error:
+        raise CaseError(f"{shown(file)}: the file cannot be read: {error.strerror}.") from None
+    root = next((up.parent for up in file.parents if up.name == "requirements"), Path.cwd())
+    return _read(source, file, root, Library(preset_files(root), _entry_points))
+
+
+def parse_case(source: bytes, *, name: str, presets: Mapping[str, bytes]) -> Case:
+    """Read a stored case. Uses no file, environment variable or code of the user's."""
+    return _read(source, Path(f"{name}.yaml"), Path(), Library(presets, None))
+
+
+def _entry_points() -> Collection[str]:
+    from importlib.metadata import entry_points
+
+    return entry_points(group=SUPERVISOR_ENTRY_POINTS).names
+
+
+def _read(source: bytes, file: Path, root: Path, library: Library) -> Case:
+    problems = Problems(shown(file))
+    document = read_document(source, problems)
+    if document is None or not _is_our_format(document, problems):
+        raise problems.error()
+    document = {key: value for key, value in document.items() if not key.startswith("x-")}
+    top = validated(CaseFile, _outer(document), (), problems)
+    reader = SupervisorReader(library, problems)
+    supervisors = reader.read(document.get("supervisors", {}))
+    models = document.get("models")
+    models = models if isinstance(models, dict) else {}
+    sections = Sections(
+        models=_each(Model, models, "models", problems),
+        data=validated(Data, document.get("data", {}), ("data",), problems),
+        supervisors=supervisors,
+        supervisor_places=reader.places,
+        release=_release(document, models, reader.places, problems),
+        declares_release="release" in document,
+        requirements=_each(
+            Requirement, _numbered(document, "requirements"), "requirements", problems
+        ),
+        waivers=_each(Waiver, _numbered(document, "waivers"), "waivers", problems),
+    )
+    check_references(document, reader.places, problems)
+    for keys, message in conflicts(sections):
+        problems.add(keys, message)
+    if problems or top is None or sections.data is None:
+        raise problems.error()
+    return Case(
+        name=file.stem,
+        file=file,
+        root=root,
+        source=source,
+        presets=reader.used_presets,
+        title=top.title or file.stem,
+        context=top.context,
+        hazards=top.hazards,
+        models=sections.models,
+        data=sections.data,
+        supervisors=supervisors,
+        release=sections.release,
+        requirements=tuple(sections.requirements.values()),
+        waivers=tuple(sections.waivers.values()),
+        evidence=top.evidence,
+        report=top.report,
+        published=top.published,
+        lines=problems.lines,
+        texts=dict(reversed(list(_texts(document, ())))),
+    )
+
+
+def _is_our_format(document: dict[str, Any], problems: Problems) -> bool:
+    if "safety_case" not in document:
+        if not document.keys() & CaseFile.model_fields.keys():
+            problems.add((), f"this is not a case file, which starts with `safety_case: {FORMAT}`.")
+            return False
+        return True
+    version = as_typed(document["safety_case"])
+    if version not in (f"{FORMAT}", f"{FORMAT}.0"):
+        problems.add(
+            ("safety_case",),
+            f"this version reads `safety_case: {FORMAT}`, not format `{version}`. Correct the "
+            "number, or upgrade safety-case.",
+        )
+        return False
+    document["safety_case"] = FORMAT
+    return True
+
+
+def _outer(document: Mapping[str, Any]) -> dict[str, Any]:
+    """The document with the parts that are validated one by one emptied."""
+
+    def emptied(value: Any) -> Any:
+        if isinstance(value, dict):
+            return dict.fromkeys(value)
+        return [None] * len(value) if isinstance(value, list) else as_typed(value)
+
+    apart = ("models", "data", "supervisors", "release", "requirements", "waivers")
+    return {key: emptied(value) if key in apart else value for key, value in document.items()}
+
+
+def _numbered(document: Mapping[str, Any], key: str) -> dict[int, Any]:
+    items = document.get(key)
+    return dict(enumerate(items)) if isinstance(items, list) else {}
+
+
+def _each(
+    kind: type[_Section], items: Mapping[Any, Any], section: str, problems: Problems
+) -> dict[Any, _Section]:
+    found = {key: validated(kind, item, (section, key), problems) for key, item in items.items()}
+    return {key: item for key, item in found.items() if item is not None}
+
+
+def _release(
+    document: Mapping[str, Any],
+    models: Mapping[str, Any],
+    supervisors: Collection[str],
+    problems: Problems,
+) -> Release | None:
+    if "release" not in document:
+        return None
+    typed = document["release"]
+    if isinstance(typed, dict) and len(models) == 1:
+        typed = {"model": next(iter(models)), **typed}
+    release = validated(Release, typed, ("release",), problems)
+    if release is None or release.supervisor is not None:
+        return release
+    model = models.get(release.model)
+    if not isinstance(model, dict) or "scores" in model or not supervisors:
+        return release
+    if len(supervisors) > 1:
+        names = ", ".join(f"`{name}`" for name in supervisors)
+        problems.add(("release",), f"`supervisor` is missing in `release`. Choose from {names}.")
+    return release.model_copy(update={"supervisor": next(iter(supervisors))})
+
+
+def _texts(value: Any, keys: Keys) -> Iterator[tuple[str, Keys]]:
+    if isinstance(value, str):
+        yield str(value), keys
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(item, (*keys, key))
