@@ -29,7 +29,7 @@ class Metric:
     higher_is_better: bool
     family: Family
     level: Fraction | None = None
-    """The NN of `fprNN` or `covNN`. None in a coverage family stands for the network's error rate."""
+    """The NN of `fprNN` or `covNN`. In a coverage family, None is the network's error rate."""
     needs_inliers: bool = True
     needs_outliers: bool = True
     needs_supervisor: bool = True
@@ -43,9 +43,9 @@ def _false_positives(percent: int) -> Metric:
     return Metric(
         name=f"fpr{percent}",
         title=f"FPR{percent}",
-        definition=f"The share of inliers rejected by the loosest threshold that rejects {percent}% "
-        "of the outliers; outliers are the positive class. That threshold is picked on each outlier "
-        "set and is not the deployed one, so this measures lost availability.",
+        definition=f"The share of inliers rejected by the loosest threshold that rejects "
+        f"{percent}% of the outliers; outliers are the positive class. That threshold is picked on "
+        "each outlier set and is not the deployed one, so this measures lost availability.",
         higher_is_better=False,
         family="fpr",
         level=Fraction(percent, 100),
