@@ -1,1 +1,1 @@
-"""scoring."""
+"""From networks and images, or from tables, to per-sample scores."""

@@ -81,6 +81,8 @@ class CheckpointScores:
     """How close the rewritten network came, or why the original was used."""
     error: str | None = None
     """Why the checkpoint gave no predictions on the inliers."""
+    tuning_accuracy: float | None = None
+    """Kept beside `error`, so that a fault in a verification sample cannot change `best`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,73 @@
+"""Scores a whole case. Torch is imported only once a model turns out to need it."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from safety_case.case.records import Case
+from safety_case.data.training_log import read_training_log
+from safety_case.errors import SafetyCaseError
+from safety_case.progress import Progress, silent
+from safety_case.scoring.faults import attempt
+from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.records import Evidence, ModelScores, Outline
+from safety_case.scoring.tables import logit_table, score_table
+
+__all__ = ["ScoringOptions", "score_case", "thumbnails"]
+
+
+def score_case(
+    case: Case, outline: Outline, options: ScoringOptions, *, progress: Progress = silent
+) -> Evidence:
+    """A failure of one set, pair, checkpoint or model is recorded, and the rest goes on.
+
+    Raises `SafetyCaseError` only for a missing device or scheduler, or a cache that cannot be
+    written.
+    """
+    evidence = Evidence(outline)
+    if networks := [name for name in outline if case.models[name].scores is None]:
+        from safety_case.scoring.networks import score_networks
+
+        evidence = score_networks(case, outline, networks, options, progress)
+    models, fitted_state = {}, evidence.fitted_state
+    for name in outline:
+        if (scores := evidence.models.get(name)) is None:
+            scores, state = _from_table(case, outline, name, options)
+            fitted_state = fitted_state or state
+        if (log := case.models[name].log) is not None:
+            # The outline has read it once. No verdict rests on it, so one that a training run
+            # is rewriting just now only costs the report its curve.
+            with attempt("Reading the log"):
+                scores = replace(scores, log=read_training_log(case.path(log)))
+        models[name] = scores
+    return replace(evidence, models=models, fitted_state=fitted_state)
+
+
+def thumbnails(
+    case: Case, wanted: Iterable[tuple[str, int]], options: ScoringOptions
+) -> dict[tuple[str, int], bytes]:
+    """A PNG for each set and row that has an image. A table's samples have none."""
+    wanted = list(wanted)
+    if not wanted or all(model.scores is not None for model in case.models.values()):
+        return {}
+    from safety_case.data.sets import open_sets
+
+    sets = open_sets(case, cache=options.cache.resolve()).sets
+    found = {}
+    for name, row in wanted:
+        if name in sets and row < len(sets[name].samples):
+            with suppress(SafetyCaseError, OSError):
+                found[name, row] = sets[name].thumbnail(row)
+    return found
+
+
+def _from_table(
+    case: Case, outline: Outline, name: str, options: ScoringOptions
+) -> tuple[ModelScores, bytes | None]:
+    with attempt(f"Reading the table of `{name}`") as tried:
+        if (table := logit_table(case, name)) is None:
+            return score_table(case, name), None
+        from safety_case.scoring.networks import score_logits
+
+        return score_logits(case, outline[name], name, table, options)
+    return ModelScores(str(case.models[name].scores), True, {}, {}, error=tried.error), None

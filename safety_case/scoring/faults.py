@@ -1,0 +1,73 @@
+"""Keeps a failure to the set, pair or checkpoint that it belongs to."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from safety_case.errors import MeasurementError, SafetyCaseError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+class Halt(BaseException):
+    """Leaves a unit of work at once, past every handler of ours and of the user's."""
+
+
+class RunError(SafetyCaseError):
+    """The run as a whole cannot go on: its cache or its cluster is out of order."""
+
+
+@dataclass
+class Attempt:
+    error: str | None = None
+    refused: bool = False
+    """The code said that it cannot serve, which a second try would repeat. It did not crash."""
+
+
+@contextmanager
+def attempt(what: str, *, shrinkable: bool = False) -> Iterator[Attempt]:
+    """Record whatever the block raises, `sys.exit` included, as a message about `what`.
+
+    With `shrinkable`, a lack of memory is left to a caller that can try a smaller batch.
+    """
+    outcome = Attempt()
+    try:
+        yield outcome
+    except (Halt, RunError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        if shrinkable and out_of_memory(error):
+            raise
+        outcome.error = _explain(what, error)
+        outcome.refused = isinstance(error, MeasurementError)
+
+
+def out_of_memory(error: BaseException | None) -> bool:
+    """Whether an allocation failed, even where something has wrapped the error since."""
+    while error is not None:
+        if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+            return True
+        # The CPU's allocator, cuBLAS and cuDNN have no exception of their own.
+        signs = ("can't allocate memory", "out of memory", "_ALLOC_FAILED")
+        if isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs):
+            return True
+        error = error.__cause__
+    return False
+
+
+def _explain(what: str, error: BaseException) -> str:
+    if isinstance(error, SafetyCaseError):
+        return str(error)
+    place = ""
+    for frame in traceback.extract_tb(error.__traceback__):
+        file = Path(frame.filename)
+        library = {"site-packages", "dist-packages"} & set(
+            file.parts
+        ) or file.name == "contextlib.py"
+        if not (library or file.is_relative_to(_PACKAGE) or frame.filename.startswith("<")):
+            place = f" at {file.name}:{frame.lineno}"
+    if isinstance(error, SystemExit):
+        return f"{what} called sys.exit({error.code!r}){place}"
+    return f"{what} raised {type(error).__name__}{place}: {error}".removesuffix(": ")

@@ -1,0 +1,21 @@
+"""How a case is scored. None of this belongs in the case file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from safety_case.errors import InputError
+
+
+@dataclass(frozen=True)
+class ScoringOptions:
+    cache: Path
+    device: str = "auto"
+    scheduler: str | None = None
+    """The address of a dask.distributed scheduler. `device` then names the workers' device."""
+    tf32: bool = False
+    batch_size: int | None = None
+    """By default it follows from the device and the size of the images."""
+
+    def __post_init__(self) -> None:
+        if self.batch_size is not None and self.batch_size < 1:
+            raise InputError(f"The batch size must be at least 1, and it is {self.batch_size}.")
