@@ -1,0 +1,158 @@
+"""From the sources of a case to the samples that each set keeps."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from safety_case.case import code
+from safety_case.case.base import INLIERS, TRAIN
+from safety_case.case.records import Case
+from safety_case.case.sources import Source
+from safety_case.data import classes, downloads
+from safety_case.data.annotations import annotate
+from safety_case.data.datasets import list_dataset, torchvision_factory
+from safety_case.data.decoding import reading
+from safety_case.data.layouts import list_path
+from safety_case.data.listing import Listing, some_of
+from safety_case.data.splits import portion_mask
+from safety_case.errors import CaseError, InputError
+from safety_case.progress import Progress
+
+
+def sources_of(case: Case) -> dict[str, Source]:
+    """The sets that have images, with the inliers before the copies that are made of them."""
+    every = {TRAIN: case.data.train, INLIERS: case.data.in_distribution, **case.data.ood}
+    return {name: source for name, source in every.items() if source and source.has_images}
+
+
+@dataclass
+class Problems:
+    """Why sets cannot be read, each at its line of the case file."""
+
+    case: Case
+    by_set: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def of(self, name: str) -> Iterator[None]:
+        try:
+            with reading():
+                yield
+        except CaseError as error:
+            self.by_set[name] = str(error)
+        except InputError as error:
+            keys = ("data", name) if name in (TRAIN, INLIERS) else ("data", "ood", name)
+            self.by_set[name] = f"{self.case.place(*keys)}: data set `{name}`: {error}"
+
+
+def select_samples(
+    case: Case, problems: Problems, *, cache: Path | None, progress: Progress
+) -> dict[str, Listing]:
+    """The sets that are read from somewhere. Without a cache, nothing is fetched or run."""
+    sources = sources_of(case)
+    whole: dict[str, Listing] = {}
+    for name, source in sources.items():
+        with problems.of(name):
+            table = case.path(source.annotations) if source.annotations else None
+            if (listing := _list(case, source, cache, progress)) is not None:
+                whole[name] = annotate(listing, source, table)
+
+    learnt = [whole[name] for name in (TRAIN, INLIERS) if name in whole]
+    known = {title for listing in learnt for title in classes.class_names(listing).values()}
+    chosen: dict[str, Listing] = {}
+    for name, listing in whole.items():
+        with problems.of(name):
+            inlying = name in (TRAIN, INLIERS)
+            listing = _portion(listing, sources[name])
+            listing = classes.choose_classes(listing, sources[name], known if inlying else ())
+            if inlying:
+                _check_folders(listing)
+                classes.check_labels(listing)
+            chosen[name] = listing
+    unseen_training = TRAIN in sources and TRAIN not in whole and cache is None
+    _align(chosen, sources, problems, unseen_training=unseen_training)
+    return {
+        name: listing.take(listing.first(sources[name].limit))
+        for name, listing in chosen.items()
+        if name not in problems.by_set
+    }
+
+
+def _list(case: Case, source: Source, cache: Path | None, progress: Progress) -> Listing | None:
+    path = case.path(source.path) if source.path else None
+    if source.kind == "path" and path:
+        return list_path(path, source)
+    if source.factory:
+        if cache is None:
+            code.source_digest(case, source.factory)
+            return None
+        factory = code.load_object(case, source.factory)
+        title = f"the factory `{source.factory}`"
+        return list_dataset(title, lambda: factory(**source.args), source, progress)
+    folder = path or (cache and cache / "downloads")
+    if public := _public_name(source):
+        downloads.downloads_for(public, source.split)
+        if folder and cache:
+            found = downloads.fetch(
+                public, source.split, folder, mirror=source.mirror, progress=progress
+            )
+            return list_path(found, source)
+        present = folder and downloads.locate(public, source.split, folder)
+        return list_path(present, source) if present else None
+    if source.torchvision:
+        if source.mirror:
+            raise InputError(f"torchvision fetches {source.torchvision} itself. Remove `mirror`.")
+        create = torchvision_factory(source, folder or Path())
+        if cache is not None:
+            return list_dataset(f"torchvision's {source.torchvision}", create, source, progress)
+    return None
+
+
+def _public_name(source: Source) -> str | None:
+    """Our own readers serve these names too: they unpickle nothing, and know GTSRB's tracks."""
+    name = (source.torchvision or "").lower()
+    return source.download or (name if name in downloads.CATALOGUE and not source.args else None)
+
+
+def _portion(listing: Listing, source: Source) -> Listing:
+    if source.portion is None:
+        return listing
+    units = listing.names if listing.groups is None else listing.groups
+    return listing.take(
+        portion_mask(units, listing.labels, portion=source.portion, seed=source.seed)
+    )
+
+
+def _check_folders(listing: Listing) -> None:
+    loose = [name for name in listing.names.tolist() if "/" not in name]
+    if listing.labels is None and 0 < len(loose) < len(listing):
+        raise InputError(
+            f"{some_of(loose)} lies beside the class folders and so has no class. "
+            "Move it into one, or give the labels as `annotations`."
+        )
+
+
+def _align(
+    chosen: dict[str, Listing],
+    sources: dict[str, Source],
+    problems: Problems,
+    *,
+    unseen_training: bool,
+) -> None:
+    """The set that says most about the order of classes leads, and the other follows."""
+    pair = [name for name in (TRAIN, INLIERS) if name in chosen]
+    if unseen_training or not pair:
+        return
+    pair.sort(
+        key=lambda name: (
+            not sources[name].classes,
+            not chosen[name].classes,
+            chosen[name].order_guessed,
+        )
+    )
+    leader, *followers = pair
+    with problems.of(leader):
+        chosen[leader] = classes.settle_order(chosen[leader])
+        for name in followers:
+            with problems.of(name):
+                chosen[name] = classes.follow(chosen[name], name, chosen[leader])
