@@ -89,7 +89,7 @@ def _network_needs(case: Sections, data: Data) -> Conflicts:
             "source, such as `{path: test/}`.",
         )
     for name, source in data.ood.items():
-        if not source.has_images and len(case.networks) == len(case.models):
+        if not source.has_images:
             yield ("data", "ood", name), f"`{name}` needs a source, such as `path` or `generator`."
     has_training = data.train is not None and data.train.has_images
     tuning = sum(source.has_images and source.role != "verify" for source in data.ood.values())

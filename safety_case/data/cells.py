@@ -1,0 +1,66 @@
+"""The text of a table's cells: names that match loosely, and numbers in either notation."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal
+
+DecimalMark = Literal[".", ","]
+
+_MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "nan", "null", "none", "<na>"})
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
+_EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}%?")
+_PLAIN = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?(inf|infinity|nan)")
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9][0-9]{0,2}([, '’][0-9]{3})+(\.[0-9]*)?"),
+    ",": re.compile(r"[-+]?[1-9][0-9]{0,2}([. '’][0-9]{3})+(,[0-9]*)?"),
+}
+
+
+def folded(name: str) -> str:
+    """A column's name without its letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def natural_order(name: str) -> tuple[list[str | tuple[int, str]], str]:
+    """A sort key that puts `val_2` before `val_10`."""
+    pieces = re.split(r"0*([0-9]+)", name)
+    return [(len(piece), piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
+
+
+def read_cell(cell: str, mark: DecimalMark) -> float | None:
+    """NaN for a cell that is blank or says that it has no value; None for other text."""
+    text = cell.replace("−", "-").replace("\xa0", " ").replace("\u202f", " ").replace("\u2009", " ")
+    text = text.removeprefix("'").lower()
+    if text in _MISSING or _SPREADSHEET_ERROR.fullmatch(cell):
+        return math.nan
+    number = text.removesuffix("%").strip()
+    if _GROUPED[mark].fullmatch(number):
+        number = re.sub(rf"[^-+0-9{mark}]", "", number)
+    if mark == ",":
+        if "." in number:
+            return None
+        number = number.replace(",", ".")
+    if not _PLAIN.fullmatch(number):
+        return None
+    if text.endswith("%"):
+        # Dividing by 100 would not give the same float as typing the fraction.
+        return float(f"{number}e-2") if number[-1].isdigit() and "e" not in number else None
+    return float(number)
+
+
+def fits_both_marks(cell: str) -> bool:
+    """Whether it is like `1,234`: a decimal number in one notation, thousands in the other."""
+    return _EITHER.fullmatch(cell.replace("−", "-")) is not None
+
+
+def evident_mark(cells: Iterable[str]) -> DecimalMark | None:
+    """The decimal mark of the first cell that can be read in only one way."""
+    for cell in cells:
+        if "," in cell or "." in cell:
+            with_point = read_cell(cell, ".") is not None
+            with_comma = read_cell(cell, ",") is not None
+            if with_point != with_comma:
+                return "." if with_point else ","
+    return None

@@ -1,0 +1,227 @@
+"""Models whose scores or logits were computed elsewhere."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.base import INLIERS, TRAIN
+from safety_case.case.coherence import supervisor_need
+from safety_case.case.methods import METHODS
+from safety_case.case.records import Case
+from safety_case.case.supervision import SupervisorSpec
+from safety_case.data.records import SampleSet
+from safety_case.data.score_table import ScoreTable, SetRows
+from safety_case.errors import CaseError, InputError, suggestion
+from safety_case.models.discovery import epoch_in_name
+from safety_case.scoring.records import (
+    CheckpointName,
+    CheckpointScores,
+    ModelOutline,
+    ModelScores,
+    PairScores,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LogitTable:
+    sets: dict[str, SampleSet]
+    logits: dict[str, dict[str, NDArray[np.float64]]]
+    """By checkpoint and data set. A sample that the table lacks there has NaN."""
+    digest: str
+
+
+def outline_table(case: Case, model: str) -> ModelOutline:
+    """Reads the whole table, so that `validate` finds whatever a run would refuse."""
+    found = ScoreTable(case, model)
+    sets = _sets(found)
+    if found.has_logits:
+        _check_logits(found)
+        problems = list(_logit_conflicts(case, model, sets))
+        predicts = True
+    else:
+        predicts = any(INLIERS in each.predictions for each in _scores(found).values())
+        problems = list(_score_conflicts(case, model, found))
+    if problems:
+        raise CaseError(*problems)
+    return ModelOutline(
+        checkpoints=_checkpoints(found),
+        supervisors=tuple(case.supervisors) if found.has_logits else found.supervisors,
+        datasets=tuple(name for name in _outliers(sets) if _role(case, name) != "tune"),
+        labelled=predicts and sets[INLIERS].labels is not None,
+    )
+
+
+def score_table(case: Case, model: str) -> ModelScores:
+    found = ScoreTable(case, model)
+    if found.has_logits:
+        raise InputError(f"{found.table}: the table holds logits, which supervisors must score.")
+    return ModelScores(
+        source=found.source,
+        from_table=True,
+        sets=_sets(found),
+        checkpoints=_scores(found),
+        source_digest=found.table.digest,
+    )
+
+
+def logit_table(case: Case, model: str) -> LogitTable | None:
+    """None for a table of scores."""
+    found = ScoreTable(case, model)
+    if not found.has_logits:
+        return None
+    _check_logits(found)
+    # A missing row is -1, which picks the row of NaN added at the end.
+    values = np.vstack([found.values, np.full(found.values.shape[1], np.nan)])
+    logits = {
+        checkpoint.name: {
+            name: values[each.rows[found.checkpoints.index(checkpoint.name), 0]]
+            for name, each in found.sets.items()
+        }
+        for checkpoint in _checkpoints(found)
+    }
+    return LogitTable(_sets(found), logits, found.table.digest)
+
+
+def _sets(found: ScoreTable) -> dict[str, SampleSet]:
+    return {name: found.sample_set(name) for name in found.sets}
+
+
+def _outliers(sets: dict[str, SampleSet]) -> list[str]:
+    return [name for name, samples in sets.items() if samples.kind == "outlier"]
+
+
+def _role(case: Case, name: str) -> str | None:
+    return case.data.ood[name].role if name in case.data.ood else None
+
+
+def _checkpoints(found: ScoreTable) -> tuple[CheckpointName, ...]:
+    given = found.epochs()
+
+    def in_name(name: str) -> int | None:
+        return int(name) if name.isdecimal() and len(name) < 10 else epoch_in_name(name)
+
+    def order(checkpoint: CheckpointName) -> tuple[bool, int, bool]:
+        numbered = in_name(checkpoint.name) is not None
+        return checkpoint.epoch is None, checkpoint.epoch or 0, numbered
+
+    names = (CheckpointName(name, given.get(name, in_name(name))) for name in found.checkpoints)
+    return tuple(sorted(names, key=order))
+
+
+def _scores(found: ScoreTable) -> dict[str, CheckpointScores]:
+    return {each.name: _checkpoint_scores(found, each) for each in _checkpoints(found)}
+
+
+def _checkpoint_scores(found: ScoreTable, checkpoint: CheckpointName) -> CheckpointScores:
+    index = found.checkpoints.index(checkpoint.name)
+    pairs = {name: PairScores() for name in found.supervisors}
+    predictions = {}
+    error = None
+    for name, each in found.sets.items():
+        for (supervisor, pair), rows in zip(pairs.items(), each.rows[index], strict=True):
+            if gap := _gap(found, each, rows, f"`{supervisor}` at `{checkpoint.name}`"):
+                pair.errors[name] = gap
+            else:
+                pair.scores[name] = found.values[rows, 0]
+        predicted = found.predictions(name, index)
+        if predicted.min() >= 0:
+            predictions[name] = predicted
+        elif name == INLIERS and (found.classes.predictions[each.rows[each.rows >= 0]] >= 0).any():
+            error = (
+                f"{found.table}: sample `{each.samples[np.argmin(predicted)]}` of `{name}` has no "
+                f"prediction at `{checkpoint.name}`."
+            )
+    return CheckpointScores(
+        checkpoint.name, checkpoint.epoch, predictions=predictions, pairs=pairs, error=error
+    )
+
+
+def _gap(found: ScoreTable, each: SetRows, rows: NDArray[np.int64], series: str) -> str | None:
+    """Why a series cannot be measured. Leaving the bad samples out would flatter it."""
+    missing = np.flatnonzero(rows < 0)
+    if len(missing) == len(rows):
+        return f"{found.table}: there are no rows of `{each.name}` for {series}."
+    if missing.size:
+        return (
+            f"{found.table}: {series} lacks {len(missing)} of the {len(rows)} samples of "
+            f"`{each.name}` that other rows have, first sample `{each.samples[missing[0]]}`."
+        )
+    unusable = np.flatnonzero(~np.isfinite(found.values[rows, 0]))
+    if unusable.size:
+        first = unusable[0]
+        what = "blank or NaN" if np.isnan(found.values[rows[first], 0]) else "infinite"
+        more = f", and {len(unusable) - 1} more are not finite" if len(unusable) > 1 else ""
+        return (
+            f"{found.table.place(rows[first])}: the score of sample `{each.samples[first]}` of "
+            f"`{each.name}` is {what} for {series}{more}."
+        )
+    return None
+
+
+def _check_logits(found: ScoreTable) -> None:
+    rows = np.flatnonzero(np.isfinite(found.values).all(axis=1))
+    logits = found.values[rows]
+    if rows.size and logits.min() >= 0 and np.allclose(logits.sum(axis=1), 1, atol=0.01):
+        raise InputError(
+            f"{found.table}: every row sums to 1, so these are probabilities. Save the logits, "
+            "from before the softmax."
+        )
+    predicted = found.classes.predictions[rows]
+    wrong = (predicted >= 0) & (logits[np.arange(len(rows)), predicted] < logits.max(axis=1))
+    if wrong.any():
+        raise InputError(
+            f"{found.table.place(rows[np.argmax(wrong)])}: `prediction` is not the class of the "
+            "largest logit. Check the order of the logits, or remove the column."
+        )
+
+
+def _score_conflicts(case: Case, model: str, found: ScoreTable) -> Iterator[str]:
+    if len(case.models) == 1:
+        for name in case.supervisors:
+            if name not in found.supervisors:
+                yield (
+                    f"{case.place('supervisors', name)}: {found.table} has no scores of `{name}`, "
+                    f"and no network to compute them.{suggestion(name, found.supervisors)}"
+                )
+    column = case.models[model].confidence_column
+    value = case.release.threshold.value if case.release and case.release.model == model else None
+    if column and value is not None and value > 0 and not (found.values > 0).any():
+        yield (
+            f"{case.place('release', 'threshold', 'value')}: this threshold accepts everything, "
+            f"since the score is `{column}` negated. To accept confidences above {value:g}, write "
+            f"`value: {-value:g}`."
+        )
+
+
+def _logit_conflicts(case: Case, model: str, sets: dict[str, SampleSet]) -> Iterator[str]:
+    if not case.supervisors:
+        yield (
+            f"{case.place('models', model, 'scores')}: a table of logits needs supervisors to "
+            "score it. Add `supervisors`, such as `supervisors: [baseline, energy]`."
+        )
+    # Beside a network the case may rightly hold supervisors that this table cannot feed; their
+    # checks then have the verdict `error`.
+    if any(other.scores is None for other in case.models.values()):
+        return
+    tuning_sets = sum(_role(case, name) != "verify" for name in _outliers(sets))
+    for name, spec in case.supervisors.items():
+        need = _beyond_table(spec, sets) or supervisor_need(
+            spec, case.data, has_training=TRAIN in sets, tuning_sets=tuning_sets
+        )
+        if need:
+            yield f"{case.place('supervisors', name)}: {need}"
+
+
+def _beyond_table(spec: SupervisorSpec, sets: dict[str, SampleSet]) -> str | None:
+    method = METHODS.get(spec.method)
+    if method is None or method.open:
+        return None
+    if spec.method == "odin" and spec.grid["epsilon"] != (0,):
+        return f"`{spec.name}` needs the network's gradients. On logits, give it `epsilon: 0`."
+    if spec.method != "odin" and not method.logits_only:
+        return f"`{spec.name}` needs the network's features, which a table of logits lacks."
+    if method.needs_training and (TRAIN not in sets or sets[TRAIN].labels is None):
+        return f"`{spec.name}` is fitted on labelled rows of the dataset `{TRAIN}`. Add them."
+    return None
