@@ -1,1 +1,55 @@
 """A release gate for image classifiers with out-of-distribution supervisors."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from safety_case.version import __version__
+
+if TYPE_CHECKING:
+    from safety_case.api.auditing import diff, open_bundle, verify
+    from safety_case.api.guard import load_guard
+    from safety_case.api.results import Measured, Results
+    from safety_case.api.running import run
+    from safety_case.api.validation import validate
+    from safety_case.errors import CaseError, MeasurementError, SafetyCaseError
+    from safety_case.supervisors.checking import check_supervisor
+    from safety_case.supervisors.protocol import Batch, FitData, Supervisor
+
+__all__ = [
+    "Batch",
+    "CaseError",
+    "FitData",
+    "Measured",
+    "MeasurementError",
+    "Results",
+    "SafetyCaseError",
+    "Supervisor",
+    "__version__",
+    "check_supervisor",
+    "diff",
+    "load_guard",
+    "open_bundle",
+    "run",
+    "validate",
+    "verify",
+]
+
+# Every pytest run imports this package for its plugin, so the names load on first use.
+_HOMES = {
+    "api.auditing": ("diff", "open_bundle", "verify"),
+    "api.guard": ("load_guard",),
+    "api.results": ("Measured", "Results"),
+    "api.running": ("run",),
+    "api.validation": ("validate",),
+    "errors": ("CaseError", "MeasurementError", "SafetyCaseError"),
+    "supervisors.checking": ("check_supervisor",),
+    "supervisors.protocol": ("Batch", "FitData", "Supervisor"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,1 +1,42 @@
-"""The pytest plugin."""
+"""The options of `pytest --safety-requirements`. The rest loads only when it is given."""
+
+import pytest
+
+VALUE_OPTIONS = {
+    "output": ("DIR", "where bundles are written (default: evidence/ in the project)"),
+    "cache": ("DIR", "where scores are cached (default: .safety-cache/ in the project)"),
+    "device": ("DEVICE", "auto (default), cpu, cuda or cuda:N; a named one never falls back"),
+    "baseline": ("BUNDLE", "the earlier bundle that drop(metric) compares with"),
+    "scheduler": ("ADDRESS", "a dask.distributed scheduler to spread the scoring over"),
+    "batch_size": ("N", "images per batch (default: chosen for the device)"),
+}
+TF32_HELP = "let a GPU use TF32, which is faster and less exact"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("safety-case", "safety requirements (write options with `=`)")
+    group.addoption(
+        "--safety-requirements",
+        action="store_true",
+        help="check the case files given as paths (default: those in requirements/), "
+        "decide the release and write the evidence",
+    )
+    for name, (metavar, text) in VALUE_OPTIONS.items():
+        group.addoption(f"--safety-{name.replace('_', '-')}", metavar=metavar, help=text)
+        parser.addini(f"safety_{name}", text)
+    group.addoption("--safety-tf32", action="store_true", help=TF32_HELP)
+    parser.addini("safety_tf32", TF32_HELP, type="bool", default=False)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("safety_requirements"):
+        if not config.getoption("help"):
+            from safety_case.plugin.session import GateSession
+
+            config.pluginmanager.register(GateSession(config), "safety-case-gate")
+        return
+    # A CI job that lost the main flag would otherwise run other tests and go green.
+    for name in (*VALUE_OPTIONS, "tf32"):
+        flag = f"--safety-{name.replace('_', '-')}"
+        if any(str(word).partition("=")[0] == flag for word in config.invocation_params.args):
+            raise pytest.UsageError(f"{flag} does nothing without --safety-requirements.")

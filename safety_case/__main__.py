@@ -1,0 +1,3 @@
+from safety_case.cli import main
+
+main()

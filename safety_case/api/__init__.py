@@ -1,0 +1,5 @@
+"""Runs the stages, renders the report and seals the bundle. `safety_case` exports its names."""
+
+from safety_case.api.running import run
+
+__all__ = ["run"]

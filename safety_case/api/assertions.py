@@ -1,0 +1,59 @@
+"""Requirements given as `test:`, the user's own assertions."""
+
+import inspect
+import sys
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from safety_case.api.results import Measured
+from safety_case.assessment.records import AssertionOutcome
+from safety_case.case.code import load_object
+from safety_case.case.records import Case
+from safety_case.errors import InputError
+from safety_case.files import file_digest
+
+FIXTURE = "safety_results"
+NO_ASSERTS = "Python runs with -O, which removes assertions."
+
+
+def locate(case: Case, reference: str) -> tuple[Path, str]:
+    """The file of `checks.py::test_latency`, and the name in it."""
+    file, _, name = reference.partition("::")
+    return case.path(file), name
+
+
+def with_digest(case: Case, reference: str, outcome: AssertionOutcome) -> AssertionOutcome:
+    path = locate(case, reference)[0]
+    return replace(outcome, source_digest=file_digest(path) if path.is_file() else None)
+
+
+def call_directly(case: Case, reference: str, results: Measured) -> AssertionOutcome:
+    """Without pytest, only a plain function that takes at most `safety_results` can run."""
+    if sys.flags.optimize:
+        return AssertionOutcome("error", NO_ASSERTS)
+    file, _, name = reference.partition("::")
+    needs_pytest = AssertionOutcome(
+        "error", f"{reference} uses pytest's fixtures, marks or classes. Run it through pytest."
+    )
+    if not name.isidentifier():
+        return needs_pytest
+    try:
+        function = load_object(case, f"{file}:{name}")
+    except InputError as error:
+        return AssertionOutcome("error", str(error))
+    if not inspect.isfunction(function):
+        return needs_pytest
+    parameters = inspect.signature(function).parameters
+    if set(parameters) - {FIXTURE} or hasattr(function, "pytestmark"):
+        return needs_pytest
+    try:
+        returned = function(**dict.fromkeys(parameters, results))
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        cause = "".join(traceback.format_exception_only(error)).strip()
+        return AssertionOutcome("fail" if isinstance(error, AssertionError) else "error", cause)
+    if returned is not None:
+        return AssertionOutcome("error", f"{reference} returns a value. Use `assert` instead.")
+    return AssertionOutcome("pass", f"{reference} passed.")

@@ -1,0 +1,175 @@
+"""One run of one case, in the steps that pytest and `run` both take."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from safety_case.api.results import Results
+from safety_case.assessment.argument import build_argument
+from safety_case.assessment.assess import Assessor
+from safety_case.assessment.plan import plan_checks
+from safety_case.assessment.records import AssertionOutcome, Assessment, RunFacts
+from safety_case.bundle import layout
+from safety_case.bundle.diff import diff_bundles
+from safety_case.bundle.environment import capture
+from safety_case.bundle.history import as_baseline, earlier_runs
+from safety_case.bundle.reading import read_bundle
+from safety_case.bundle.records import Bundle
+from safety_case.bundle.writing import new_run, runs_folder, write_bundle
+from safety_case.case.loading import load_case
+from safety_case.case.records import Case
+from safety_case.errors import CaseError, SafetyCaseError
+from safety_case.progress import Progress
+from safety_case.resources import shipped
+from safety_case.scoring.engine import ScoringOptions, score_case, thumbnails
+from safety_case.scoring.outline import outline_case
+from safety_case.scoring.records import Evidence, ModelScores
+
+OUTPUT_FOLDER = "evidence"
+CACHE_FOLDER = ".safety-cache"
+
+
+@dataclass(frozen=True)
+class Options:
+    output: Path | None = None
+    cache: Path | None = None
+    device: str = "auto"
+    baseline: Path | None = None
+    scheduler: str | None = None
+    tf32: bool = False
+    batch_size: int | None = None
+
+
+class Gate:
+    """Opening it reads the case and plans the checks, and runs no inference."""
+
+    def __init__(self, path: Path, options: Options, started: datetime.datetime) -> None:
+        self.case = load_case(path)
+        self.outline = outline_case(self.case)
+        self.plan = plan_checks(self.case, self.outline)
+        self.started = started
+        self.output = options.output or self.case.root / OUTPUT_FOLDER
+        self._scoring = ScoringOptions(
+            cache=options.cache or self.case.root / CACHE_FOLDER,
+            device=options.device,
+            scheduler=options.scheduler,
+            tf32=options.tf32,
+            batch_size=options.batch_size,
+        )
+        self._logo = _read_logo(self.case)
+        self._old = self._baseline = None
+        if options.baseline is not None:
+            folder = _baseline_folder(options.baseline, self.case)
+            self._old = read_bundle(folder)
+            self._baseline = as_baseline(self._old, folder, self.case)
+
+    def score(self, progress: Progress) -> Evidence:
+        return score_case(self.case, self.outline, self._scoring, progress=progress)
+
+    def unscored(self, cause: str | None = None) -> Evidence:
+        """The evidence of a run that scored nothing."""
+        if cause is None:
+            return Evidence(self.outline)
+        models = {
+            name: ModelScores(
+                model.scores or model.factory or "", model.scores is not None, {}, {}, error=cause
+            )
+            for name, model in self.case.models.items()
+        }
+        return Evidence(self.outline, models)
+
+    def assessor(self, evidence: Evidence) -> Assessor:
+        return Assessor(self.case, evidence, self.started.date(), self._baseline)
+
+    def publish(
+        self,
+        assessor: Assessor,
+        *,
+        command: str,
+        not_run: Mapping[str, str],
+        assertions: Mapping[str, AssertionOutcome],
+    ) -> Results:
+        """Decide, render and seal."""
+        from safety_case.report.rendering import render
+        from safety_case.report.templating import read_templates
+
+        case, evidence = self.case, assessor.grounds.evidence
+        facts = RunFacts(
+            date=self.started.date(),
+            not_run=dict(not_run),
+            assertions=dict(assertions),
+            baseline=self._baseline,
+            earlier=earlier_runs(self.output, case.name),
+        )
+        assessment = assessor.conclude(facts)
+        problems: list[str] = []
+        templates: dict[str, bytes] = {}
+        pictures: dict[tuple[str, int], bytes] = {}
+        try:
+            templates = read_templates(own) if (own := _own_templates(case)) else {}
+        except SafetyCaseError as error:
+            problems.append(f"{error}\nThe report uses the built-in templates instead.")
+        try:
+            pictures = self._thumbnails(evidence, assessment)
+        except SafetyCaseError as error:
+            problems.append(f"The gallery has no pictures: {error}")
+        with new_run(self.output, case.name, self.started) as draft:
+            bundle = Bundle(
+                run=draft.run,
+                case=case,
+                evidence=evidence,
+                facts=facts,
+                assessment=assessment,
+                argument=build_argument(case, evidence, assessment),
+                environment=capture(case, command=command, started=self.started),
+                thumbnails=pictures,
+                templates=templates,
+                logo=self._logo,
+            )
+            if self._old is not None:
+                bundle = replace(bundle, changes=diff_bundles(self._old, bundle))
+            write_bundle(bundle, draft.folder)
+            # From what was stored, so that `safety-case report` gives the same bytes later.
+            rendered = render(read_bundle(draft.folder, sealed=False), draft.folder)
+            if rendered.problem:
+                problems.append(rendered.problem)
+            return Results(bundle, draft.seal(), tuple(problems))
+
+    def _thumbnails(
+        self, evidence: Evidence, assessment: Assessment
+    ) -> dict[tuple[str, int], bytes]:
+        candidate = assessment.candidate
+        if not assessment.exhibits or not candidate or evidence.models[candidate.model].from_table:
+            return {}
+        wanted = [(exhibit.dataset, exhibit.index) for exhibit in assessment.exhibits]
+        return thumbnails(self.case, wanted, self._scoring)
+
+
+def now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.UTC)
+
+
+def _baseline_folder(given: Path, case: Case) -> Path:
+    """A bundle, or a folder of runs in which the case's latest is meant."""
+    for folder in (runs_folder(given, case.name) / layout.LATEST, given / layout.LATEST):
+        if folder.is_dir():
+            return layout.locate(folder)
+    return layout.locate(given)
+
+
+def _own_templates(case: Case) -> Path | None:
+    folder = case.root / "templates"
+    return folder if folder.is_dir() and folder.resolve() != shipped("templates") else None
+
+
+def _read_logo(case: Case) -> tuple[str, bytes] | None:
+    if case.report.logo is None:
+        return None
+    path = case.path(case.report.logo)
+    try:
+        return path.name, path.read_bytes()
+    except OSError as error:
+        raise CaseError(
+            f"{case.place('report', 'logo')}: the logo {path} cannot be read: {error.strerror}."
+        ) from error

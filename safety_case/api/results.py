@@ -1,0 +1,179 @@
+"""What a user's assertion, notebook or training loop gets to see."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.assessment.assess import Assessor
+from safety_case.assessment.measurements import known_metric, measure
+from safety_case.assessment.observations import all_scores, sample_set
+from safety_case.assessment.records import (
+    EXIT_CODES,
+    Assessment,
+    Candidate,
+    CheckResult,
+    Decision,
+    Finding,
+    Measurement,
+)
+from safety_case.bundle import layout
+from safety_case.bundle.records import Bundle
+from safety_case.case.base import INLIERS
+from safety_case.errors import MeasurementError, suggestion
+
+Part = Literal["verify", "calibrate", "tune", "all"]
+
+
+class Measured:
+    """The scores and metrics of a case. This is the `safety_results` fixture.
+
+    A model, checkpoint or supervisor that is left out is the release candidate's, or the only one.
+    """
+
+    def __init__(self, assessor: Assessor) -> None:
+        self._assessor = assessor
+
+    @property
+    def candidate(self) -> Candidate | None:
+        return self._assessor.candidate
+
+    @property
+    def measurements(self) -> tuple[Measurement, ...]:
+        return self._assessor.measurements
+
+    def value(
+        self,
+        metric: str,
+        dataset: str | None = None,
+        *,
+        model: str | None = None,
+        checkpoint: str | None = None,
+        supervisor: str | None = None,
+    ) -> float:
+        """The point estimate of any metric on the verification samples."""
+        found = known_metric(metric)
+        model, checkpoint = self._checkpoint(model, checkpoint)
+        outline = self._assessor.grounds.evidence.outline[model]
+        return measure(
+            self._assessor.grounds,
+            found,
+            model,
+            checkpoint,
+            self._supervisor(model, supervisor) if found.needs_supervisor else None,
+            _pick("dataset", dataset, None, outline.datasets) if found.needs_outliers else None,
+        )
+
+    def scores(
+        self,
+        dataset: str = INLIERS,
+        *,
+        model: str | None = None,
+        checkpoint: str | None = None,
+        supervisor: str | None = None,
+        part: Part = "verify",
+    ) -> NDArray[np.float64]:
+        """A copy of the per-sample scores; higher is more anomalous."""
+        model, checkpoint = self._checkpoint(model, checkpoint)
+        evidence = self._assessor.grounds.evidence
+        scores = all_scores(
+            evidence, model, checkpoint, self._supervisor(model, supervisor), dataset
+        )
+        return scores[self._rows(model, dataset, part)]
+
+    def samples(
+        self, dataset: str = INLIERS, *, model: str | None = None, part: Part = "verify"
+    ) -> list[str]:
+        """The names of the samples, in the order of `scores`."""
+        model = self._model(model)
+        names = sample_set(self._assessor.grounds.evidence, model, dataset).names
+        return [str(name) for name in names[self._rows(model, dataset, part)]]
+
+    def _rows(self, model: str, dataset: str, part: Part) -> NDArray[np.bool_]:
+        samples = sample_set(self._assessor.grounds.evidence, model, dataset)
+        parts = {
+            "verify": samples.verify,
+            "calibrate": samples.calibrate,
+            "tune": samples.tune,
+            "all": np.ones(len(samples), np.bool_),
+        }
+        return parts[_pick("part", part, None, tuple(parts))]
+
+    def _model(self, model: str | None) -> str:
+        models = tuple(self._assessor.grounds.evidence.outline)
+        return _pick("model", model, self.candidate and self.candidate.model, models)
+
+    def _checkpoint(self, model: str | None, checkpoint: str | None) -> tuple[str, str]:
+        model, candidate = self._model(model), self.candidate
+        outline = self._assessor.grounds.evidence.outline[model]
+        default = candidate.checkpoint if candidate and candidate.model == model else None
+        names = tuple(known.name for known in outline.checkpoints)
+        return model, _pick("checkpoint", checkpoint, default, names)
+
+    def _supervisor(self, model: str, supervisor: str | None) -> str:
+        names = self._assessor.grounds.evidence.outline[model].supervisors
+        return _pick("supervisor", supervisor, self.candidate and self.candidate.supervisor, names)
+
+
+class Results(Measured):
+    """A finished run: the decision, every check, and the bundle that holds them."""
+
+    def __init__(self, stored: Bundle, folder: Path, problems: tuple[str, ...] = ()) -> None:
+        facts = stored.facts
+        super().__init__(Assessor(stored.case, stored.evidence, facts.date, facts.baseline))
+        self._assessment: Assessment = stored.assessment
+        self.bundle = folder
+        self.network_passes = stored.evidence.network_passes
+        self.problems = problems
+        """What kept the report from being whole, such as a missing Pango."""
+
+    @property
+    def decision(self) -> Decision:
+        return self._assessment.decision
+
+    @property
+    def reason(self) -> str:
+        return self._assessment.reason
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.decision]
+
+    @property
+    def candidate(self) -> Candidate | None:
+        return self._assessment.candidate
+
+    @property
+    def checks(self) -> tuple[CheckResult, ...]:
+        return self._assessment.checks
+
+    @property
+    def measurements(self) -> tuple[Measurement, ...]:
+        return self._assessment.measurements
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self._assessment.findings
+
+    @property
+    def report(self) -> Path | None:
+        """The PDF, or the HTML where no PDF could be made."""
+        paths = (self.bundle / name for name in reversed(layout.REPORTS))
+        return next((path for path in paths if path.is_file()), None)
+
+    def __bool__(self) -> bool:
+        """So that `if run(...)` cannot release a blocked case."""
+        return self.exit_code == 0
+
+    def __repr__(self) -> str:
+        return f"<Results {self.decision}: {self.reason} {self.bundle}>"
+
+
+def _pick(noun: str, given: str | None, default: str | None, known: tuple[str, ...]) -> str:
+    name = given or default or (known[0] if len(known) == 1 else None)
+    if name is None:
+        raise MeasurementError(f"Say which `{noun}` is meant.{suggestion('', known)}")
+    if name not in known:
+        raise MeasurementError(f"There is no {noun} `{name}`.{suggestion(name, known)}")
+    return name

@@ -1,0 +1,69 @@
+"""The gate as one call."""
+
+import os
+import shlex
+from pathlib import Path
+
+from safety_case.api.assertions import call_directly, with_digest
+from safety_case.api.gate import Gate, Options, now
+from safety_case.api.results import Measured, Results
+from safety_case.api.terminal import show_progress
+from safety_case.progress import silent
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    case: PathLike,
+    *,
+    output: PathLike | None = None,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    baseline: PathLike | None = None,
+    scheduler: str | None = None,
+    tf32: bool = False,
+    batch_size: int | None = None,
+    progress: bool = True,
+) -> Results:
+    """Check a case and write its bundle, as `pytest --safety-requirements CASE` does.
+
+    An unmet requirement is a decision, not an exception. Raises `SafetyCaseError` when the case
+    file, the device, the scheduler or the output folder cannot be used.
+    """
+    options = Options(
+        _path(output), _path(cache), device, _path(baseline), scheduler, tf32, batch_size
+    )
+    gate = Gate(Path(case), options, now())
+    assessor = gate.assessor(gate.score(show_progress if progress else silent))
+    assertions = {
+        r.id: with_digest(gate.case, r.test, call_directly(gate.case, r.test, Measured(assessor)))
+        for r in gate.case.requirements
+        if r.test is not None
+    }
+    return gate.publish(
+        assessor, command=command_for(Path(case), options), not_run={}, assertions=assertions
+    )
+
+
+def command_for(case: Path, options: Options) -> str:
+    """The command that repeats a run, with the options that bear on its results."""
+    words = ["pytest", "--safety-requirements", nearby(case)]
+    if options.device != "auto":
+        words.append(f"--safety-device={options.device}")
+    if options.tf32:
+        words.append("--safety-tf32")
+    if options.baseline is not None:
+        words.append(f"--safety-baseline={nearby(options.baseline.resolve())}")
+    return shlex.join(words)
+
+
+def nearby(path: Path) -> str:
+    """A path from the working folder, unless the absolute one is shorter."""
+    try:
+        return min(os.path.relpath(path), str(path.absolute()), key=len)
+    except ValueError:
+        return str(path)
+
+
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given).absolute()

@@ -1,0 +1,191 @@
+"""The `safety-case` command. Each subcommand imports what it needs when it runs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from safety_case.errors import SafetyCaseError
+from safety_case.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+CaseFile = Annotated[Path, typer.Argument(metavar="CASE", help="A case file.")]
+BundleFolder = Annotated[
+    Path, typer.Argument(metavar="BUNDLE", help="A run's folder, such as evidence/demo/latest.")
+]
+
+
+def main() -> None:
+    # A console that cannot show a user's script must not turn a result into a crash.
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="safety-case")
+    except SafetyCaseError as error:
+        typer.echo(error, err=True)
+        sys.exit(2)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"safety-case {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Prepare safety cases and audit their evidence. The gate is `pytest --safety-requirements`."""
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project's root.")] = Path(),
+    templates: Annotated[
+        bool, typer.Option("--templates", help="Also copy the report's templates, to edit.")
+    ] = False,
+) -> None:
+    """Write a case that runs at once, the four folders and CI files. Overwrites nothing."""
+    from safety_case.api.scaffold import TOOL_FILE, scaffold
+
+    made = scaffold(folder, templates=templates)
+    folders = dict.fromkeys("/".join(name.split("/")[:2]) for name in made.written)
+    for name in folders:
+        typer.echo(f"wrote {folder / name}")
+    for name in made.kept:
+        if not name.startswith("requirements/demo/"):
+            typer.echo(f"kept  {folder / name}, which was there already")
+    if made.source_is_local and TOOL_FILE in made.written:
+        typer.echo(f"\nFor CI, put a Git or wheel URL that it can reach in {folder / TOOL_FILE}.")
+    where = "" if folder == Path() else f" in {folder}"
+    typer.echo(f"\nNext, run `pytest --safety-requirements`{where}.")
+
+
+@app.command()
+def validate(
+    case: CaseFile,
+    checks: Annotated[bool, typer.Option("--checks", help="List the id of every check.")] = False,
+) -> None:
+    """Check a case and what it points to, and show the plan. Runs no inference."""
+    from safety_case.api import validation
+
+    found = validation.validate(case)
+    for line in (*found.plan, *(found.checks if checks else ())):
+        typer.echo(line)
+    for warning in found.warnings:
+        typer.echo(f"warning: {warning}")
+    typer.echo(f"{case} is valid.")
+
+
+@app.command()
+def train(
+    case: CaseFile,
+    model: Annotated[
+        list[str] | None, typer.Option(help="Train only this model; may be repeated.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    cache: Annotated[Path | None, typer.Option(help="Where decoded data is kept.")] = None,
+) -> None:
+    """Train the models that have a `training` section. Resumes a run that was stopped."""
+    from safety_case.api import training
+    from safety_case.api.gate import CACHE_FOLDER
+    from safety_case.api.running import nearby
+    from safety_case.api.terminal import show_progress
+    from safety_case.case.loading import load_case
+
+    loaded = load_case(case)
+    written = training.train(
+        loaded,
+        device=device,
+        cache=cache or loaded.root / CACHE_FOLDER,
+        models=model or None,
+        progress=show_progress,
+    )
+    for path in written:
+        typer.echo(f"wrote {nearby(path)}")
+    if not written:
+        typer.echo("Training had finished already. Remove its checkpoints to start again.")
+
+
+@app.command()
+def report(
+    bundle: BundleFolder,
+    output: Annotated[Path, typer.Option(help="The folder for report.pdf and report.html.")],
+    templates: Annotated[
+        Path | None, typer.Option(help="Templates that win over the stored ones.")
+    ] = None,
+) -> None:
+    """Render the report again from stored evidence."""
+    from safety_case.api.auditing import render_again
+
+    rendered = render_again(bundle, output, templates)
+    for path in filter(None, (rendered.html, rendered.pdf)):
+        typer.echo(f"wrote {path}")
+    if rendered.problem:
+        typer.echo(rendered.problem, err=True)
+    raise typer.Exit(0 if rendered.pdf else 1)
+
+
+@app.command()
+def verify(
+    bundle: BundleFolder,
+    key: Annotated[Path | None, typer.Option(help="The signer's public key.")] = None,
+    weights: Annotated[
+        Path | None, typer.Option(help="Confirm that this file is the one assessed.")
+    ] = None,
+    require_release: Annotated[
+        bool, typer.Option("--require-release", help="Fail unless it may be deployed today.")
+    ] = False,
+) -> None:
+    """Check a bundle's digests, and recompute its verdicts and decision from its scores."""
+    from safety_case.api import auditing
+
+    found = auditing.verify(bundle, key=key, weights=weights, require_release=require_release)
+    typer.echo(found.text())
+    raise typer.Exit(0 if found.ok else 1)
+
+
+@app.command()
+def keygen(
+    path: Annotated[Path, typer.Argument(help="The file for the private key.")],
+) -> None:
+    """Make an Ed25519 key pair for `sign` and `verify --key`."""
+    from safety_case.bundle.signing import generate_key
+
+    private, public = generate_key(path)
+    typer.echo(f"wrote {private}, to keep secret\nwrote {public}, to give to auditors")
+
+
+@app.command()
+def sign(
+    bundle: BundleFolder,
+    key: Annotated[Path, typer.Option(help="An Ed25519 private key in PEM form.")],
+) -> None:
+    """Sign a bundle that verifies."""
+    from safety_case.bundle.signing import sign_bundle
+
+    typer.echo(f"wrote {sign_bundle(bundle, key)}")
+
+
+@app.command()
+def diff(
+    old: Annotated[Path, typer.Argument(help="The earlier bundle.")],
+    new: Annotated[Path, typer.Argument(help="The later bundle.")],
+) -> None:
+    """Show what changed between two bundles, and flag what makes a pass easier."""
+    from safety_case.api import auditing
+    from safety_case.bundle.diff import diff_text
+
+    typer.echo(diff_text(auditing.diff(old, new)))

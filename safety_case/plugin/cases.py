@@ -1,0 +1,50 @@
+"""One case during a pytest run, on the controller or on a pytest-xdist worker."""
+
+import datetime
+from pathlib import Path
+
+from safety_case.api.gate import Gate, Options
+from safety_case.api.running import nearby
+from safety_case.api.terminal import show_progress
+from safety_case.assessment.assess import Assessor
+from safety_case.bundle.scores import load_evidence, save_evidence
+from safety_case.errors import SafetyCaseError
+
+
+class CaseRun:
+    def __init__(
+        self, path: Path, options: Options, started: datetime.datetime, handover: Path | None
+    ) -> None:
+        """`handover` is the folder through which the controller passes scores to its workers."""
+        self.path = path
+        self.gate: Gate | None = None
+        self.problem: str | None = None
+        """Why the case could not be opened or scored."""
+        self._handover = handover
+        self._assessor: Assessor | None = None
+        try:
+            self.gate = Gate(Path(nearby(path)), options, started)
+        except SafetyCaseError as error:
+            self.problem = str(error)
+
+    def score(self) -> None:
+        if self.gate is None:
+            return
+        try:
+            evidence = self.gate.score(show_progress)
+            if self._handover is not None:
+                save_evidence(evidence, self._handover)
+        except SafetyCaseError as error:
+            self.problem = str(error)
+        else:
+            self._assessor = self.gate.assessor(evidence)
+
+    def assessor(self, gate: Gate) -> Assessor:
+        if self._assessor is None:
+            self._assessor = gate.assessor(gate.unscored(self.problem))
+        return self._assessor
+
+    def take_over(self) -> None:
+        """On a worker: read the scores that the controller computed."""
+        if self.gate is not None and self._assessor is None and self._handover is not None:
+            self._assessor = self.gate.assessor(load_evidence(self._handover))

@@ -1,0 +1,59 @@
+"""The closing summary, in the terminal and on a GitHub Actions run's page."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from safety_case.api.results import Results
+from safety_case.api.running import nearby
+from safety_case.assessment.messages import counted, tally
+from safety_case.bundle import layout
+
+MOST_LISTED = 8
+
+
+def summary_lines(results: Results) -> Iterator[str]:
+    candidate = results.candidate
+    if candidate is None:
+        yield "candidate: none; there is no release candidate to deploy"
+    else:
+        threshold = "none" if candidate.threshold is None else f"{candidate.threshold:.6g}"
+        yield (
+            f"candidate: {candidate.model} at {candidate.checkpoint} with {candidate.supervisor}, "
+            f"threshold {threshold}"
+        )
+    blocking = [check for check in results.checks if check.blocking]
+    yield f"blocking:  {tally(blocking)}"
+    unmet = [check for check in blocking if check.verdict != "pass"]
+    for check in unmet[:MOST_LISTED]:
+        state = "waived" if check.waived else check.verdict if check.ran else "not run"
+        yield f"  {state} {check.id}"
+    if len(unmet) > MOST_LISTED:
+        yield f"  and {len(unmet) - MOST_LISTED:,} more"
+    if others := [check for check in results.checks if not check.blocking]:
+        yield f"others:    {tally(others)}"
+    if results.findings:
+        severities = Counter(finding.severity for finding in results.findings)
+        yield f"findings:  {', '.join(f'{count} {name}' for name, count in severities.items())}"
+    for finding in results.findings:
+        if finding.topic != "stability" and (
+            finding.severity == "high" or finding.kind.endswith("_waiver")
+        ):
+            yield f"  {finding.text}"
+    if candidate is None or candidate.device is not None or results.network_passes:
+        yield f"inference: {counted(results.network_passes, 'image pass', 'image passes')}"
+    yield f"report:    {nearby(results.report or results.bundle)}"
+    yield from results.problems
+
+
+def publish_step_summary(results: Results) -> str | None:
+    """Returns a warning if the file that GitHub names cannot be written."""
+    if not (target := os.environ.get("GITHUB_STEP_SUMMARY")):
+        return None
+    try:
+        with Path(target).open("ab") as stream:
+            stream.write((results.bundle / layout.SUMMARY).read_bytes() + b"\n")
+    except OSError as error:
+        return f"GITHUB_STEP_SUMMARY: {target} cannot be written: {error.strerror}."
+    return None

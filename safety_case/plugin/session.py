@@ -1,0 +1,167 @@
+"""The gate's hooks. Only the controller scores, decides and writes; workers judge items."""
+
+import datetime
+import shutil
+import tempfile
+import traceback
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from safety_case.api.gate import now
+from safety_case.api.results import Measured
+from safety_case.api.running import command_for, nearby
+from safety_case.assessment.records import EXIT_CODES
+from safety_case.errors import SafetyCaseError
+from safety_case.plugin.cases import CaseRun
+from safety_case.plugin.closing import publish_step_summary, summary_lines
+from safety_case.plugin.ledger import Ledger
+from safety_case.plugin.nodes import CaseFile
+from safety_case.plugin.reporting import annotate
+from safety_case.plugin.settings import read_options, select_cases
+
+LISTING_OPTIONS = ("collectonly", "showfixtures", "show_fixtures_per_test", "cacheshow")
+INCOMPLETE = EXIT_CODES["incomplete"]
+
+
+class GateSession:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.options = read_options(config)
+        self.paths = select_cases(config)
+        self.ledger = Ledger()
+        self.runs: dict[Path, CaseRun] = {}
+        self.lines: list[tuple[str, dict[str, bool]]] = []
+        shared = getattr(config, "workerinput", {}).get("safety_case")
+        self.is_worker = shared is not None
+        self.started = datetime.datetime.fromisoformat(shared["started"]) if shared else now()
+        self.handover = Path(shared["handover"]) if shared else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        if self.config.pluginmanager.has_plugin("dsession"):
+            self.handover = folder = Path(tempfile.mkdtemp(prefix="safety-case-"))
+            self.config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+        for number, path in enumerate(self.paths):
+            handover = self.handover and self.handover / str(number)
+            self.runs[path.resolve()] = CaseRun(path, self.options, self.started, handover)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["safety_case"] = {
+            "started": self.started.isoformat(),
+            "handover": str(self.handover),
+        }
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
+        if (run := self.runs.get(file_path.resolve())) is None:
+            return None
+        inside = file_path.is_relative_to(self.config.rootpath)
+        nodeid = None if inside else file_path.name
+        return CaseFile.from_parent(parent, path=file_path, nodeid=nodeid, run=run)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        """Scores before any item runs, so that no worker repeats another's inference."""
+        runs_items = not (self._only_lists() or self.config.getoption("setuponly", False))
+        if runs_items and not self.is_worker:
+            selected = {file.run for item in session.items if (file := item.getparent(CaseFile))}
+            for run in self.runs.values():
+                if self.handover is not None or run in selected:
+                    run.score()
+            # Each check of an unscored case would fail in the words that the summary gives once.
+            session.items = [
+                item
+                for item in session.items
+                if not ((file := item.getparent(CaseFile)) and file.run.gate and file.run.problem)
+            ]
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if self.is_worker and (file := item.getparent(CaseFile)):
+            file.run.take_over()
+
+    @pytest.fixture
+    def safety_results(self, request: pytest.FixtureRequest) -> Measured:
+        """The scores and metrics of the case whose `test:` requirement this is."""
+        file = request.node.getparent(CaseFile)
+        if file is None or file.run.gate is None:
+            pytest.fail("Only a test that a requirement names with `test:` has results.", False)
+        return Measured(file.run.assessor(file.run.gate))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        annotate(item, call, report)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.ledger.record(report)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.is_worker:
+            return
+        own = 0 if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED else session.exitstatus
+        session.exitstatus = INCOMPLETE
+        session.exitstatus = max(own, *map(self._close, self.runs.values()))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, object, object]:
+        """Last, so that the decision is not scrolled away by pytest's list of failures."""
+        result = yield
+        self._print(terminalreporter)
+        return result
+
+    def pytest_unconfigure(self) -> None:
+        """Covers `--no-summary` and the exits for which pytest prints none."""
+        if reporter := self.config.pluginmanager.get_plugin("terminalreporter"):
+            self._print(reporter)
+
+    def _print(self, reporter: Any) -> None:
+        if self.lines:
+            reporter.write_sep("=", "safety case")
+        for line, markup in self.lines:
+            reporter.write_line(line, **markup)
+        self.lines.clear()
+
+    def _close(self, run: CaseRun) -> int:
+        name, gate = nearby(run.path), run.gate
+        if gate is None:
+            self._say(f"{name}: unusable, so nothing is decided", run.problem or "", code=2)
+            return INCOMPLETE
+        if self._only_lists():
+            self._say(f"{name}: nothing is decided and no bundle is written, as no check ran")
+            return 0
+        try:
+            assessor = run.assessor(gate)
+            not_run, assertions = self.ledger.settle(gate, assessor)
+            command = command_for(run.path, self.options)
+            results = gate.publish(
+                assessor, command=command, not_run=not_run, assertions=assertions
+            )
+        except SafetyCaseError as error:
+            self._say(f"{name}: incomplete, as no bundle could be written", str(error), code=2)
+            return INCOMPLETE
+        except Exception:
+            self._say(
+                f"{name}: incomplete, after an internal error", traceback.format_exc(), code=2
+            )
+            return pytest.ExitCode.INTERNAL_ERROR
+        details = [run.problem, *summary_lines(results), publish_step_summary(results)]
+        headline = f"{name}: {results.decision}. {results.reason}"
+        self._say(headline, *filter(None, details), code=results.exit_code)
+        return results.exit_code
+
+    def _say(self, headline: str, *details: str, code: int | None = None) -> None:
+        colour = {None: "yellow", 0: "green"}.get(code, "red")
+        self.lines.append((headline, {"bold": True, colour: True}))
+        self.lines += [(f"  {line}", {}) for detail in details for line in detail.splitlines()]
+
+    def _only_lists(self) -> bool:
+        return any(self.config.getoption(name, False) for name in LISTING_OPTIONS)
