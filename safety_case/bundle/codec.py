@@ -134,7 +134,9 @@ def _decode(hint: Any, data: Json, key: str, special: Decoders) -> Any:
         return _decode_record(origin, data, key, special)
     try:
         if origin is float and (type(data) is int or data in NON_FINITE):
-            return float(data)
+            number = float(data)
+            # A whole number stays one, so that a record is written again as the same bytes.
+            return data if type(data) is int else number
         if origin in (datetime.date, datetime.datetime) and isinstance(data, str):
             return origin.fromisoformat(data)
     except (ValueError, OverflowError):

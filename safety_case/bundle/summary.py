@@ -1,5 +1,6 @@
 """`summary.md`: the decision and what stands in its way, short enough for a pull request."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -37,8 +38,7 @@ def summary_markdown(bundle: Bundle) -> str:
 
 def summary_facts(markdown: str) -> list[str]:
     """The headline and the tables, which keep their form in every version. The rest is wording."""
-    lines = [line.strip() for line in markdown.splitlines()]
-    return [line for line in lines if line.startswith(("## ", "Decision:")) or "|" in line]
+    return re.findall(r"^#{1,2} .*|^Decision: \S*|^.*\|.*", markdown, re.MULTILINE)
 
 
 def _section(title: str, lines: Sequence[str], *, most: int, head: Sequence[str] = ()) -> list[str]:

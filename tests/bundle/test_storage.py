@@ -1,0 +1,307 @@
+import datetime
+import io
+import json
+import math
+import subprocess
+import sys
+import zipfile
+from dataclasses import dataclass, field, replace
+
+import jsonschema
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from safety_case.assessment.records import Assessment, Finding, RunFacts
+from safety_case.bundle import codec
+from safety_case.bundle.index import Index
+from safety_case.bundle.manifest import write_manifest
+from safety_case.bundle.reading import read_bundle
+from safety_case.bundle.schema import results_schema
+from safety_case.bundle.scores import load_evidence, save_evidence
+from safety_case.bundle.signing import generate_key, sign_bundle
+from safety_case.bundle.verification import verify_bundle
+from safety_case.bundle.writing import write_bundle
+from safety_case.errors import BundleError
+from safety_case.resources import shipped
+from safety_case.scoring.records import Evidence
+from tests.bundle.builders import (
+    CASE,
+    TODAY,
+    contents,
+    make_bundle,
+    make_case,
+    make_evidence,
+    reassessed,
+    results,
+    rewrite,
+    rewrite_json,
+    seal,
+)
+
+
+def plain(record):
+    return codec.encode(record, {np.ndarray: lambda a: (a.dtype.str, a.tolist()), bytes: bytes})
+
+
+def test_a_bundle_comes_back_as_it_was_written(conditional, tmp_path):
+    bundle = replace(
+        conditional,
+        thumbnails={("near", 3): b"one", ("NEAR", 3): b"two", ("../é/x", 4): b"three"},
+        templates={"report.css": b"a", "parts/Größe.html.j2": b"b", "Report.css": b"c"},
+        logo=("Our logo.PNG", b"logo"),
+    )
+    folder = seal(bundle, tmp_path)
+    read = read_bundle(tmp_path / "camera" / "latest")
+    assert read.run == folder.name
+    assert plain(read.evidence) == plain(bundle.evidence)
+    assert plain(read.facts) == plain(bundle.facts)
+    for name in ("assessment", "argument", "environment", "thumbnails", "templates", "logo"):
+        assert getattr(read, name) == getattr(bundle, name)
+    assert (read.case.name, read.case.source) == ("camera", bundle.case.source)
+    assert all(name.isascii() and name.islower() and " " not in name for name in contents(folder))
+    assert verify_bundle(folder).ok
+
+
+def test_the_same_bundle_gives_the_same_bytes(blocked, tmp_path):
+    write_bundle(blocked, tmp_path / "first")
+    write_bundle(read_bundle(tmp_path / "first", sealed=False), tmp_path / "second")
+    assert contents(tmp_path / "first") == contents(tmp_path / "second")
+    with zipfile.ZipFile(tmp_path / "first" / "scores.npz") as archive:
+        assert {entry.date_time for entry in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
+
+
+def test_models_share_their_sample_sets(tmp_path):
+    model = CASE["models"]["net"]
+    save_evidence(make_evidence(make_case(models={"net": model, "other": model})), tmp_path)
+    assert len(json.loads((tmp_path / "scores.json").read_bytes())["sample_sets"]) == 3
+    models = load_evidence(tmp_path).models
+    assert models["net"].sets["near"] is models["other"].sets["near"]
+
+
+def test_scores_can_be_read_with_numpy_alone(released, tmp_path):
+    save_evidence(released.evidence, tmp_path)
+    model = json.loads((tmp_path / "scores.json").read_bytes())["models"]["net"]
+    key = model["checkpoints"]["epoch_2"]["pairs"]["odin"]["scores"]["near"]
+    expected = released.evidence.models["net"].checkpoints["epoch_2"].pairs["odin"].scores["near"]
+    with np.load(tmp_path / "scores.npz", allow_pickle=False) as arrays:
+        assert np.array_equal(arrays[key], expected)
+
+
+def test_a_pickled_array_is_refused(released, tmp_path):
+    save_evidence(released.evidence, tmp_path)
+    pickled = io.BytesIO()
+    np.save(pickled, np.array([{}], dtype=object))
+    with zipfile.ZipFile(tmp_path / "scores.npz", "a") as archive:
+        archive.writestr("extra.npy", pickled.getvalue())
+    with pytest.raises(BundleError, match="plain NumPy arrays"):
+        load_evidence(tmp_path)
+
+
+def test_a_run_that_scored_nothing_has_a_bundle_that_verifies(released, tmp_path):
+    folder = seal(reassessed(released, evidence=Evidence(released.evidence.outline)), tmp_path)
+    assert results(folder)["decision"] == "incomplete"
+    assert verify_bundle(folder).problems == ()
+
+
+@pytest.mark.parametrize("opener", [read_bundle, verify_bundle])
+def test_a_newer_format_is_refused_as_such(released, tmp_path, opener):
+    folder = seal(released, tmp_path)
+    rewrite(folder, "bundle.json", '"format": 1', '"format": 2')
+    (folder / "manifest.sha256").unlink()
+    with pytest.raises(BundleError, match=r"format 2.*Upgrade"):
+        opener(folder)
+
+
+def test_what_is_no_bundle_gets_a_way_out(released, tmp_path):
+    folder = seal(released, tmp_path)
+    for path, message in [
+        (tmp_path / "nothing", "no such bundle"),
+        (folder / "results.json", "a bundle is a folder"),
+        (tmp_path, r"Did you mean .*camera.latest"),
+        (tmp_path / "camera", r"Did you mean .*camera.latest"),
+    ]:
+        with pytest.raises(BundleError, match=message):
+            read_bundle(path)
+
+
+def test_reading_checks_the_digests_first(released, tmp_path):
+    folder = seal(released, tmp_path)
+    (folder / "fitted_state.safetensors").write_bytes(b"other")
+    with pytest.raises(BundleError, match=r"fitted_state\.safetensors was changed"):
+        read_bundle(folder)
+
+
+@pytest.mark.parametrize(
+    "templates",
+    [{"a.css": "../outside.css"}, {"../a.css": "case.yaml"}, {"C:\\a.css": "case.yaml"}],
+)
+def test_no_name_leads_out_of_the_bundle(released, tmp_path, templates):
+    folder = seal(released, tmp_path)
+    (folder.parent / "outside.css").write_text("outside")
+    rewrite_json(folder, "bundle.json", lambda index: index.update(templates=templates))
+    with pytest.raises(BundleError, match=r"not a path in it|leads out"):
+        read_bundle(folder)
+
+
+@dataclass(frozen=True)
+class Before:
+    name: str
+
+
+@dataclass(frozen=True)
+class After:
+    name: str
+    extra: tuple[int, ...] = (1,)
+    more: dict[str, float | None] = field(default_factory=dict)
+
+
+def test_fields_added_with_a_default_keep_the_format():
+    assert codec.decode(After, codec.encode(Before("a")), "file") == After("a")
+    assert codec.decode(Before, codec.encode(After("a", (2,))), "file") == Before("a")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({}, "`name` is missing"),
+        ({"name": 1}, "`name` cannot be 1"),
+        ({"name": "a", "extra": [1, True]}, r"`extra\[1\]` cannot be true"),
+        ({"name": "a", "more": {"x": "0.5"}}, r"`more\.x` cannot be"),
+    ],
+)
+def test_a_wrong_type_is_named_with_its_place(data, message):
+    with pytest.raises(BundleError, match=f"file: {message}"):
+        codec.decode(After, data, "file")
+
+
+@pytest.mark.parametrize(
+    "content", [b'{"a": NaN}', b'{"a": 1e999}', b'{"a": 1, "a": 2}', b"[]", b"\xff", b"[" * 100_000]
+)
+def test_only_strict_json_is_read(content):
+    with pytest.raises(BundleError):
+        codec.parse(content, "file")
+
+
+def test_infinity_and_undecodable_names_survive_strict_json():
+    record = After("caf\udce9.png", more={"high": math.inf, "none": math.nan})
+    read = codec.decode(After, codec.parse(codec.dump(codec.encode(record)), "file"), "file")
+    assert (read.name, read.more["high"]) == (record.name, math.inf)
+    assert math.isnan(read.more["none"])
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2)
+    ),
+    max_leaves=3,
+)
+
+
+@pytest.fixture(scope="module")
+def stored(conditional, tmp_path_factory):
+    return seal(conditional, tmp_path_factory.mktemp("stored"))
+
+
+@settings(max_examples=120)
+@given(st.sampled_from(["bundle.json", "results.json", "scores.json", "argument.json"]), st.data())
+def test_any_edit_of_a_json_file_gets_an_answer_and_no_traceback(stored, name, data):
+    original = (stored / name).read_bytes()
+
+    def edit(node):
+        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
+        if isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 5)):
+            edit(node[key])
+        else:
+            node[key] = data.draw(JSON)
+
+    try:
+        rewrite_json(stored, name, edit)
+        edited = (stored / name).read_bytes() != original
+        try:
+            verification = verify_bundle(stored)
+        except BundleError as error:
+            assert "Upgrade" in str(error)
+        else:
+            assert verification.ok == (not verification.problems)
+            assert not (verification.ok and edited and name in ("results.json", "argument.json"))
+    finally:
+        (stored / name).write_bytes(original)
+        write_manifest(stored)
+
+
+def test_the_published_schema_is_current():
+    published = json.loads((shipped("schemas") / "results.schema.json").read_bytes())
+    assert published == results_schema(), "Run `python -m safety_case.bundle.schema`."
+    jsonschema.Draft202012Validator.check_schema(published)
+
+
+def test_real_results_hold_to_the_schema(conditional, tmp_path):
+    validator = jsonschema.Draft202012Validator(results_schema())
+    odd = Finding("odd", "low", "Odd.", numbers={"ratio": math.inf})
+    for bundle in (
+        replace(conditional, assessment=replace(conditional.assessment, findings=(odd,))),
+        make_bundle(
+            release=None,
+            requirements=[
+                {"id": "a", "check": "accuracy >= 0.5", "slice": "class"},
+                {"id": "b", "check": "spread(auroc) <= 0.5"},
+                {"id": "c", "test": "checks.py::test_latency"},
+            ],
+        ),
+    ):
+        written = results(seal(bundle, tmp_path))
+        validator.validate(written)
+    assert set(written) == set(results_schema()["properties"])
+    assert not validator.is_valid(written | {"decision": "approved"})
+    del written["checks"][0]["lower"]
+    assert not validator.is_valid(written)
+
+
+def test_the_first_records_of_format_1_still_open():
+    """Each holds only what format 1 has always required. Never add to them."""
+    check = {"id": "a", "requirement": "a", "kind": "test", "verdict": "pass", "blocking": True}
+    lists = {key: [] for key in ("measurements", "thresholds", "findings", "waivers")}
+    assessment = {"decision": "release", "reason": "", "candidate": None, "open_assumptions": []}
+    assert codec.decode(Assessment, assessment | lists | {"checks": [check]}, "").checks[0].ran
+    index = {
+        "format": 1,
+        "run": "r",
+        "case": "c",
+        "environment": {
+            "started": "2030-01-15T09:30:00+00:00",
+            "packages": {},
+            **dict.fromkeys(("tool_version", "python", "platform", "command"), ""),
+        },
+        "judged": {
+            "run": "r",
+            "decision": "release",
+            "candidate": None,
+            "split_seed": 0,
+            "data_digests": {},
+        },
+        "facts": {"date": "2030-01-15"},
+    }
+    read = codec.decode(Index, index, "")
+    assert plain(read.facts) == plain(RunFacts(TODAY))
+    assert read.environment.started.tzinfo == datetime.UTC
+
+
+def test_an_auditor_needs_no_torch(conditional, tmp_path):
+    folder = seal(conditional, tmp_path)
+    private, public = generate_key(tmp_path / "key")
+    sign_bundle(folder, private)
+    script = """
+import importlib, pathlib, pkgutil, sys
+import safety_case.bundle as package
+for module in pkgutil.iter_modules(package.__path__):
+    importlib.import_module(f"{package.__name__}.{module.name}")
+folder, key = map(pathlib.Path, sys.argv[1:])
+assert package.verification.verify_bundle(folder, key=key).ok
+bundle = package.reading.read_bundle(folder)
+assert package.diff.diff_bundles(bundle, bundle) == ()
+assert not {"torch", "weasyprint", "matplotlib"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, folder, public], check=True)
