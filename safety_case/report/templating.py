@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from safety_case.errors import InputError, suggestion
 from safety_case.report.embedding import data_address, image_address
@@ -57,6 +57,7 @@ def fill(report: Report, overrides: Mapping[str, bytes]) -> str:
         lstrip_blocks=True,
     )
     environment.globals.update(report=report, stylesheet=stylesheet)
+    environment.filters["prose"] = _prose
     try:
         html = environment.get_template("report.html").render()
     except InputError:
@@ -65,6 +66,11 @@ def fill(report: Report, overrides: Mapping[str, bytes]) -> str:
         # A template is a program, and can fail in any way that Python can.
         raise InputError(f"{_place(error)}: {_cause(error)}") from error
     return _UNPRINTABLE.sub("\ufffd", html)
+
+
+def _prose(text: str) -> Markup:
+    """One of the tool's messages, with the names that it puts in backticks set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _with_files_embedded(name: str, files: Mapping[str, bytes]) -> str:

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 MISSING = "–"
+_Item = TypeVar("_Item")
 
 
 def percent(value: float | None, *, limit: float | None = None, unit: str = "%") -> str:
@@ -64,5 +65,5 @@ def setting(parameters: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {parameter(value)}" for name, value in sorted(parameters.items()))
 
 
-def chunks(items: Sequence[Any], size: int) -> list[Any]:
+def chunks(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]

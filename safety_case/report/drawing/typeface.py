@@ -1,11 +1,11 @@
 """The report's fonts, which Matplotlib ships, and the room that text takes in them."""
 
 import functools
-import importlib.util
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+import matplotlib
 from PIL import ImageFont
 
 POINT = 25.4 / 72
@@ -30,11 +30,7 @@ FACES = (
 
 
 def font_file(name: str) -> Path:
-    # Found without importing Matplotlib, which a report with no plot never needs.
-    spec = importlib.util.find_spec("matplotlib")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("No module named 'matplotlib'")
-    return Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf" / name
+    return Path(matplotlib.get_data_path(), "fonts", "ttf", name)
 
 
 @functools.cache

@@ -25,6 +25,7 @@ class CheckRow:
     criterion: str
     value: str
     bounds: str
+    confidence: str
     inliers: str
     outliers: str
     note: str
@@ -75,8 +76,10 @@ def criterion(check: CheckResult) -> str:
     return "the project's own test" if check.kind == "test" else "data roles kept apart"
 
 
-def bounds(check: CheckResult, lower: float | None, upper: float | None) -> str:
-    if check.value is None:
+def bounds(
+    check: CheckResult, value: float | None, lower: float | None, upper: float | None
+) -> str:
+    if value is None:
         return MISSING
     if check.confidence is None:
         return "point estimate"
@@ -102,11 +105,18 @@ def check_row(bundle: Bundle, check: CheckResult) -> CheckRow:
         blocking=check.blocking,
         criterion=criterion(check),
         value=percent(check.value, limit=check.limit, unit=unit(check.kind)),
-        bounds=bounds(check, check.lower, check.upper),
+        bounds=bounds(check, check.value, check.lower, check.upper),
+        confidence=_unusual_confidence(check),
         inliers=samples(check.inliers, check.inlier_groups),
         outliers=samples(check.outliers, check.outlier_groups),
         note=_note(check),
     )
+
+
+def _unusual_confidence(check: CheckResult) -> str:
+    if check.value is None or check.confidence in (None, 0.95):
+        return ""
+    return f"at {exact_percent(check.confidence or 0)} confidence"
 
 
 def _subject(bundle: Bundle, check: CheckResult) -> str:

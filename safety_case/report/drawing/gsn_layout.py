@@ -1,0 +1,243 @@
+"""Splits the argument into diagrams as wide as a page, and places their elements.
+
+A diagram has one element at its head, with context and challenges beside it, and below it rows of
+what supports it. A supporter whose own support is only leaves is drawn with them; any other gets
+a diagram of its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Literal
+
+from safety_case.assessment.records import Node
+from safety_case.report.drawing.gsn_shapes import Shape, shape, side_inset
+from safety_case.report.drawing.svg import Point
+
+WIDTH = 178.0
+TAB = 4.0
+"""The room under an element for its diamond, or for the number of its diagram."""
+_HEAD, _SIDE, _NARROW, _BROAD = 54.0, 53.0, 40.0, 54.0
+_GAP, _DROP, _LINK = 3.0, 7.0, 8.0
+_ROW = WIDTH - 8
+_TALLEST = 80.0
+"""Of a piece that a page break cannot cut; a taller one would leave the page before it bare."""
+
+Relation = Literal["support", "context", "challenge"]
+
+
+@dataclass(frozen=True)
+class Placed:
+    shape: Shape
+    x: float
+    y: float
+    continued_in: int | None = None
+
+    @property
+    def middle(self) -> Point:
+        return self.x + self.shape.width / 2, self.y + self.shape.height / 2
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.shape.height
+
+
+@dataclass(frozen=True)
+class Link:
+    relation: Relation
+    points: tuple[Point, ...]
+    """The arrowhead is at the last."""
+
+
+@dataclass
+class Layout:
+    head: Node
+    elements: list[Placed] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    cuts: list[float] = field(default_factory=list)
+    """Heights at which no element lies, so that a page may end there."""
+
+    @property
+    def height(self) -> float:
+        return (
+            max(
+                each.bottom + (TAB if each.continued_in or each.shape.undeveloped else 0)
+                for each in self.elements
+            )
+            + 0.6
+        )
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A supporter, with whatever of its own is drawn with it."""
+
+    main: Shape
+    sides: tuple[Shape, ...] = ()
+    leaves: tuple[Shape, ...] = ()
+    elsewhere: bool = False
+
+    @property
+    def head_width(self) -> float:
+        return self.main.width + (_LINK + _SIDE if self.sides else 0)
+
+    @property
+    def leaves_width(self) -> float:
+        return _span([leaf.width for leaf in self.leaves])
+
+    @property
+    def width(self) -> float:
+        return max(self.head_width, self.leaves_width)
+
+    @property
+    def head_height(self) -> float:
+        return max(self.main.height, _span([side.height for side in self.sides]))
+
+    @property
+    def height(self) -> float:
+        return self.head_height + max((_DROP + leaf.height for leaf in self.leaves), default=0)
+
+
+def _span(sizes: Sequence[float]) -> float:
+    return sum(sizes) + _GAP * max(len(sizes) - 1, 0)
+
+
+def lay_out(nodes: Sequence[Node]) -> list[Layout]:
+    if not nodes:
+        return []
+    planner = _Planner(nodes)
+    planner.plan(nodes[0])
+    return [planner.place(head, blocks) for head, blocks in planner.diagrams]
+
+
+class _Planner:
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = {node.id: node for node in nodes}
+        self.challenges = defaultdict(list)
+        for node in nodes:
+            if node.challenges:
+                self.challenges[node.challenges].append(node)
+        self.diagrams: list[tuple[Node, list[_Block]]] = []
+        self.home: dict[str, int] = {}
+        self.claimed: set[str] = set()
+
+    def beside(self, node: Node) -> list[Node]:
+        return [*(self.nodes[name] for name in node.in_context_of), *self.challenges[node.id]]
+
+    def plan(self, head: Node) -> None:
+        blocks: list[_Block] = []
+        self.diagrams.append((head, blocks))
+        number = self.home[head.id] = len(self.diagrams)
+        width = _BROAD if len(head.supported_by) <= 3 else _NARROW
+        later = []
+        for child in (self.nodes[name] for name in head.supported_by):
+            whole = self._whole(child, width)
+            if whole and (child.id not in self.claimed or not (whole.leaves or whole.sides)):
+                blocks.append(whole)
+                self.home[child.id] = number
+            else:
+                blocks.append(_Block(shape(child, width), elsewhere=True))
+                later += [child] * (child.id not in self.claimed)
+            self.claimed.add(child.id)
+        for child in later:
+            self.plan(child)
+
+    def _whole(self, node: Node, width: float) -> _Block | None:
+        leaves = [self.nodes[name] for name in node.supported_by]
+        if any(leaf.supported_by or self.beside(leaf) for leaf in leaves):
+            return None
+        block = _Block(
+            shape(node, _BROAD if len(leaves) > 1 else width),
+            tuple(shape(side, _SIDE) for side in self.beside(node)),
+            tuple(shape(leaf, _NARROW) for leaf in leaves),
+        )
+        return block if block.width <= _ROW and block.height <= _TALLEST else None
+
+    def place(self, head: Node, blocks: Sequence[_Block]) -> Layout:
+        layout = Layout(head)
+        top, y = self._place_head(layout)
+        rows = _rows(blocks)
+        trunk: list[Point] = [(WIDTH / 2, top.bottom)]
+        for row in rows:
+            tallest = max(block.height for block in row)
+            if y + tallest - max(layout.cuts, default=0) > _TALLEST + 20 or row is not rows[0]:
+                layout.cuts.append(y + 0.8)
+            bar = y + _DROP / 2
+            # Later rows hang from a trunk in the left margin, which crosses nothing.
+            trunk += [(WIDTH / 2, bar)] if row is rows[0] else [(1, trunk[-1][1]), (1, bar)]
+            spare = _ROW - _span([block.width for block in row])
+            gap = _GAP + min(spare / (len(row) + 1), 9)
+            x = (WIDTH - sum(block.width for block in row) - gap * (len(row) - 1)) / 2
+            for block in row:
+                main = self._place_block(layout, block, x, y + _DROP)
+                end = main.middle[0]
+                layout.links.append(Link("support", (*trunk, (end, bar), (end, main.y))))
+                x += block.width + gap
+            y = layout.height
+        return layout
+
+    def _place_head(self, layout: Layout) -> tuple[Placed, float]:
+        main = shape(layout.head, _HEAD)
+        sides = [shape(node, _SIDE) for node in self.beside(layout.head)]
+        left = [side for side in sides if side.node.challenges]
+        right = [side for side in sides if not side.node.challenges]
+        if not (left and right):
+            left, right = sides[: len(sides) // 2], sides[len(sides) // 2 :]
+        y, placed = 0.6, []
+        for pair in zip_longest(left, right):
+            height = max(side.height for side in pair if side)
+            if y + height - max(layout.cuts, default=0) > _TALLEST:
+                layout.cuts.append(y - _GAP / 2)
+            for side, x in zip(pair, (0.3, WIDTH - _SIDE - 0.3), strict=True):
+                placed += [Placed(side, x, y + (height - side.height) / 2)] if side else []
+            y += height + _GAP
+        beside_head = min([*layout.cuts, y - _GAP])
+        top = Placed(main, (WIDTH - _HEAD) / 2, max(0.6, (beside_head + 0.6 - main.height) / 2))
+        layout.cuts = [cut for cut in layout.cuts if cut > top.bottom + TAB]
+        layout.elements += [top, *placed]
+        layout.links += [_side_link(top, side) for side in placed]
+        return top, layout.height
+
+    def _place_block(self, layout: Layout, block: _Block, x: float, y: float) -> Placed:
+        left = x + (block.width - block.head_width) / 2
+        home = self.home[block.main.node.id] if block.elsewhere else None
+        first = block.sides[0].height if block.sides else 0
+        main = Placed(block.main, left, y + max(0, (first - block.main.height) / 2), home)
+        layout.elements.append(main)
+        down = y + max(0, (block.main.height - first) / 2) * (len(block.sides) == 1)
+        for side in block.sides:
+            layout.elements.append(Placed(side, left + block.main.width + _LINK, down))
+            layout.links.append(_side_link(main, layout.elements[-1]))
+            down += side.height + _GAP
+        centre, bar = main.middle[0], y + block.head_height + _DROP / 2
+        across = min(max(centre - block.leaves_width / 2, x), x + block.width - block.leaves_width)
+        for leaf in block.leaves:
+            placed = Placed(leaf, across, bar + _DROP / 2)
+            end = placed.middle[0]
+            layout.elements.append(placed)
+            route = ((centre, main.bottom), (centre, bar), (end, bar), (end, placed.y))
+            layout.links.append(Link("support", route))
+            across += leaf.width + _GAP
+        return main
+
+
+def _rows(blocks: Sequence[_Block]) -> list[list[_Block]]:
+    rows: list[list[_Block]] = []
+    for block in blocks:
+        if rows and _span([each.width for each in (*rows[-1], block)]) <= _ROW:
+            rows[-1].append(block)
+        else:
+            rows.append([block])
+    return rows
+
+
+def _side_link(main: Placed, side: Placed) -> Link:
+    inset = side_inset(main.shape)
+    if side.x > main.x:
+        near, far = main.x + main.shape.width - inset, side.x
+    else:
+        near, far = main.x + inset, side.x + side.shape.width
+    bend, own, other = (near + far) / 2, main.middle[1], side.middle[1]
+    route = ((near, own), (bend, own), (bend, other), (far, other))
+    return Link("challenge", route[::-1]) if side.shape.node.challenges else Link("context", route)

@@ -1,0 +1,160 @@
+"""Small line and scatter plots.
+
+Matplotlib picks the ticks and shapes the markers, but each series is written as one path:
+WeasyPrint takes several times as long over Matplotlib's own SVG, and a report has dozens of plots.
+"""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from matplotlib.markers import MarkerStyle
+from matplotlib.ticker import MaxNLocator
+
+from safety_case.report.drawing import svg
+from safety_case.report.drawing.svg import Point
+from safety_case.report.drawing.typeface import text_width
+
+COLOURS = ("#17406b", "#d9822b", "#2a8a78", "#9a3b6e", "#7f8b96", "#5aa5d6", "#6b5b1f", "#111111")
+MARKERS = "os^DvP<X>*ph"
+DASHES = ("", "1.3 0.7", "0.35 0.55", "1.8 0.6 0.35 0.6")
+
+
+@dataclass(frozen=True)
+class Pen:
+    colour: str = svg.INK
+    dash: str | None = ""
+    """None draws no line."""
+    marker: str | None = None
+    fill: str | None = None
+    """Of the markers, by default the colour. Without markers, of the area under the line."""
+    size: float = 1.15
+    width: float = 0.28
+
+
+GUIDE = Pen(svg.MUTED, dash="0.3 0.6", width=0.2)
+LIMIT = Pen(svg.RED, dash="2.4 0.8", width=0.3)
+RING = Pen(dash=None, marker="o", fill="none", size=2.9, width=0.3)
+
+
+@dataclass(frozen=True)
+class Series:
+    points: Sequence[Point]
+    pen: Pen
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    whole: bool = False
+    numbered: bool = True
+
+    def ticks(self) -> list[float]:
+        if not self.numbered:
+            return []
+        locator = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=self.whole, min_n_ticks=1)
+        slack = (self.high - self.low) * 1e-9
+        found = locator.tick_values(self.low, self.high)
+        return [float(t) + 0.0 for t in found if self.low - slack <= t <= self.high + slack]
+
+
+def fitted(title: str, values: Iterable[float], *, whole: bool = False) -> Axis:
+    """An axis that holds the values, with a margin so that no marker sits on the frame."""
+    found = list(values) or [0.0]
+    low, high = min(found), max(found)
+    margin = (high - low) * 0.06 or max(abs(high) * 0.02, 1.0)
+    return Axis(title, low - margin, high + margin, whole)
+
+
+def plot(x: Axis, y: Axis, series: Iterable[Series], *, width: float, height: float) -> str:
+    """The plot as a `data:` address."""
+    x_ticks, y_ticks = _labelled(x), _labelled(y)
+    left = 4.4 + max([4.2, *(text_width(text, 6) for text in y_ticks.values())])
+    right, top, bottom = width - 2.4, 1.3, height - 7.2
+
+    def across(value: float) -> float:
+        return left + (value - x.low) / (x.high - x.low) * (right - left)
+
+    def down(value: float) -> float:
+        return bottom - (value - y.low) / (y.high - y.low) * (bottom - top)
+
+    grid = [svg.through([(across(t), top), (across(t), bottom + 0.6)]) for t in x_ticks]
+    grid += [svg.through([(left - 0.6, down(t)), (right, down(t))]) for t in y_ticks]
+    elements = [
+        svg.path("".join(grid), stroke=svg.RULE, width=0.15),
+        svg.path(svg.through([(left, top), (left, bottom), (right, bottom)]), stroke=svg.MUTED),
+        *(_drawn([(across(a), down(b)) for a, b in s.points], s.pen) for s in series if s.points),
+        *(svg.label(across(t), bottom + 3, text) for t, text in x_ticks.items()),
+        *(svg.label(left - 1, down(t) + 0.75, text, anchor="end") for t, text in y_ticks.items()),
+        svg.label((left + right) / 2, height - 1, x.title),
+        svg.label(2.2, (top + bottom) / 2, y.title, upright=True),
+    ]
+    return svg.picture(width, height, elements)
+
+
+def swatch(pen: Pen) -> str:
+    """A sample of the pen for a legend."""
+    line = [(0.3, 1.7), (6.2, 1.7)]
+    if pen.fill and not pen.marker:
+        line = [(0.3, 2.9), (0.3, 0.6), (6.2, 0.6), (6.2, 2.9)]
+    return svg.picture(6.5, 3.4, [_line(line, pen), _markers([(3.25, 1.7)], pen)])
+
+
+def _labelled(axis: Axis) -> dict[float, str]:
+    ticks = axis.ticks()
+    texts = []
+    for digits in range(4, 16):
+        texts = [f"{tick:.{digits}g}".replace("-", "−") for tick in ticks]
+        if len(set(texts)) == len(texts):
+            break
+    step = 2 if any(len(text) > 6 for text in texts) else 1
+    return dict(zip(ticks[::step], texts[::step], strict=True))
+
+
+def _drawn(points: Sequence[Point], pen: Pen) -> str:
+    return _line(points, pen) + _markers(points, pen)
+
+
+def _line(points: Sequence[Point], pen: Pen) -> str:
+    if pen.dash is None or len(points) < 2:
+        return ""
+    fill = "none" if pen.marker else pen.fill or "none"
+    data = svg.through(_thinned(points))
+    return svg.path(data, stroke=pen.colour, width=pen.width, dash=pen.dash, fill=fill)
+
+
+def _thinned(points: Sequence[Point]) -> list[Point]:
+    """Without the points that print could not tell from the one before."""
+    kept = [points[0]]
+    for x, y in points[1:-1]:
+        if abs(x - kept[-1][0]) + abs(y - kept[-1][1]) > 0.25:
+            kept.append((x, y))
+    return [*kept, points[-1]]
+
+
+def _markers(points: Sequence[Point], pen: Pen) -> str:
+    if pen.marker is None:
+        return ""
+    outline = _outline(pen.marker, pen.size)
+    data = "".join(f"M{x:.2f} {y:.2f}{outline}" for x, y in points)
+    return svg.path(data, stroke=pen.colour, width=pen.width * 0.7, fill=pen.fill or pen.colour)
+
+
+@functools.cache
+def _outline(marker: str, size: float) -> str:
+    """Path data relative to the marker's centre."""
+    radius = size / 2
+    if marker == "o":
+        arc = f"a{radius:g} {radius:g} 0 1 0"
+        return f"m{-radius:g} 0{arc} {size:g} 0{arc} {-size:g} 0z"
+    style = MarkerStyle(marker)
+    (corners,) = style.get_path().to_polygons(style.get_transform())
+    scale = size * (0.88 if marker in "sD" else 1.1)
+    data, at = "", (0.0, 0.0)
+    for x, y in list(corners)[:-1]:
+        to = (round(x * scale, 2), round(-y * scale, 2))
+        data += f"{'l' if data else 'm'}{to[0] - at[0]:.2f} {to[1] - at[1]:.2f}"
+        at = to
+    return data + "z"

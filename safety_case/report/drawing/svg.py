@@ -1,0 +1,58 @@
+"""SVG elements. Lengths are millimetres, with the origin at the top left."""
+
+from collections.abc import Iterable
+from html import escape
+
+from safety_case.report.drawing.typeface import POINT
+from safety_case.report.embedding import svg_address
+
+INK = "#1c2733"
+MUTED = "#55616e"
+RULE = "#d9dee3"
+GREEN, RED, AMBER, PURPLE = "#1c6644", "#a3231b", "#8a5a00", "#3d2f63"
+
+Point = tuple[float, float]
+
+
+def picture(width: float, height: float, elements: Iterable[str], *, top: float = 0) -> str:
+    """A `data:` address that shows `height` millimetres of the elements, from `top` down."""
+    return svg_address(
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:g}mm" height="{height:g}mm" '
+        f'viewBox="0 {top:g} {width:g} {height:g}" font-family="DejaVu Sans,Verdana,sans-serif" '
+        f'stroke-linejoin="round">{"".join(elements)}</svg>'
+    )
+
+
+def through(points: Iterable[Point], *, closed: bool = False) -> str:
+    """Path data for straight lines through the points."""
+    return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in points) + ("Z" if closed else "")
+
+
+def rectangle(x: float, y: float, width: float, height: float) -> str:
+    corners = [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
+    return through(corners, closed=True)
+
+
+def paint(*, stroke: str = "none", width: float = 0.2, fill: str = "none", dash: str = "") -> str:
+    dashes = f' stroke-dasharray="{dash}"' if dash else ""
+    return f'fill="{fill}" stroke="{stroke}" stroke-width="{width}"{dashes}'
+
+
+def path(
+    data: str, *, stroke: str = "none", width: float = 0.2, fill: str = "none", dash: str = ""
+) -> str:
+    painted = paint(stroke=stroke, width=width, fill=fill, dash=dash)
+    return f'<path d="{data}" {painted}/>' if data else ""
+
+
+def label(
+    x: float, y: float, text: str, *, size: float = 6, anchor: str = "middle", upright: bool = False
+) -> str:
+    """For our own short words and for numbers. WeasyPrint sets SVG text letter by letter."""
+    place = f'x="{x:.2f}" y="{y:.2f}"'
+    if upright:
+        place = f'transform="translate({x:.2f} {y:.2f}) rotate(-90)"'
+    return (
+        f'<text {place} font-size="{size * POINT:.2f}" text-anchor="{anchor}" fill="{MUTED}">'
+        f"{escape(text)}</text>"
+    )

@@ -1,0 +1,143 @@
+"""Section 7: findings, how steady each supervisor is, and what all of them miss."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from safety_case.assessment.records import Finding, Severity
+from safety_case.bundle.records import Bundle
+from safety_case.report.views.comparison import Grid, GridGroup, GridRow
+from safety_case.report.views.gallery import GalleryStrip, gallery
+from safety_case.report.views.lookup import measured
+from safety_case.report.wording import count, joined, listed, percent, score
+
+_MOST_STABILITY_FINDINGS = 30
+
+
+@dataclass(frozen=True)
+class FindingRow:
+    number: int
+    """Its place in `results.json`, from 1."""
+    severity: Severity
+    kind: str
+    text: str
+    numbers: str
+    about_candidate: bool
+
+
+@dataclass(frozen=True)
+class MissRow:
+    pair: str
+    dataset: str
+    supervisors: str
+    missed: str
+    share: str
+    samples: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    tally: str
+    single_checkpoint: bool
+    stability: tuple[FindingRow, ...]
+    deferred: tuple[FindingRow, ...]
+    """The less severe ones of a long list, for an appendix."""
+    other: tuple[FindingRow, ...]
+    steadiness: Grid | None
+    ensembles: tuple[str, ...]
+    misses: tuple[MissRow, ...]
+    gallery: tuple[GalleryStrip, ...]
+
+
+def findings_view(bundle: Bundle) -> Findings:
+    assessment = bundle.assessment
+    numbered = list(enumerate(assessment.findings, start=1))
+    stability = [_row(bundle, n, each) for n, each in numbered if each.topic == "stability"]
+    # The candidate's own findings are never the ones deferred.
+    foremost = sorted(stability, key=lambda row: not row.about_candidate)
+    kept = {row.number for row in foremost[:_MOST_STABILITY_FINDINGS]}
+    severities = [finding.severity for finding in assessment.findings]
+    steadiness, ensembles = _steadiness(bundle)
+    return Findings(
+        tally=", ".join(f"{severities.count(s)} {s}" for s in dict.fromkeys(severities)),
+        single_checkpoint=all(len(o.checkpoints) < 2 for o in bundle.evidence.outline.values()),
+        stability=tuple(row for row in stability if row.number in kept),
+        deferred=tuple(row for row in stability if row.number not in kept),
+        other=tuple(_row(bundle, n, each) for n, each in numbered if each.topic != "stability"),
+        steadiness=steadiness,
+        ensembles=ensembles,
+        misses=tuple(
+            MissRow(
+                pair=joined(each.model, each.checkpoint),
+                dataset=each.dataset,
+                supervisors=listed(each.supervisors),
+                missed=f"{each.missed:,} of {each.outliers:,}",
+                share=percent(each.missed / each.outliers if each.outliers else None),
+                samples=", ".join(each.samples[:4]),
+            )
+            for each in assessment.common_misses
+        ),
+        gallery=gallery(bundle, "missed_by_all"),
+    )
+
+
+def _row(bundle: Bundle, number: int, finding: Finding) -> FindingRow:
+    candidate = bundle.assessment.candidate
+    return FindingRow(
+        number=number,
+        severity=finding.severity,
+        kind=finding.kind.replace("_", " ").replace("-", " "),
+        text=finding.text,
+        numbers=" · ".join(
+            f"{name.replace('_', ' ')}\u00a0{score(value)}"
+            for name, value in sorted(finding.numbers.items())
+        ),
+        about_candidate=candidate is not None
+        and finding.model == candidate.model
+        and finding.supervisor in (None, candidate.supervisor),
+    )
+
+
+def _steadiness(bundle: Bundle) -> tuple[Grid | None, tuple[str, ...]]:
+    """AUROC over the later half of each model's checkpoints, where those are at least two."""
+    values = measured(bundle)
+    groups, sentences = [], []
+    for model, outline in bundle.evidence.outline.items():
+        names = [each.name for each in outline.checkpoints if each.epoch is not None]
+        late = names[len(names) // 2 :]
+        if len(late) < 2 or not outline.datasets:
+            continue
+        rows, ranges = [], {}
+        for supervisor in outline.supervisors:
+            keys = [[(model, c, supervisor, d, "auroc") for c in late] for d in outline.datasets]
+            if not all(key in values for course in keys for key in course):
+                # Figures over fewer checkpoints would look steadier than the others.
+                rows.append(GridRow((supervisor,), (percent(None),) * 4))
+                continue
+            courses = [[values[key] for key in course] for course in keys]
+            spreads = [max(course) - min(course) for course in courses]
+            ranges[supervisor] = max(spreads)
+            figures = (fmean(map(fmean, courses)), min(map(min, courses)), fmean(spreads))
+            cells = tuple(percent(figure, unit="") for figure in (*figures, max(spreads)))
+            rows.append(GridRow((supervisor,), cells))
+        if ranges:
+            groups.append(GridGroup(f"{model}, {late[0]} to {late[-1]}", tuple(rows)))
+            sentences += _ensemble_sentences(bundle, model, ranges)
+    columns = ("Mean, %", "Lowest, %", "Mean range, pp", "Widest range, pp")
+    return Grid(("Supervisor",), columns, (), tuple(groups)) if groups else None, tuple(sentences)
+
+
+def _ensemble_sentences(bundle: Bundle, model: str, ranges: dict[str, float]) -> list[str]:
+    sentences = []
+    for name, spec in bundle.case.supervisors.items():
+        members = [ranges[member] for member in spec.members if member in ranges]
+        if members and name in ranges:
+            beaten = sum(ranges[name] < other for other in members)
+            low, high, own = (
+                percent(x, unit="") for x in (min(members), max(members), ranges[name])
+            )
+            sentences.append(
+                f"On {model}, the ensemble {name} is steadier than {beaten} of its "
+                f"{count(len(members), 'member')}: its widest range is {own} pp, and theirs are "
+                f"{low} to {high} pp."
+            )
+    return sentences

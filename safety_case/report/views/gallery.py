@@ -1,0 +1,57 @@
+"""Pictures of the samples that a supervisor gets most wrong."""
+
+from dataclasses import dataclass
+
+from safety_case.assessment.records import Exhibit
+from safety_case.bundle.records import Bundle
+from safety_case.report.drawing.typeface import wrap
+from safety_case.report.embedding import image_address
+from safety_case.report.wording import chunks, score
+
+_PER_ROW = 8
+_TITLES = {
+    "accepted_outlier": "Outliers accepted most confidently",
+    "rejected_inlier": "Inliers rejected most firmly",
+    "missed_by_all": "Accepted by every supervisor",
+}
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    picture: str
+    sample: str
+    score: str
+    classes: str
+
+
+@dataclass(frozen=True)
+class GalleryStrip:
+    title: str
+    dataset: str
+    rows: tuple[tuple[Thumbnail, ...], ...]
+
+
+def gallery(bundle: Bundle, *kinds: str) -> tuple[GalleryStrip, ...]:
+    if not bundle.case.report.gallery:
+        return ()
+    strips: dict[tuple[str, str], list[Thumbnail]] = {}
+    for kind in kinds:
+        for exhibit in bundle.assessment.exhibits:
+            content = bundle.thumbnails.get((exhibit.dataset, exhibit.index))
+            if exhibit.kind == kind and content and (picture := image_address(content)):
+                strips.setdefault((kind, exhibit.dataset), []).append(_thumbnail(exhibit, picture))
+    return tuple(
+        GalleryStrip(_TITLES[kind], dataset, tuple(map(tuple, chunks(thumbnails, _PER_ROW))))
+        for (kind, dataset), thumbnails in strips.items()
+    )
+
+
+def _thumbnail(exhibit: Exhibit, picture: str) -> Thumbnail:
+    classes = f"read as {exhibit.prediction}" if exhibit.prediction else ""
+    if exhibit.kind == "rejected_inlier" and exhibit.label:
+        classes = ", ".join(filter(None, [f"is {exhibit.label}", classes]))
+    # The end of a path tells files apart.
+    sample = (
+        exhibit.sample if len(wrap(exhibit.sample, 20, 5.8)) <= 2 else f"…{exhibit.sample[-27:]}"
+    )
+    return Thumbnail(picture, sample, score(exhibit.score), classes)

@@ -1,0 +1,122 @@
+"""What exactly the decision is about."""
+
+from dataclasses import dataclass, replace
+
+from safety_case.assessment.records import Candidate, Threshold
+from safety_case.bundle.records import Bundle
+from safety_case.report.drawing.typeface import shorten
+from safety_case.report.views.lookup import scores_at
+from safety_case.report.wording import count, exact_percent, listed, setting
+
+_CHOICES = {
+    "last": "the last",
+    "best": "the most accurate on the tuning data",
+    "name": "named in the case",
+}
+
+
+@dataclass(frozen=True)
+class Fact:
+    label: str
+    text: str
+    code: bool = False
+
+
+def abridged(fact: Fact) -> Fact:
+    """As it fits on the first page."""
+    return fact if fact.code else replace(fact, text=shorten(fact.text, 140, 7.6, lines=2))
+
+
+def identity(bundle: Bundle) -> tuple[Fact, ...]:
+    candidate, evidence = bundle.assessment.candidate, bundle.evidence
+    facts = _of_candidate(bundle, candidate) if candidate else _of_study(bundle)
+    device = candidate.device if candidate else evidence.device
+    if device:
+        facts.append(Fact("Device", ", ".join(filter(None, [device, evidence.precision]))))
+    elif any(model.from_table for model in evidence.models.values()):
+        facts.append(Fact("Device", "not known: the scores were computed elsewhere"))
+    else:
+        facts.append(Fact("Device", "none: no network ran"))
+    return tuple(facts)
+
+
+def _of_candidate(bundle: Bundle, candidate: Candidate) -> list[Fact]:
+    model = bundle.evidence.models.get(candidate.model)
+    scores = scores_at(bundle, candidate.model, candidate.checkpoint)
+    spec = bundle.case.supervisors.get(candidate.supervisor)
+    method = f" (method {spec.method})" if spec and spec.method != candidate.supervisor else ""
+    members = f", combining {listed(spec.members)}" if spec and spec.members else ""
+    facts = [
+        Fact("Model", candidate.model + (f", from {model.source}" if model else "")),
+        Fact("Checkpoint", f"{candidate.checkpoint} ({_CHOICES[candidate.chosen_by]})"),
+        Fact("Weights SHA-256", candidate.weights_digest or "not known", code=True),
+    ]
+    if candidate.file_digest:
+        facts.append(Fact("File SHA-256", candidate.file_digest, code=True))
+    if model and model.from_table and model.source_digest:
+        facts.append(Fact("Table SHA-256", model.source_digest, code=True))
+    known = scores is not None and model is not None and not model.from_table
+    facts += [
+        Fact("Supervisor", candidate.supervisor + method + members),
+        Fact("Parameters", setting(candidate.parameters) or ("none" if known else "not known")),
+        Fact("Threshold", _threshold(bundle, candidate)),
+    ]
+    if scores and scores.rewrites:
+        facts.append(Fact("Network rewrite", f"{listed(scores.rewrites)}; see section 4"))
+    return facts
+
+
+def _threshold(bundle: Bundle, candidate: Candidate) -> str:
+    pair = (candidate.model, candidate.checkpoint, candidate.supervisor)
+    found = threshold_of(bundle, *pair)
+    if candidate.threshold is None:
+        return f"none: {found.error}" if found and found.error else "none was set"
+    rule = f"; {threshold_origin(found)}" if found else ""
+    return f"accept below {candidate.threshold!r}{rule}"
+
+
+def threshold_of(bundle: Bundle, model: str, checkpoint: str, supervisor: str) -> Threshold | None:
+    for each in bundle.assessment.thresholds:
+        if (each.model, each.checkpoint, each.supervisor) == (model, checkpoint, supervisor):
+            return each
+    return None
+
+
+def threshold_origin(threshold: Threshold) -> str:
+    if threshold.false_rejection_rate is None:
+        return "given in the case"
+    groups = f" in {count(threshold.groups, 'group')}" if threshold.groups else ""
+    return (
+        f"calibrated on {count(threshold.samples, 'inlier')}{groups} "
+        f"to reject {exact_percent(threshold.false_rejection_rate)}"
+    )
+
+
+def _of_study(bundle: Bundle) -> list[Fact]:
+    outline = bundle.evidence.outline
+    supervisors = dict.fromkeys(name for each in outline.values() for name in each.supervisors)
+    datasets = dict.fromkeys(name for each in outline.values() for name in each.datasets)
+    declared = bundle.case.release is not None
+    facts = [
+        Fact(
+            "Candidate",
+            "Declared in the case, but the run could not tell which checkpoint it is."
+            if declared
+            else "None. The case declares no release, so this report clears no particular "
+            "weights or threshold for deployment.",
+        ),
+        Fact(
+            "Models",
+            listed(
+                f"{name} ({count(len(each.checkpoints), 'checkpoint')})"
+                for name, each in outline.items()
+            ),
+        ),
+        Fact("Supervisors", listed(supervisors) or "none"),
+        Fact("Outlier sets", listed(datasets) or "none"),
+    ]
+    models = bundle.evidence.models.values()
+    checkpoints = [scores for model in models for scores in model.checkpoints.values()]
+    if len(checkpoints) == 1 and checkpoints[0].weights_digest:
+        facts.append(Fact("Weights SHA-256", checkpoints[0].weights_digest, code=True))
+    return facts

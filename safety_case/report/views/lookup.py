@@ -1,0 +1,58 @@
+"""Questions that several sections ask of a bundle."""
+
+from safety_case.bundle.records import Bundle
+from safety_case.case.requirements import NamedCheckpoint
+from safety_case.metrics import PAPER_METRICS, find_metric
+from safety_case.scoring.choice import chosen_checkpoint
+from safety_case.scoring.records import CheckpointScores
+
+Coordinates = tuple[str, str, str | None, str | None, str]
+"""Model, checkpoint, supervisor, data set and metric."""
+
+
+def measured(bundle: Bundle) -> dict[Coordinates, float]:
+    return {
+        (m.model, m.checkpoint, m.supervisor, m.dataset, m.metric): m.value
+        for m in bundle.assessment.measurements
+        if m.value is not None
+    }
+
+
+def metric_title(name: str) -> str:
+    metric = find_metric(name)
+    return metric.title if metric else name
+
+
+def metrics_in_use(bundle: Bundle) -> list[str]:
+    """The paper's four, and those that a requirement names."""
+    named = [each.check.metric for each in bundle.case.requirements if each.check]
+    return list(dict.fromkeys([*PAPER_METRICS, *named]))
+
+
+def scores_at(bundle: Bundle, model: str, checkpoint: str | None) -> CheckpointScores | None:
+    scores = bundle.evidence.models.get(model)
+    return scores.checkpoints.get(checkpoint or "") if scores else None
+
+
+def leading_checkpoint(bundle: Bundle, model: str) -> str | None:
+    """The one that stands for the model: the candidate's, or the one picked by the same rule."""
+    candidate, release = bundle.assessment.candidate, bundle.case.release
+    if candidate and candidate.model == model:
+        return candidate.checkpoint
+    outline, scores = bundle.evidence.outline[model], bundle.evidence.models.get(model)
+    named = release is None or isinstance(release.checkpoint, NamedCheckpoint)
+    rule = "last" if release is None or named else release.checkpoint
+    return chosen_checkpoint(rule, outline, scores) or chosen_checkpoint("last", outline, scores)
+
+
+def hardest_sets_first(bundle: Bundle, model: str, checkpoint: str, supervisor: str) -> list[str]:
+    """Sets with an unmet blocking check come first, and then those with the lowest AUROC."""
+    values = measured(bundle)
+    unmet = {c.dataset for c in bundle.assessment.checks if c.blocking and c.verdict != "pass"}
+    return sorted(
+        bundle.evidence.outline[model].datasets,
+        key=lambda name: (
+            name not in unmet,
+            values.get((model, checkpoint, supervisor, name, "auroc"), 2.0),
+        ),
+    )

@@ -1,0 +1,85 @@
+"""Section 2: from each hazard to its evidence, and SOTIF's four areas."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from safety_case.assessment.records import GoalState
+from safety_case.bundle.records import Bundle
+from safety_case.report.views.checks import anchor, tally
+from safety_case.report.wording import MISSING, chunks
+
+_MOST_SPANNED = 4
+"""Rows beside one condition's cell, which a page break would not carry over."""
+
+
+@dataclass(frozen=True)
+class TraceRow:
+    condition: str
+    condition_text: str
+    span: int
+    """The rows that the condition's cell spans; 0 in those under the first."""
+    dataset: str
+    requirement: str
+    anchor: str
+    evidence: str
+    state: GoalState
+    gap: str
+
+
+@dataclass(frozen=True)
+class HazardTraces:
+    id: str | None
+    text: str
+    rows: tuple[TraceRow, ...]
+
+
+@dataclass(frozen=True)
+class AreaView:
+    number: int
+    name: str
+    entries: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Traceability:
+    hazards: tuple[HazardTraces, ...]
+    areas: tuple[AreaView, ...]
+
+
+# Known, hazardous: ISO 21448 numbers the areas in this order.
+_AREAS = ((True, False), (True, True), (False, True), (False, False))
+
+
+def traceability_view(bundle: Bundle) -> Traceability:
+    verdicts = {check.id: check for check in bundle.assessment.checks}
+    hazards = []
+    for name, traces in groupby(bundle.argument.traces, key=lambda trace: trace.hazard):
+        hazard = bundle.case.hazards.get(name or "")
+        conditions = hazard.triggering_conditions if hazard else {}
+        rows = [
+            TraceRow(
+                condition=condition or MISSING,
+                condition_text=conditions.get(condition or "", ""),
+                span=0 if position else len(together),
+                dataset=trace.dataset or MISSING,
+                requirement=trace.requirement or "",
+                anchor=anchor(bundle, trace.requirement or ""),
+                evidence=tally(verdicts[id_] for id_ in trace.checks if id_ in verdicts),
+                state=trace.state,
+                gap=trace.gap or "",
+            )
+            for condition, paths in groupby(traces, key=lambda trace: trace.condition)
+            for together in chunks(list(paths), _MOST_SPANNED)
+            for position, trace in enumerate(together)
+        ]
+        hazards.append(HazardTraces(name, (hazard.text if hazard else None) or "", tuple(rows)))
+    entries = {(area.known, area.hazardous): area.entries for area in bundle.argument.areas}
+    areas = (
+        AreaView(
+            number,
+            f"{'Known' if known else 'Unknown'}, {'hazardous' if hazardous else 'not hazardous'}",
+            entries.get((known, hazardous), ()),
+        )
+        for number, (known, hazardous) in enumerate(_AREAS, start=1)
+    )
+    return Traceability(tuple(hazards), tuple(areas))
