@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safety_case.data.records import SampleSet
 
 if TYPE_CHECKING:
-    from safety_case.data.pixels import Pixels
+    from safety_case.data.image_set import Pixels
 
 # Bounds what one block's outputs take on a device, and what a kill can cost.
 BLOCK_ROWS = 8192

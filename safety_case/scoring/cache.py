@@ -15,7 +15,8 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from safety_case.scoring.faults import Halt, RunError
+from safety_case.errors import SafetyCaseError
+from safety_case.scoring.faults import Halt
 from safety_case.version import __version__
 
 _CHECKSUM_BYTES = 32
@@ -124,7 +125,7 @@ class Folder(Shelf):
         try:
             yield
         except OSError as error:
-            raise RunError(
+            raise SafetyCaseError(
                 f"{self._cache}: the cache cannot be written ({error.strerror or error}). Make"
                 " room there or name another folder with --safety-cache. The next run keeps the"
                 " finished work."

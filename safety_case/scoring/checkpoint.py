@@ -17,7 +17,7 @@ from safety_case.scoring.choice import tuning_accuracy
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.feeding import Feeder
 from safety_case.scoring.jobs import Job, Outcome
-from safety_case.scoring.labels import check_labels
+from safety_case.scoring.labels import check_class_order, check_labels
 from safety_case.scoring.network_outputs import NetworkOutputs, StaleSummary
 from safety_case.scoring.outputs import Outputs, TableOutputs
 from safety_case.scoring.pairs import Pairs
@@ -84,9 +84,10 @@ def failed(job: Job, error: str) -> Outcome:
 def _score(job: Job, outputs: Outputs) -> Outcome:
     inliers = job.feeds[INLIERS]
     scores = replace(_blank(job), classes=outputs.classes)
+    check_class_order(job.case.data, inliers.samples, outputs.classes)
+    check_labels(inliers.samples, outputs.classes)
     if job.survey:
         return Outcome(replace(scores, tuning_accuracy=_tuning_accuracy(outputs, inliers)))
-    check_labels(inliers.samples, outputs.classes)
     pairs = Pairs(job, outputs)
     scores = replace(scores, pairs=pairs.score())
     for name, feed in job.feeds.items():

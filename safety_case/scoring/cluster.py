@@ -8,11 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from safety_case.errors import InputError
+from safety_case.errors import SafetyCaseError
 from safety_case.models.devices import resolve_devices
 from safety_case.scoring.cache import tool_key
 from safety_case.scoring.checkpoint import failed, run_job
-from safety_case.scoring.faults import RunError
 from safety_case.scoring.feeding import Feeder
 from safety_case.scoring.jobs import Finished, Job, Outcome
 from safety_case.scoring.local import Report
@@ -60,10 +59,10 @@ class ClusterRunner:
                     f"Every worker that took `{job.checkpoint.name}` of `{job.model}` died. Look"
                     " in the workers' logs; they may need more memory.",
                 )
-            except (RunError, InputError):
+            except SafetyCaseError:
                 raise
             except Exception as error:
-                raise RunError(
+                raise SafetyCaseError(
                     f"The cluster at {self._address} failed ({type(error).__name__}: {error})."
                     " Check that its scheduler is up and that its workers have safety-case"
                     " installed. The next run keeps the finished work."
@@ -76,13 +75,13 @@ def connected(address: str, device: str, cache: Path) -> Iterator[ClusterRunner]
     try:
         from distributed import Client
     except ImportError as error:
-        raise RunError(
+        raise SafetyCaseError(
             "--safety-scheduler needs Dask. Install it with `pip install 'safety-case[cluster]'`."
         ) from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:
-        raise RunError(
+        raise SafetyCaseError(
             f"No Dask scheduler answers at {address} ({error}). Check the address, which looks"
             " like tcp://HOST:8786, or leave out --safety-scheduler to run on this machine."
         ) from error
@@ -95,7 +94,7 @@ def connected(address: str, device: str, cache: Path) -> Iterator[ClusterRunner]
 def score_checkpoint(pickled: bytes, device: str, cache: Path, tool: str) -> Outcome:
     """What a worker does."""
     if tool != tool_key():
-        raise RunError(
+        raise SafetyCaseError(
             "A worker has another version of safety-case or of torch than this machine. Install"
             " the same versions on both, and start the workers again."
         )
@@ -103,7 +102,7 @@ def score_checkpoint(pickled: bytes, device: str, cache: Path, tool: str) -> Out
     shared = [job.case.file, *(feed.pixels.path for feed in job.feeds.values() if feed.pixels)]
     for path in shared:
         if not path.exists():
-            raise RunError(
+            raise SafetyCaseError(
                 f"A worker cannot see {path}. Workers need the project, the checkpoints and the"
                 " cache (--safety-cache) under the same paths as this machine."
             )

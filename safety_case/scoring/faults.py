@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from safety_case.errors import MeasurementError, SafetyCaseError
+from safety_case.errors import SafetyCaseError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -15,33 +15,27 @@ class Halt(BaseException):
     """Leaves a unit of work at once, past every handler of ours and of the user's."""
 
 
-class RunError(SafetyCaseError):
-    """The run as a whole cannot go on: its cache or its cluster is out of order."""
-
-
 @dataclass
 class Attempt:
     error: str | None = None
-    refused: bool = False
-    """The code said that it cannot serve, which a second try would repeat. It did not crash."""
 
 
 @contextmanager
 def attempt(what: str, *, shrinkable: bool = False) -> Iterator[Attempt]:
     """Record whatever the block raises, `sys.exit` included, as a message about `what`.
 
+    A plain `SafetyCaseError` passes: it is about the run as a whole, such as its cache.
     With `shrinkable`, a lack of memory is left to a caller that can try a smaller batch.
     """
     outcome = Attempt()
     try:
         yield outcome
-    except (Halt, RunError, KeyboardInterrupt):
+    except (Halt, KeyboardInterrupt):
         raise
     except BaseException as error:
-        if shrinkable and out_of_memory(error):
+        if type(error) is SafetyCaseError or (shrinkable and out_of_memory(error)):
             raise
         outcome.error = _explain(what, error)
-        outcome.refused = isinstance(error, MeasurementError)
 
 
 def out_of_memory(error: BaseException | None) -> bool:

@@ -13,7 +13,7 @@ from safety_case.scoring.blocks import Block
 from safety_case.scoring.faults import out_of_memory
 
 if TYPE_CHECKING:
-    from safety_case.data.pixels import Pixels
+    from safety_case.data.image_set import Pixels
 
 # Pixels to a batch. A CPU is fastest while a layer's activations stay in its caches.
 _CPU_PIXELS = 64 * 32 * 32

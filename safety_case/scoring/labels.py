@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from safety_case.case.sources import Data
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
 
@@ -16,4 +17,16 @@ def check_labels(samples: SampleSet, classes: int) -> None:
             f"Sample `{samples.names[first]}` of `{samples.name}` has the label"
             f" {samples.labels[first]}, but the network has {classes} outputs, for the labels 0 to"
             f" {classes - 1}. Check that the labels count from 0 and belong to this network."
+        )
+
+
+def check_class_order(data: Data, samples: SampleSet, classes: int) -> None:
+    """Classes numbered by sorting their names are the network's only if none is missing."""
+    stated = any(s and (s.classes or s.class_order) for s in (data.train, data.in_distribution))
+    by_name = not all(name.isdecimal() for name in samples.classes)
+    if by_name and not stated and len(samples.classes) != classes:
+        raise MeasurementError(
+            f"`{samples.name}` has {len(samples.classes)} classes and the network has {classes}"
+            " outputs, so which output stands for which class cannot be told. List the network's"
+            " classes, in its order, under `classes`."
         )

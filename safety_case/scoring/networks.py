@@ -43,7 +43,10 @@ def score_networks(
                 pixels = jobs[0].feeds[INLIERS].pixels
                 assert pixels is not None
                 models[name] = replace(
-                    models[name], preprocessing=pixels.description, source_digest=jobs[0].code
+                    models[name],
+                    preprocessing=pixels.description,
+                    source_digest=jobs[0].code,
+                    input_shape=pixels.array().shape[1:],
                 )
                 studies[name] = Study(jobs, outline[name])
             models[name] = replace(models[name], error=tried.error)

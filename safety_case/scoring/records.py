@@ -99,6 +99,8 @@ class ModelScores:
     log: TrainingLog | None = None
     error: str | None = None
     """Why nothing of this model could be scored."""
+    input_shape: tuple[int, ...] | None = None
+    """Channels, height and width of the inliers as the network took them."""
 
 
 @dataclass(frozen=True, eq=False)
