@@ -197,6 +197,11 @@ class Model(Section):
             "confidence_column",
             "It belongs to a table of `scores`, and this model is a network. Remove it.",
         )
+        _require(
+            self.training is None or self.state_key is None,
+            "state_key",
+            "Training writes checkpoints that need no key. Remove it.",
+        )
         if not self.checkpoints:
             _require(self.training is None, "training", "Add `checkpoints`, the place to write to.")
             _require(self.state_key is None, "state_key", "Add `checkpoints` to look it up in.")

@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -14,6 +14,9 @@ from safety_case.errors import MeasurementError, suggestion
 from safety_case.models import inspection
 from safety_case.models.devices import holds_values
 from safety_case.models.outputs import as_rows, logits_key, named_outputs
+from safety_case.models.speed.tracing import Pass
+
+Runner = Callable[[Pass, Tensor], dict[str, Tensor]]
 
 _PROBE_IMAGES = 4
 _NOT_INSPECTED = "the network has not been inspected"
@@ -23,7 +26,7 @@ _NOT_INSPECTED = "the network has not been inspected"
 class _Tap:
     """The inputs of some layers during one pass, in the order of their last calls."""
 
-    layers: Collection[str]
+    layers: Collection[str | None]
     copies: bool
     seen: dict[str, Tensor] = field(default_factory=dict)
 
@@ -69,21 +72,21 @@ class Network(nn.Module):
         self._named_features = features
         self._head_layer: str | None = None
         self._tapped: set[str] = set()
+        self._runner: Runner | None = None
 
     def train(self, mode: bool = True) -> Self:
         """Stay in eval mode, whatever a parent module is switched to."""
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._logits(self._pass(images, _Tap((), copies=False)), len(images))
+        return self._logits(self._pass(images, self._feature_tap()), len(images))
 
     def run(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         """Logits and features of normalised images, from one pass."""
-        if self.feature_layer is None:
-            return self.forward(images), None
-        # A named layer, unlike a linear one, may work in place.
-        tap = _Tap((self.feature_layer,), copies=self.feature_layer != self._head_layer)
+        tap = self._feature_tap()
         logits = self._logits(self._pass(images, tap), len(images))
+        if self.feature_layer is None:
+            return logits, None
         if self.feature_layer not in tap.seen:
             raise MeasurementError(
                 f"The network did not call `{self.feature_layer}` for these images, so they have "
@@ -126,13 +129,26 @@ class Network(nn.Module):
                 inspection.refuse_unsteady(self.forward, probe, logits)
             self._find_features(named, tap.seen, inspection.final_layer(logits, calls), len(probe))
 
+    def through(self, runner: Runner) -> Self:
+        """A twin that shares the weights, and hands each of its passes to `runner`."""
+        twin = copy.copy(self)
+        twin._runner = runner
+        return twin
+
+    def _feature_tap(self) -> _Tap:
+        # A named layer, unlike a linear one, may work in place.
+        return _Tap((self.feature_layer,), copies=self.feature_layer != self._head_layer)
+
     def _pass(self, images: Tensor, tap: _Tap) -> dict[str, Tensor]:
         outer = getattr(_PASS, "tap", None)
         _PASS.tap = tap
         try:
-            return named_outputs(self.module(images.clone() if self.changes_input else images))
+            return self._call(images) if self._runner is None else self._runner(self._call, images)
         finally:
             _PASS.tap = outer
+
+    def _call(self, images: Tensor) -> dict[str, Tensor]:
+        return named_outputs(self.module(images.clone() if self.changes_input else images))
 
     def _logits(self, outputs: dict[str, Tensor], images: int) -> Tensor:
         return as_rows(outputs[logits_key(outputs, images=images, named=self.output)]).float()

@@ -1,0 +1,1 @@
+"""The rewrites: cheaper ways to make the calls that a network makes."""

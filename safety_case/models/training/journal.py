@@ -1,0 +1,115 @@
+"""The record of a run, from which it resumes. Checkpoints and the log are derived from it."""
+
+import csv
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from safety_case.errors import InputError
+from safety_case.files import replacing, write_whole
+from safety_case.models.checkpoint_files import read_file
+from safety_case.models.training.destination import Destination
+
+Row = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Journal:
+    recipe: dict[str, str]
+    """All that decides the result, apart from the machine."""
+    rows: list[Row] = field(default_factory=list)
+    """Of the log, one for each finished epoch."""
+    weights: dict[str, Any] = field(default_factory=dict)
+    optimizer: dict[str, Any] = field(default_factory=dict)
+    """Empty, like `weights`, before the first epoch and once the last is published."""
+
+
+def open_journal(destination: Destination, recipe: dict[str, str], others: list[Path]) -> Journal:
+    """The run to carry on. `others` are further files that the gate would take as checkpoints."""
+    present = [path for path in dict.fromkeys([*destination.checkpoints, *others]) if path.exists()]
+    way_out = "Move them away, or point `checkpoints` and `log` elsewhere."
+    if not destination.journal.exists():
+        present += [destination.log] if destination.log.exists() else []
+        if present:
+            raise InputError(
+                f"{present[0]}: this and {len(present) - 1} more file(s) were not written by this "
+                f"training run, which will not overwrite or add to them. {way_out}"
+            )
+        return Journal(recipe)
+    if not present:
+        return Journal(recipe)
+
+    try:
+        stored = read_file(destination.journal)
+        journal = Journal(**stored if isinstance(stored, dict) else {})
+    except (InputError, TypeError) as error:
+        raise InputError(
+            f"{destination.journal}: the record of the run is damaged, so the checkpoints beside "
+            f"it cannot be continued. {way_out}"
+        ) from error
+    changes = [
+        f"{key} was {journal.recipe.get(key)} and is now {value}"
+        for key, value in recipe.items()
+        if journal.recipe.get(key) != value
+    ]
+    if changes:
+        raise InputError(
+            f"{destination.best.parent}: the checkpoints here come from another recipe: "
+            f"{'; '.join(changes)}. {way_out}"
+        )
+    return journal
+
+
+def save_journal(journal: Journal, destination: Destination) -> None:
+    _save(vars(journal), destination.journal)
+
+
+def publish(journal: Journal, destination: Destination) -> list[Path]:
+    """Write what the newest epoch adds. Doing so twice is harmless, so a kill may come anywhere."""
+    epoch = len(journal.rows)
+    due = [destination.periodic[epoch]] if epoch in destination.periodic else []
+    if best_epoch(journal.rows) == epoch:
+        due.append(destination.best)
+    for path in due:
+        _write_checkpoint(journal.weights, epoch, path)
+
+    text = io.StringIO()
+    delimiter = "\t" if destination.log.suffix.lower() == ".tsv" else ","
+    table = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    table.writerow(journal.rows[0])
+    table.writerows([f"{value:.8g}" for value in row.values()] for row in journal.rows)
+    write_whole(destination.log, text.getvalue().encode())
+    return due
+
+
+def best_epoch(rows: list[Row]) -> int:
+    """The most accurate on the held-out images, else on the training images; the latest on ties."""
+    column = "validation_accuracy" if "validation_accuracy" in rows[0] else "train_accuracy"
+    return max((row[column], epoch) for epoch, row in enumerate(rows, 1))[1]
+
+
+def _write_checkpoint(weights: Mapping[str, Any], epoch: int, path: Path) -> None:
+    state = {
+        name: value.cpu().clone(memory_format=torch.contiguous_format)
+        if isinstance(value, Tensor)
+        else value
+        for name, value in weights.items()
+    }
+    if path.suffix.lower() == ".safetensors":
+        write_whole(path, safetensors.torch.save(state, {"epoch": str(epoch)}))
+    else:
+        _save({"state_dict": state, "epoch": epoch}, path)
+
+
+def _save(content: object, path: Path) -> None:
+    # Through memory, because torch's own writer turns a full disk into an obscure RuntimeError.
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with replacing(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
