@@ -94,7 +94,14 @@ class _Trial:
             self.found["repeatability"] = f"after a second fit {moved}; seed what is random"
         if stored is not None:
             self._compare_restored(scores, stored)
-        swept = self.cls.sweep([supervisor, supervisor], self._batch(self.images), fast=False)
+        # Two settings read one batch, which a supervisor that spoils it cannot survive.
+        if "shared data" not in self.found:
+            self._compare_swept(scores, supervisor)
+
+    def _compare_swept(self, scores: Tensor, supervisor: Supervisor) -> None:
+        batch = self._batch(self.images)
+        with torch.set_grad_enabled("gradients" in self.needs):
+            swept = self.cls.sweep([supervisor, supervisor], batch, fast=False)
         if swept.shape != (2, len(scores)) or _moved(scores, swept[1].detach().double()):
             self.found["sweep"] = "`sweep` must give the scores of `score`, settings x samples"
 
