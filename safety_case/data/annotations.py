@@ -26,6 +26,7 @@ NAME_COLUMNS = (
 _LABEL_COLUMNS = ("label", "labels", "classid", "class", "classname", "target")
 _GROUP_COLUMNS = ("group", "groups")
 _POSITION_COLUMNS = ("index", "row")
+_FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+")
 _WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]0*)?")
 
 
@@ -65,7 +66,7 @@ def with_names(listing: Listing, names: Names, column: str) -> Listing:
     return replace(listing, names=names, named=True, annotations=others)
 
 
-def annotate(listing: Listing, source: Source, table: Path | None) -> Listing:
+def annotate(listing: Listing, source: Source, table: Path | None, *, outliers: bool) -> Listing:
     """Adds the table's columns, reads the labels and groups, and applies `where`."""
     if table is not None:
         if not table.is_file():
@@ -79,6 +80,8 @@ def annotate(listing: Listing, source: Source, table: Path | None) -> Listing:
     label = _declared(columns, source.label, "label") if source.label else None
     if label is None and (listing.labels is None or table is not None):
         label = find_column(columns, _LABEL_COLUMNS)
+        if label and outliers and "" in map(plain, columns[label].tolist()):
+            label = None
     if label is not None:
         listing = _labelled(listing, _filled(listing, label))
 
@@ -117,6 +120,8 @@ def _labelled(listing: Listing, values: Sequence[str]) -> Listing:
     listing = replace(listing, empty_folders=())
     if all(map(_WHOLE.fullmatch, values)):
         labels = np.array([int(value) for value in values], np.int64)
+    elif fractions := [value for value in values if _FRACTION.fullmatch(value)]:
+        raise InputError(f"the label {fractions[0]} is neither a whole number nor a class's name.")
     elif own_order and set(values) <= set(own_order):
         labels = np.array([own_order.index(value) for value in values], np.int64)
     else:
@@ -172,8 +177,7 @@ def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
             f"{path}: no column names the image of each row; it has {some_of(columns, 8)}. "
             "Say which does with `name_column`."
         )
-    positions = key is not None and all(map(_WHOLE.fullmatch, columns[key].tolist()))
-    if key is not None and (listing.named or positions):
+    if key is not None and (listing.named or _are_positions(columns[key], len(listing))):
         row_of = _match(listing, table, columns.pop(key).tolist(), source, columns)
         listing = listing.take(row_of >= 0)
         columns = {heading: values[row_of[row_of >= 0]] for heading, values in columns.items()}
@@ -181,6 +185,12 @@ def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
     _same_length(listing, len(next(iter(columns.values()), ())), path)
     listing = replace(listing, annotations=listing.annotations | columns)
     return listing if key is None else with_names(listing, columns[key], key)
+
+
+def _are_positions(values: Names, count: int) -> bool:
+    # Counted from 1 they pass here too, and so end in an error and not in a shifted table.
+    numbers = [plain(value) for value in values.tolist()]
+    return all(number.isdecimal() and int(number) <= count for number in numbers)
 
 
 def _match(
@@ -196,7 +206,7 @@ def _match(
     endings: dict[str, set[int]] = defaultdict(set)
     for position, name in enumerate(names):
         for ending in _endings(name):
-            endings[ending].add(position)
+            endings[plain(ending)].add(position)
             endings[plain(ending.rpartition(".")[0])].add(position)
     own = {name: values for name, values in source.where.items() if find_column(columns, [name])}
     wanted = _wanted(columns, len(typed), source.model_copy(update={"where": own}))

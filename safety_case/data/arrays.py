@@ -29,6 +29,7 @@ from safety_case.errors import InputError, suggestion
 from safety_case.files import file_digest
 
 _IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "inputs", "arr_0")
+_LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr_1")
 _CLASS_KEYS = ("classes", "class_names", "label_names")
 _PROBED_VALUES = 1 << 20
 
@@ -130,9 +131,6 @@ def list_arrays(path: Path, source: Source) -> Listing:
     if key := find_column(columns, NAME_COLUMNS):
         listing = with_names(listing, columns[key], key)
     return listing
-
-
-_LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr_1")
 
 
 @contextmanager

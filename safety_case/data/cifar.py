@@ -18,6 +18,7 @@ from safety_case.files import file_digest
 _IMAGE_BYTES = 3 * 32 * 32
 _BATCH = re.compile(r"(data_batch_[0-9]+|test_batch|train|test)(\.bin)?")
 _UNPACKED = ("cifar-10-batches-py", "cifar-10-batches-bin", "cifar-100-python", "cifar-100-binary")
+_NUMPY_NAMES = ("_reconstruct", "_frombuffer", "ndarray", "dtype")
 
 
 @dataclass(frozen=True)
@@ -127,9 +128,6 @@ class _ArraysOnly(pickle.Unpickler):
         if (module, name) == ("_codecs", "encode"):
             return lambda text, encoding: text.encode("latin-1")
         raise pickle.UnpicklingError(f"it asks for `{module}.{name}`, which could run code")
-
-
-_NUMPY_NAMES = ("_reconstruct", "_frombuffer", "ndarray", "dtype")
 
 
 def _unpickle(file: Path) -> dict[str, Any]:

@@ -78,13 +78,11 @@ def settle_order(listing: Listing) -> Listing:
 
 def follow(listing: Listing, name: str, leader: Listing) -> Listing:
     """Gives `train` or `in_distribution` the numbering that the other has settled."""
-    if listing.labels is None or leader.labels is None or not len(listing) or not len(leader):
+    if listing.labels is None or leader.labels is None or not leader.classes:
         return settle_order(listing)
     other = INLIERS if name == TRAIN else TRAIN
     own = class_names(listing)
     used = [own[label] for label in np.unique(listing.labels).tolist()]
-    if not leader.classes:
-        return settle_order(listing)
     places = {plain(title): label for label, title in enumerate(leader.classes)}
     if not listing.classes and not all(map(str.isdecimal, places)):
         listing = replace(listing, classes=leader.classes)
@@ -95,7 +93,7 @@ def follow(listing: Listing, name: str, leader: Listing) -> Listing:
             f"it has the class {some_of(unknown)}, which `{other}` has not. "
             "Give both the same list under `classes`."
         )
-    if listing.classes and not listing.order_guessed:
+    if not listing.order_guessed:
         for label, title in own.items():
             if places.get(plain(title), label) != label:
                 raise InputError(

@@ -4,6 +4,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,30 +36,33 @@ class _Samples:
         streamed = any(kind.__name__ == "IterableDataset" for kind in type(self.dataset).__mro__)
         return _call(self.title, lambda: len(self.dataset)) if indexed and not streamed else None
 
-    def each(self, rows: Rows | None) -> Iterator[tuple[Picture, str | None]]:
+    def each(self, rows: Rows | None) -> Iterator[tuple[Picture, Any]]:
         """The samples at ascending rows, or all of them."""
         if (length := self.length) is not None:
             for row in range(length) if rows is None else rows.tolist():
-                yield self._decoded(row, lambda row=row: self.dataset[row])  # type: ignore[misc]
+                yield self._decoded(row, self._fetched(row, partial(self.dataset.__getitem__, row)))
             return
         spent = isinstance(self.dataset, Iterator)
         stream = _call(self.title, lambda: iter(self.create() if spent else self.dataset))
         wanted = None if rows is None else set(rows.tolist())
         for row in itertools.count() if wanted is None else range(max(wanted, default=-1) + 1):
-            item = _call(f"{self.title}, sample {row},", lambda: next(stream, _END))
+            item = self._fetched(row, partial(next, stream, _END))
             if item is _END:
                 return
             if wanted is None or row in wanted:
-                yield self._decoded(row, lambda item=item: item)  # type: ignore[misc]
+                yield self._decoded(row, item)
 
-    def _decoded(self, row: int, fetch: Callable[[], Any]) -> tuple[Picture, str | None]:
-        place = f"{self.title}, sample {row}"
+    def _fetched(self, row: int, fetch: Callable[[], Any]) -> Any:
         with strict_decoding():
-            image, label = _unpacked(_call(f"{place},", fetch))
-            try:
-                return _picture(image, self.source), _label(label)
-            except (InputError, OSError) as error:
-                raise InputError(f"{place}: {error}") from error
+            return _call(f"{self.title}, sample {row},", fetch)
+
+    def _decoded(self, row: int, item: Any) -> tuple[Picture, Any]:
+        image, label = _unpacked(item)
+        try:
+            with strict_decoding():
+                return _picture(image, self.source), label
+        except (InputError, OSError) as error:
+            raise InputError(f"{self.title}, sample {row}: {error}") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +86,7 @@ class DatasetReader:
 
 
 def list_dataset(
-    title: str, create: Callable[[], Any], source: Source, progress: Progress
+    title: str, create: Callable[[], Any], source: Source, progress: Progress, outliers: bool
 ) -> Listing:
     """Reads every sample that may be needed, since only its pixels show whether it has changed."""
     dataset = _call(title, create)
@@ -104,7 +108,12 @@ def list_dataset(
     with progress(f"Reading {title}", total) as advance:
         for picture, label in itertools.islice(samples.each(None), needed):
             fingerprints.append(fingerprint(picture))
-            labels.append(label or "")
+            labels.append(_label(label))
+            if label is not None and not labels[-1] and not outliers:
+                raise InputError(
+                    f"{title}, sample {len(labels) - 1}: the label is {str(label)[:40]}. "
+                    "Give one whole number or one class name."
+                )
             advance(1)
 
     count = len(fingerprints)
@@ -181,12 +190,11 @@ def _picture(image: Any, source: Source) -> Picture:
     return from_array(image, channel_order=order, pixel_range=source.pixel_range)
 
 
-def _label(label: Any) -> str | None:
+def _label(label: Any) -> str:
+    """Blank for anything that is not one class."""
     value = label.tolist() if hasattr(label, "tolist") else label
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
-    if value is None or isinstance(value, str):
-        return value
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return str(int(value))
-    raise InputError(f"the label is {str(value)[:40]}. Give one whole number or one class name.")
+    return value if isinstance(value, str) else ""

@@ -22,6 +22,9 @@ from safety_case.errors import InputError
 from safety_case.files import file_digest
 from safety_case.progress import Progress
 
+# Enough that a flip at even odds goes unnoticed once in 65,000 runs.
+_REPEATS = 16
+
 
 @dataclass(frozen=True, eq=False)
 class Survey:
@@ -130,10 +133,6 @@ def _row(
             "Give the model an `input` with a `size`."
         )
     return row
-
-
-# Enough that a flip at even odds goes unnoticed once in 65,000 runs.
-_REPEATS = 16
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from typing import IO
 
 from filelock import FileLock
 
+from safety_case.data.layouts import gtsrb_divisions
 from safety_case.errors import InputError, suggestion
 from safety_case.files import replacing
 from safety_case.progress import Progress
@@ -59,6 +60,8 @@ _SIGNS_LABELS = Download(
     _GTSRB, "GTSRB_Final_Test_GT.zip", "fe31e9c9270bbcd7b84b7f21a9d9d9e5", "GT-final_test.csv"
 )
 
+_BINARY_VERSIONS = {"cifar10": "cifar-10-batches-bin", "cifar100": "cifar-100-binary"}
+
 CATALOGUE: dict[str, dict[str, tuple[Download, ...]]] = {
     "cifar10": dict.fromkeys(("train", "test"), (_CIFAR10,)),
     "cifar100": dict.fromkeys(("train", "test"), (_CIFAR100,)),
@@ -88,7 +91,20 @@ def locate(name: str, split: str | None, folder: Path) -> Path | None:
     for root in (folder, folder / name):
         if all((root / download.gives).exists() for download in downloads):
             return root / downloads[0].gives if name.startswith(("cifar", "tiny")) else root
-    return folder if folder.name == downloads[0].gives and folder.is_dir() else None
+    if name == "gtsrb":
+        present = split == "train" and split in gtsrb_divisions(folder)
+    elif name == "tiny_imagenet":
+        present = (folder / "wnids.txt").is_file()
+    elif name == "svhn":
+        present = False
+    else:
+        binary = folder / _BINARY_VERSIONS[name]
+        if binary.is_dir():
+            return binary
+        present = (folder / ("test_batch" if name == "cifar10" else "test")).is_file() or (
+            folder.name in (downloads[0].gives, binary.name) and folder.is_dir()
+        )
+    return folder if present else None
 
 
 def fetch(
@@ -128,11 +144,14 @@ def _retrieve(download: Download, archive: Path, mirror: str | None, progress: P
     way_out = f"Try again, name a `mirror`, or put the file at {archive} yourself."
     with replacing(archive) as scratch:
         try:
-            with urllib.request.urlopen(url, timeout=60) as response, scratch.open("wb") as out:
-                with progress(f"Downloading {download.file}", response.length) as advance:
-                    while piece := response.read(1 << 20):
-                        out.write(piece)
-                        advance(len(piece))
+            with (
+                urllib.request.urlopen(url, timeout=60) as response,
+                progress(f"Downloading {download.file}", response.length) as advance,
+                scratch.open("wb") as out,
+            ):
+                while piece := response.read(1 << 20):
+                    out.write(piece)
+                    advance(len(piece))
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise InputError(f"{url} could not be downloaded ({error}). {way_out}") from error
         if not _is_intact(scratch, download):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,8 +17,10 @@ from safety_case.data.pictures import Picture, PixelRange, read_file, strict_dec
 from safety_case.errors import InputError
 
 # Formats that cannot be decoded are here too, so that they give an error and are not dropped.
-_IMAGE_SUFFIXES = frozenset(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".ppm", ".pgm", ".pbm", ".pnm", ".bmp", ".tif", ".tiff", ".gif", ".webp", ".avif", ".jp2", ".j2k", ".tga", ".mpo", ".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr", ".dcm"]
+_IMAGE_NAME = re.compile(
+    r"\.(jpe?g|jpe|jfif|mpo|png|p[bgnp]m|bmp|tiff?|gif|webp|avif|jp2|j2k|tga"
+    r"|hei[cf]|jxl|dng|cr[23]|nef|arw|exr|dcm)$",
+    re.IGNORECASE,
 )
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 _CLUTTER = frozenset({"__MACOSX", "__pycache__", "@eaDir", "Thumbs.db"})
@@ -100,7 +103,7 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:
-    if "." + entry.name.rpartition(".")[2].lower() in _IMAGE_SUFFIXES:
+    if _IMAGE_NAME.search(entry.name):
         return True
     with Path(entry.path).open("rb") as stream:
         start = stream.read(12)

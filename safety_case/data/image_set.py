@@ -18,6 +18,7 @@ from safety_case.data.records import SampleSet
 from safety_case.progress import Progress, silent
 
 _THUMBNAIL_SIDE = 96
+_WORTH_KEEPING = 256
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,6 @@ class Fitted:
         with reading():
             for picture in decoder.reader.read(decoder.rows[rows]):
                 yield fit(picture, preparation.spec)
-
-
-_WORTH_KEEPING = 256
 
 
 def untransformed(spec: Input) -> Input:

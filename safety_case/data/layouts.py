@@ -53,7 +53,7 @@ def _list_directory(folder: Path, source: Source) -> Listing:
         return list_batches(batches[_choose(folder, split, list(batches))])
     if mats := {file.name.split("_")[0]: file for file in sorted(folder.glob("*_32x32.mat"))}:
         return list_svhn(mats[_choose(folder, split, list(mats))])
-    if signs := _gtsrb_divisions(folder):
+    if signs := gtsrb_divisions(folder):
         division = _choose(folder, split, list(signs))
         if division == "test":
             return _gtsrb_test(signs[division])
@@ -103,16 +103,15 @@ def _tiny_imagenet_validation(folder: Path) -> Listing:
     return listing.classified(class_of[name] for name in listing.names.tolist())
 
 
-def _gtsrb_divisions(folder: Path) -> dict[str, Path]:
+def gtsrb_divisions(folder: Path) -> dict[str, Path]:
     roots = [folder, folder / "GTSRB", folder / "gtsrb" / "GTSRB"]
-    found = {
+    return {
         division: root / inner
         for division, inners in _GTSRB_FOLDERS.items()
         for root in roots
         for inner in inners
         if (root / inner).is_dir() and any((root / inner).glob(_ppm_pattern(division)))
     }
-    return found
 
 
 def _ppm_pattern(division: str) -> str:

@@ -24,6 +24,8 @@ PixelRange = tuple[float, float]
 FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "GIF", "WEBP", "AVIF", "JPEG2000", "TGA")
 _CHANNEL_COUNTS = (1, 3, 4)
 _OVERSHOOT = 1e-3
+_ORIENTATION = 0x0112
+_TOO_LARGE = f"the image has more than {MOST_PIXELS:,} pixels. Scale it down."
 
 
 @contextmanager
@@ -141,10 +143,6 @@ def fingerprint(picture: Picture) -> bytes:
     digest = hashlib.sha256(struct.pack("<II", *picture.shape[:2]))
     digest.update(np.ascontiguousarray(picture).data)
     return digest.digest()[:16]
-
-
-_ORIENTATION = 0x0112
-_TOO_LARGE = f"the image has more than {MOST_PIXELS:,} pixels. Scale it down."
 
 
 def _scaled(array: NDArray[Any], declared: PixelRange | None) -> Picture:

@@ -37,10 +37,9 @@ def prepare_picture(picture: Picture, spec: Input, transform: Transform | None) 
 def fit(picture: Picture, spec: Input) -> Picture:
     """Convert, resize and crop, to the same pixels as torchvision gives for a PIL image."""
     if spec.channels == 1 and picture.shape[2] == 3:
-        exact = picture.dtype == np.uint8
-        picture = (np.asarray(to_pil(picture).convert("L")) if exact else picture @ _LUMA)[
-            ..., None
-        ]
+        eight_bit = picture.dtype == np.uint8
+        grey = np.asarray(to_pil(picture).convert("L")) if eight_bit else picture @ _LUMA
+        picture = grey[:, :, None]
     if isinstance(spec.resize, int):
         height, width = picture.shape[:2]
         shorter = min(height, width)

@@ -54,8 +54,8 @@ def select_samples(
     for name, source in sources.items():
         with problems.of(name):
             table = case.path(source.annotations) if source.annotations else None
-            if (listing := _list(case, source, cache, progress)) is not None:
-                whole[name] = annotate(listing, source, table)
+            if (listing := _list(case, name, cache, progress)) is not None:
+                whole[name] = annotate(listing, source, table, outliers=name in case.data.ood)
 
     learnt = [whole[name] for name in (TRAIN, INLIERS) if name in whole]
     known = {title for listing in learnt for title in classes.class_names(listing).values()}
@@ -78,7 +78,8 @@ def select_samples(
     }
 
 
-def _list(case: Case, source: Source, cache: Path | None, progress: Progress) -> Listing | None:
+def _list(case: Case, name: str, cache: Path | None, progress: Progress) -> Listing | None:
+    source, outliers = sources_of(case)[name], name in case.data.ood
     path = case.path(source.path) if source.path else None
     if source.kind == "path" and path:
         return list_path(path, source)
@@ -88,7 +89,7 @@ def _list(case: Case, source: Source, cache: Path | None, progress: Progress) ->
             return None
         factory = code.load_object(case, source.factory)
         title = f"the factory `{source.factory}`"
-        return list_dataset(title, lambda: factory(**source.args), source, progress)
+        return list_dataset(title, lambda: factory(**source.args), source, progress, outliers)
     folder = path or (cache and cache / "downloads")
     if public := _public_name(source):
         downloads.downloads_for(public, source.split)
@@ -104,7 +105,8 @@ def _list(case: Case, source: Source, cache: Path | None, progress: Progress) ->
             raise InputError(f"torchvision fetches {source.torchvision} itself. Remove `mirror`.")
         create = torchvision_factory(source, folder or Path())
         if cache is not None:
-            return list_dataset(f"torchvision's {source.torchvision}", create, source, progress)
+            title = f"torchvision's {source.torchvision}"
+            return list_dataset(title, create, source, progress, outliers)
     return None
 
 

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from tests.data.builders import images, inliers, labelled, refusal, save_files
+
+
+@pytest.fixture
+def table(tmp_path):
+    save_files(tmp_path / "d", ["1.png", "2.png", "é.png"])
+
+    def write(text, encoding="utf-8", **options):
+        (tmp_path / "t.csv").write_text(text, encoding)
+        return {"path": "d", "annotations": "t.csv", **options}
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("filename,label\né.png,0\n2.png,1\n1.png,2\n", {}),
+        ("File Name;ClassId\nC:\\d\\é.png;0\n./2.png;1\nd/1.png;2\n", {"encoding": "utf-16"}),
+        ("image_id,class\ne\u0301,ant\n002,bee\n1,cat\n", {}),
+        ("crop,Sign\né.png,0.0\n2.png,1.0\n1.png,2.0\n", {"name_column": "crop", "label": "sign"}),
+    ],
+)
+def test_rows_find_their_images_however_they_are_spelt(tmp_path, table, text, options):
+    found = inliers(tmp_path, **table(text, **options))
+    assert labelled(found) == {"1.png": 2, "2.png": 1, "é.png": 0}
+
+
+def test_groups_slices_and_filters(tmp_path, table):
+    text = "file,label,Track,sky\n1.png,0,7,sun\n2.png,1,07,sun\né.png,1,7,fog\ngone.png,0,1,dark\n"
+    source = table(text, where={"Sky": ["sun", "fog"]})
+    samples = inliers(tmp_path, **source, group="track").samples
+    assert samples.groups.tolist() == ["7", "7", "7"]
+    assert samples.annotations["sky"].tolist() == ["sun", "sun", "fog"]
+    within = inliers(tmp_path, **source, group=["label", "track"]).samples
+    assert within.groups.tolist() == ["0/7", "1/7", "1/7"]
+    assert labelled(inliers(tmp_path, **table(text, where={"sky": "fog"}))) == {"é.png": 1}
+
+
+WHOLE = "file,label,track\n1.png,0,a\n2.png,1,b\né.png,1,c\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "said"),
+    [
+        ("file,label\n1.png,0\n2.png,1\n", {}, "no row for `é.png`"),
+        (WHOLE + "3.png,1,d\n", {}, "t.csv:5: `3.png` is not among the images"),
+        (WHOLE + "2.png,0,d\n", {}, "t.csv:3"),
+        (WHOLE.replace(",b", ","), {"group": "track"}, "blank for `2.png`"),
+        (WHOLE.replace("png,0", "png,"), {}, "blank for `1.png`"),
+        (WHOLE, {"group": "trak"}, "Did you mean `track`?"),
+        (WHOLE, {"where": {"track": "z"}}, "which no sample has"),
+        (WHOLE.replace("file", "crop"), {}, "`name_column`"),
+    ],
+)
+def test_a_table_that_does_not_fit_is_an_error(tmp_path, table, text, options, said):
+    assert said in refusal(tmp_path, **table(text, **options))
+
+
+def test_unlisted_images_are_left_out_only_on_request(tmp_path, table):
+    source = table("file,label\n2.png,1\n", unlisted="skip")
+    assert labelled(inliers(tmp_path, **source)) == {"2.png": 1}
+
+
+def test_a_bare_name_that_fits_two_images_is_an_error(tmp_path, table):
+    save_files(tmp_path / "e", ["a/1.png", "b/1.png"])
+    source = table("file,sky\n1.png,sun\n") | {"path": "e"}
+    assert "could be `a/1.png`, `b/1.png`" in refusal(tmp_path, **source)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("label,sky\n2,a\n0,b\n1,c\n", {"0": 2, "1": 0, "2": 1}),
+        ("index,label\n2,1\n0,2\n1,0\n", {"0": 2, "1": 0, "2": 1}),
+        ("filename,label\nx,2\ny,0\nz,1\n", {"x": 2, "y": 0, "z": 1}),
+        ("label,sky\n2,a\n0,b\n", "2 rows for 3 images"),
+        ("index,label\n1,1\n2,2\n3,0\n", "`3` is not among the images"),
+    ],
+)
+def test_annotations_of_an_array(tmp_path, table, text, expected):
+    np.save(tmp_path / "a.npy", images(3))
+    source = table(text) | {"path": "a.npy"}
+    if isinstance(expected, str):
+        assert expected in refusal(tmp_path, **source)
+    else:
+        assert labelled(inliers(tmp_path, **source)) == expected
