@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdlib.h>
 
+#define INLINE static inline __attribute__((always_inline))
+
 typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
 enum {
@@ -23,7 +25,7 @@ static inline tile locate(ptrdiff_t index, ptrdiff_t down, ptrdiff_t across) {
 }
 
 /* Six values, as a polynomial, at the points 0, A, -A, B, -B and infinity. */
-static inline void spread(const vec d[6], vec *to, ptrdiff_t step) {
+INLINE void spread(const vec d[6], vec *to, ptrdiff_t step) {
     vec even_a = d[4] - B * B * d[2], odd_a = d[3] - B * B * d[1];
     vec even_b = d[4] - A * A * d[2], odd_b = d[3] - A * A * d[1];
     to[0] = d[4] + A * A * B * B * d[0] - (A * A + B * B) * d[2];
@@ -35,7 +37,7 @@ static inline void spread(const vec d[6], vec *to, ptrdiff_t step) {
 }
 
 /* Four outputs from the products at those six points. */
-static inline void gather(const vec *m, ptrdiff_t step, vec y[4]) {
+INLINE void gather(const vec *m, ptrdiff_t step, vec y[4]) {
     vec sum_a = m[step] + m[2 * step], gap_a = m[step] - m[2 * step];
     vec sum_b = m[3 * step] + m[4 * step], gap_b = m[3 * step] - m[4 * step];
     y[0] = m[0] + sum_a + sum_b;
@@ -83,13 +85,13 @@ static void write_tile(float *maps, tile at, ptrdiff_t height, ptrdiff_t width, 
     }
 }
 
-/* ROWS tiles by PANEL output channels, at one of the 36 points. */
-static inline void multiply(const float *tiles, const float *panel, float *products,
-                            ptrdiff_t inputs, ptrdiff_t outputs) {
+/* ROWS tiles by PANEL output channels, at one of the 36 points. Inlined, it runs out of registers. */
+__attribute__((noinline))
+static void multiply(const float *tiles, const float *panel, float *products, ptrdiff_t inputs,
+                     ptrdiff_t outputs) {
     vec sums[ROWS][WIDE];
 #pragma GCC unroll 12
     for (int k = 0; k < ROWS * WIDE; k++) sums[k / WIDE][k % WIDE] = (vec){0};
-#pragma GCC unroll 4
     for (ptrdiff_t c = 0; c < inputs; c++) {
         const vec *filter = (const vec *)(panel + c * PANEL);
 #pragma GCC unroll 12
