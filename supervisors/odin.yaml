@@ -1,4 +1,5 @@
 method: odin
+search: fast
 temperature: [50, 100, 200, 500, 700, 1000, 1500, 2000]
 epsilon: {from: 0, to: 0.004, steps: 21}
 description: >-

@@ -86,7 +86,9 @@ class _Trial:
             self.found["repeatability"] = "the same batch got other scores the second time"
             return
         for size in (1, 7):
-            parts = [self._scores(supervisor, part) for part in self.images.flip(0).split(size)]
+            parts = [
+                self._scores(supervisor, part) for part in torch.split(self.images.flip(0), size)
+            ]
             if moved := _moved(scores, torch.cat(parts).flip(0)):
                 self.found["batch independence"] = f"in batches of {size}, {moved}"
                 break

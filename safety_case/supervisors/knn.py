@@ -47,7 +47,7 @@ class Knn(Supervisor):
         neighbours = torch.cat(
             [
                 torch.addmm(squares, rows, bank.T, alpha=-2).topk(most, largest=False).indices
-                for rows in unit.float().split(max(1, BLOCK_VALUES // len(bank)))
+                for rows in torch.split(unit.float(), max(1, BLOCK_VALUES // len(bank)))
             ]
         )
         # Float32 products rank well enough, but cancel too much to give the distance itself.

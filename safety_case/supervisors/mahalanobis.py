@@ -18,8 +18,8 @@ class Mahalanobis(Supervisor):
 
     def fit(self, data: FitData) -> None:
         features = given.training_features(data)
-        _, classes, counts = given.training_labels(data).unique(
-            return_inverse=True, return_counts=True
+        _, classes, counts = torch.unique(
+            given.training_labels(data), return_inverse=True, return_counts=True
         )
         classes, shares = classes.to(features.device), counts.to(features.device).double()
         shares /= len(features)

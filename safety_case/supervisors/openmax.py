@@ -45,7 +45,7 @@ class OpenMax(Supervisor):
         self._require_enough(counts)
 
         means, tails = [], []
-        for rows in logits[correct][labels[correct].argsort(stable=True)].split(counts):
+        for rows in torch.split(logits[correct][labels[correct].argsort(stable=True)], counts):
             means.append(rows.double().mean(dim=0))
             tails.append(_distances(rows.double(), means[-1][None])[:, 0].topk(self.tail).values)
         for index, tail in enumerate(tails):

@@ -77,7 +77,7 @@ def supervisor_class(method: str, case: Case | None = None) -> type[Supervisor]:
 
 def as_supervisor_class(found: object, name: str) -> type[Supervisor]:
     if not (isinstance(found, type) and issubclass(found, Supervisor)):
-        raise InputError(f"`{name}` must be a subclass of `safety_case.supervisors.Supervisor`")
+        raise InputError(f"`{name}` must be a subclass of `safety_case.Supervisor`")
     if inspect.isabstract(found):
         missing = ", ".join(f"`{method}`" for method in sorted(found.__abstractmethods__))
         raise InputError(f"the supervisor `{name}` must define {missing}")

@@ -65,7 +65,7 @@ def _trained() -> Problem:
         outliers = _noisy(_patterns(30))
 
         network = ToyNetwork()
-        for step in torch.arange(len(labels)).repeat(3).split(40):
+        for step in torch.arange(len(labels)).repeat(3).view(-1, 40):
             network.zero_grad()
             loss = functional.cross_entropy(network(training[step]), labels[step])
             parameters = list(network.parameters())

@@ -10,13 +10,13 @@ import pytest
 import torch
 from torchvision.transforms.functional import to_tensor
 
-from safety_case.api import gate, run
+from safety_case.api import run
 from safety_case.api.guard import load_guard
 from safety_case.bundle import verification
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.signing import generate_key, sign_bundle
 from safety_case.errors import BundleError, InputError
-from safety_case.report.rendering import Rendered
+from safety_case.report import rendering
 from safety_case.supervisors import Supervisor
 from safety_case.supervisors.toy import ToyNetwork, toy_problem
 from tests.supervisors.builders import OURS
@@ -53,8 +53,8 @@ class Project:
         torch.save(problem.network.state_dict(), folder / "epoch_1.pt")
         (folder / "own.py").write_text(OWN_CODE)
         images = {
-            "train": problem.training[:400],
-            "in_distribution": problem.training[400:520],
+            "train": problem.training[:700],
+            "in_distribution": problem.training[700:820],
             "strange": problem.outliers,
         }
         self.pixels = {}
@@ -104,10 +104,10 @@ class Project:
 def project(tmp_path_factory):
     def without_a_report(bundle, folder, **options):
         (folder / "report.html").write_text("Rendering would take most of these tests' time.")
-        return Rendered(folder / "report.html", None, None)
+        return rendering.Rendered(folder / "report.html", None, None)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gate, "render", without_a_report)
+        patch.setattr(rendering, "render", without_a_report)
         yield Project(tmp_path_factory.mktemp("project"))
 
 
