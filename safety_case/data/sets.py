@@ -35,6 +35,7 @@ class SetSize:
     samples: int | None
     verifying: int | None
     """Independent units: groups, where there are groups."""
+    calibrating: int | None = None
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ def check_sources(case: Case) -> dict[str, SetSize]:
     if problems.by_set:
         raise CaseError(*problems.by_set.values())
     sizes = dict.fromkeys(sources_of(case), SetSize(None, None))
-    for name, (listing, (_, _, verify)) in planned.items():
+    for name, (listing, (_, calibrate, verify)) in planned.items():
         units = listing.names if listing.groups is None else listing.groups
-        sizes[name] = SetSize(len(listing), len(np.unique(units[verify])))
+        sizes[name] = SetSize(len(listing), len(set(units[verify])), len(set(units[calibrate])))
     return sizes
 
 
