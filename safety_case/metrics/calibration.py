@@ -10,6 +10,9 @@ from safety_case.errors import MeasurementError
 from safety_case.metrics.observations import checked_side
 from safety_case.metrics.sides import F64, as_typed
 
+_CLEARANCE = 1e-5
+"""Of the scores' interquartile range."""
+
 
 def calibrate(
     scores: F64, *, false_rejection_rate: float, groups: NDArray[Any] | None = None
@@ -39,4 +42,13 @@ def calibrate(
         )
     weight = math.ceil((1 - rate) * (units + 1) * (side.total // units))
     rank = np.count_nonzero(side.weight_below < weight)
-    return math.nextafter(float(side.scores[rank - 1]), math.inf)
+    return _just_above(side.scores, float(side.scores[rank - 1]))
+
+
+def _just_above(scores: F64, score: float) -> float:
+    """Clear of the rounding in a recomputed score, but short of the next one."""
+    quarter = len(scores) // 4
+    margin = _CLEARANCE * (float(scores[-1 - quarter]) - float(scores[quarter]))
+    following = float(scores.min(where=scores > score, initial=math.inf))
+    cleared = score + min(margin, (following - score) / 2)
+    return max(cleared if math.isfinite(cleared) else score, math.nextafter(score, math.inf))

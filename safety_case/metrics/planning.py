@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.changes import drop_interval, spread_interval
-from safety_case.metrics.estimates import RATES, classes, rate_events
+from safety_case.metrics.estimates import RATES, classes
 from safety_case.metrics.fpr_bounds import fewest_positives
 from safety_case.metrics.intervals import Interval, interval, permitted_error, verdict
 from safety_case.metrics.observations import Observations, independent_units
@@ -34,37 +34,40 @@ def samples_to_decide(
 ) -> int | None:
     """About how many independent units the smaller side needs for a verdict, if both sides grow in
     proportion and the value stays as measured. None if it is decided, or no sample would do."""
-    if found.value == limit or verdict(found.lower, found.upper, comparator, limit) != (
-        "inconclusive"
-    ):
+    if found.value == limit or _decides(found.lower, found.upper, comparator, limit):
         return None
     alpha, units = permitted_error(confidence), independent_units(metric, obs)
-    if form == "value" and metric.family in RATES and found.rigour == "exact":
-        trials = _trials_to_decide(found.value, comparator, limit, alpha)
-        counted = int(rate_events(metric, obs)[2].sum())
-        return None if trials is None else max(-(-trials * units // counted), units + 1)
-
-    upwards, least, copies = limit > found.value, units + 1, 1
+    upwards, least = limit > found.value, units + 1
+    if form == "value" and metric.family in RATES:
+        # A group, or a sample that may be rejected, is worth some number of plain trials.
+        worth = _trials_to_decide(found.value, found.upper if upwards else found.lower, alpha)
+        trials = _trials_to_decide(found.value, limit, alpha)
+        return None if trials >= _HOPELESS else max(math.ceil(trials * units / worth), least)
     if upwards and metric.family in ("fpr", "fpr_id_positive") and metric.level is not None:
         fewest = fewest_positives(float(metric.level), alpha if form == "value" else alpha / 2)
         least = max(least, math.ceil(fewest * units / classes(metric, obs)[0].units))
-    # A bound at the end of its range says nothing of how fast it will close in.
-    size = max(np.size(obs.inliers), np.size(obs.outliers), np.size(obs.correct))
-    while form == "value" and _vacuous(found, upwards) and 2 * copies * size <= _LARGEST_COPY:
+
+    # Two kinds of bound do not close in smoothly: one at the end of its range, and the scan's.
+    # These are tried on copies of the samples.
+    copies = 1
+    size = max(len(side) for side in (obs.inliers, obs.outliers, obs.correct) if side is not None)
+    while (
+        form == "value"
+        and (_vacuous(found, upwards) or metric.family == "selective_coverage")
+        and 2 * copies * size <= _LARGEST_COPY
+    ):
         copies *= 2
         found = interval(metric, _copied(obs, copies), confidence)
+        if _decides(found.lower, found.upper, comparator, limit):
+            return _rounded_up(max(units * copies, least))
 
-    # The gap to the bound is taken as a part that shrinks with the root of the size and a pad
-    # that shrinks with the size itself.
+    # The gap to the bound is a part that shrinks with the root of the size, and a pad that
+    # shrinks with the size itself.
     gap = found.upper - found.value if upwards else found.value - found.lower
-    pad = min(gap, math.log(1 / alpha) / (units * copies))
+    pad = 0 if metric.approximate and upwards else min(gap, math.log(1 / alpha) / (units * copies))
     room, noise = abs(limit - found.value), gap - pad
-    growth = ((noise + math.sqrt(noise**2 + 4 * pad * room)) / (2 * room)) ** 2
-    needed = max(growth * units * copies, least)
-    if needed > _HOPELESS:
-        return None
-    step = int(10 ** max(math.floor(math.log10(needed)) - 1, 0))
-    return math.ceil(needed / step) * step
+    growth = (noise + math.sqrt(noise**2 + 4 * pad * room)) / (2 * room)
+    return _rounded_up(max(min(growth, _HOPELESS) ** 2 * units * copies, least))
 
 
 def best_bound(
@@ -102,13 +105,26 @@ def best_bound(
     return max(bounds) if rising else min(bounds)
 
 
-def _trials_to_decide(rate: float, comparator: str, limit: float, alpha: float) -> int | None:
-    def decides(trials: int) -> bool:
-        lower, upper = clopper_pearson(rate * trials, trials, alpha)
-        return verdict(lower, upper, comparator, limit) != "inconclusive"
+def _decides(lower: float, upper: float, comparator: str, limit: float) -> bool:
+    return verdict(lower, upper, comparator, limit) != "inconclusive"
 
-    trials = bisect.bisect_left(range(1, _HOPELESS), True, key=decides) + 1
-    return trials if trials < _HOPELESS else None
+
+def _trials_to_decide(rate: float, limit: float, alpha: float) -> int:
+    """The fewest independent trials at that rate whose bound reaches no further than the limit."""
+
+    def enough(trials: int) -> bool:
+        lower, upper = clopper_pearson(rate * trials, trials, alpha)
+        return upper <= limit + 1e-12 if limit > rate else lower >= limit - 1e-12
+
+    return bisect.bisect_left(range(1, _HOPELESS), True, key=enough) + 1
+
+
+def _rounded_up(needed: float) -> int | None:
+    """To two figures, since it is rough."""
+    if needed > _HOPELESS:
+        return None
+    step = int(10 ** max(math.floor(math.log10(needed)) - 1, 0))
+    return math.ceil(round(needed / step, 9)) * step
 
 
 def _vacuous(found: Interval, upwards: bool) -> bool:

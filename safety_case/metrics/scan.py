@@ -41,10 +41,11 @@ def selective_bounds(obs: Observations, limit: float | None, alpha: float) -> tu
     coverage = _pooled(obs, sweep, np.ones(len(inliers)), 1)
     margin = coverage.margin(alpha / 2)
 
-    excess = _pooled(obs, sweep, inliers.wrong - strict, 1 - strict)
+    wrong = inliers.wrong.astype(np.float64)
+    excess = _pooled(obs, sweep, wrong - strict, 1 - strict)
     shown = excess.value + excess.margin(alpha / 40) <= 0
     if lenient != strict:
-        excess = _pooled(obs, sweep, inliers.wrong - lenient, 1 - lenient)
+        excess = _pooled(obs, sweep, wrong - lenient, 1 - lenient)
     # The upper bound only needs the one best threshold to survive, so it pays for one test.
     possible = excess.value - excess.margin(alpha / 4) <= 0
     return (
