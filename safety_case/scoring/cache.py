@@ -89,7 +89,7 @@ class Folder(Shelf):
         payload = entry.encode()
         scratch = self.path / f"{uuid.uuid4().hex}.partial"
         # No fsync: it would cost more than most entries do, and the checksum finds a lost write.
-        with self._writing():
+        with _writing(self._cache):
             try:
                 scratch.write_bytes(self._checksum(key, payload) + payload)
                 scratch.replace(self.path / key[:32])
@@ -103,7 +103,7 @@ class Folder(Shelf):
             yield
             return
         lock = FileLock(self.path / "lock")
-        with self._writing():
+        with _writing(self._cache):
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         try:
@@ -120,13 +120,22 @@ class Folder(Shelf):
         digest.update(payload)
         return digest.digest()
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise SafetyCaseError(
-                f"{self._cache}: the cache cannot be written ({error.strerror or error}). Make"
-                " room there or name another folder with --safety-cache. The next run keeps the"
-                " finished work."
-            ) from error
+
+def make_cache(cache: Path) -> None:
+    """Create the folder, marked so that git and backups pass it by. One in use is left as it is."""
+    with _writing(cache):
+        cache.mkdir(parents=True, exist_ok=True)
+        if not any(cache.iterdir()):
+            (cache / ".gitignore").write_text("*\n")
+            (cache / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
+
+
+@contextmanager
+def _writing(cache: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SafetyCaseError(
+            f"{cache}: the cache cannot be written ({error.strerror or error}). Make room there or"
+            " name another folder with --safety-cache. The next run keeps the finished work."
+        ) from error

@@ -13,7 +13,7 @@ from safety_case.errors import InputError, MeasurementError
 from safety_case.models.devices import describe
 from safety_case.models.network import Network
 from safety_case.scoring.blocks import Block
-from safety_case.scoring.cache import Entry, Folder, NotCached, key_of, tool_key
+from safety_case.scoring.cache import Entry, Folder, key_of, tool_key
 from safety_case.scoring.faults import Halt, attempt
 from safety_case.scoring.feeding import Feeder, default_batch_size, read_rows
 from safety_case.scoring.jobs import Job
@@ -48,13 +48,11 @@ class NetworkOutputs(Outputs):
         self.devices: set[str] = set()
         self._job = job
         self._count = count
-        self._look_only = look_only
         self._model = model = job.case.models[job.model]
         self._loaded: tuple[nn.Module, str] | None = None
         self._network: Network | None = None
         self._unopened: str | None = None
-        self._logits: dict[Block, Tensor] = {}
-        self._features: dict[Block, Tensor] = {}
+        self._held: dict[tuple[str, Block], Tensor] = {}
         self._failed: dict[Block, str] = {}
         self._probe = self._read_probe()
 
@@ -93,25 +91,15 @@ class NetworkOutputs(Outputs):
         return Head(self._head["weight"].clone(), self._head["bias"].clone())
 
     def logits(self, block: Block) -> Tensor:
-        if block not in self._logits:
-            if (entry := self.shelf.get(key_of("logits", block.key))) is None:
-                self.visit(block, ())
-            else:
-                self._logits[block] = entry.tensors["logits"]
-                self.devices.add(entry.facts["device"])
-        return self._logits[block]
+        return self._output("logits", block)
 
     def features(self, block: Block) -> Tensor:
-        if block not in self._features:
-            if (entry := self.shelf.get(key_of("features", block.key))) is None:
-                self.visit(block, ())
-            else:
-                self._features[block] = entry.tensors["features"]
-        return self._features[block]
+        return self._output("features", block)
 
     def visit(self, block: Block, riders: Sequence[Rider]) -> None:
-        if self._look_only:
-            raise NotCached
+        if riders and self._recall("logits", block):
+            # No rider can give evidence where these are NaN, so the pass would be wasted.
+            self.finite_logits(block)
         if block not in self._failed:
             network = self._opened()
             with attempt(f"On `{block.dataset}`, the network") as outcome:
@@ -138,17 +126,25 @@ class NetworkOutputs(Outputs):
         """Store the outputs. Those stored before stay, since other entries came from them."""
         device = describe(self.feeder.device)
         self.devices.add(device)
-        found = [("logits", self._logits, shared.logits)]
+        found = {"logits": shared.logits}
         if self.lacks("features") is None:
             # Even if nothing needs them yet: a supervisor added later then costs no pass.
-            found.insert(0, ("features", self._features, shared.features))
-        for name, held, collector in found:
-            if block not in held:
-                if (entry := self.shelf.get(key := key_of(name, block.key))) is None:
-                    entry = Entry({name: collector.values.cpu()}, {"device": device})
-                    self.shelf.put(key, entry)
-                held[block] = entry.tensors[name]
-                self.devices.add(entry.facts["device"])
+            found = {"features": shared.features} | found
+        for name, collector in found.items():
+            if not self._recall(name, block):
+                values = self._held[name, block] = collector.values.cpu()
+                self.shelf.put(key_of(name, block.key), Entry({name: values}, {"device": device}))
+
+    def _output(self, name: str, block: Block) -> Tensor:
+        if not self._recall(name, block):
+            self.visit(block, ())
+        return self._held[name, block]
+
+    def _recall(self, name: str, block: Block) -> bool:
+        if (name, block) not in self._held and (entry := self.shelf.get(key_of(name, block.key))):
+            self._held[name, block] = entry.tensors[name]
+            self.devices.add(entry.facts["device"])
+        return (name, block) in self._held
 
     def _opened(self) -> Network:
         if self._network is None and self._unopened is None:

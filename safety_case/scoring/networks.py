@@ -8,6 +8,7 @@ from safety_case.case.records import Case
 from safety_case.data.overlap import find_overlaps
 from safety_case.data.sets import open_sets
 from safety_case.progress import Progress, silent
+from safety_case.scoring.cache import make_cache
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.planning import network_jobs, table_jobs
@@ -33,6 +34,7 @@ def score_networks(
     studies: dict[str, Study] = {}
     # Opened first, so that a missing device or scheduler is told before any data is decoded.
     with runner_for(options.device, options.scheduler, cache) as runner:
+        make_cache(cache)
         opened = open_sets(case, cache=cache, progress=progress)
         sets = {name: images.samples for name, images in opened.sets.items()}
         for name in names:

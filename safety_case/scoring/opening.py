@@ -45,9 +45,8 @@ class CountedNetwork(Network):
             # On a view, or the hooks of several passes would pile up on the caller's tensor.
             images = images.view_as(images)
             images.register_hook(lambda _: count(samples))  # type: ignore[no-untyped-call]
-        outputs = super()._pass(images, tap)
         count(samples)
-        return outputs
+        return super()._pass(images, tap)
 
 
 def load_module(job: Job) -> tuple[nn.Module, str]:

@@ -1,0 +1,100 @@
+"""A real scheduler and two worker processes, all on 127.0.0.1 and without a dashboard."""
+
+import os
+import pickle
+import socket
+from types import SimpleNamespace
+
+import pytest
+
+from safety_case.errors import SafetyCaseError
+from safety_case.scoring import cluster
+from safety_case.scoring.cache import tool_key
+from tests.scoring.projects import KNN, ODIN, ODIN_GRID, SCORED, Project, assert_same, at
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        scheduler_port=0,
+        dashboard_address=None,
+        worker_dashboard_address=None,
+        # Even without a dashboard the scheduler serves its health over HTTP, by default on all
+        # interfaces.
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,
+    ) as running:
+        yield running.scheduler_address
+
+
+def test_a_cluster_gives_the_local_results(tmp_path, scheduler):
+    project = Project(tmp_path, epochs=range(1, 7))
+    project.supervisors |= {"odin": ODIN_GRID, "knn": KNN | {"k": [1, 5], "tune_at": "each"}}
+    project.spec["release"] = {"model": "net", "checkpoint": "best", "supervisor": "knn"}
+    local = project.score(cache=tmp_path / "other")
+    spread = project.score(scheduler=scheduler)
+    processes = {process for _, _, process in project.log()}
+    assert len(processes) == 2 and os.getpid() not in processes
+    assert (spread.network_passes, spread.device) == (local.network_passes, "cpu")
+    assert spread.fitted_state == local.fitted_state
+    assert_same(local, spread)
+
+    for options in ({"scheduler": scheduler}, {}):
+        assert_same(local, project.score(**options))
+        assert project.log() == []
+
+
+def test_a_workers_missing_device_stops_the_run(project, scheduler):
+    with pytest.raises(SafetyCaseError, match="cuda:99"):
+        project.score(scheduler=scheduler, device="cuda:99")
+
+
+def test_a_worker_killed_mid_run_loses_nothing(series, scheduler):
+    series.supervisors["odin"] = ODIN
+    expected = series.score(cache=series.folder / "other")
+    series.before_each_pass(
+        "import os, pathlib, signal\n"
+        "if len(x) == 80 and x.requires_grad:\n"
+        "    try:\n"
+        "        pathlib.Path(__file__).with_name('killed').touch(exist_ok=False)\n"
+        "    except FileExistsError:\n"
+        "        return\n"
+        "    os.kill(os.getpid(), signal.SIGKILL)"
+    )
+    evidence = series.score(scheduler=scheduler)
+    assert (series.folder / "killed").exists()
+    # The blocks that the dead worker had finished were not passed again.
+    assert series.passes() == 3 * 2 * SCORED
+    assert_same(expected, evidence)
+
+
+def test_a_checkpoint_that_kills_every_worker_is_an_error(project, scheduler, monkeypatch):
+    def killed(future):
+        raise distributed.KilledWorker("task", SimpleNamespace(address="worker"), 3)
+
+    monkeypatch.setattr(distributed.Future, "result", killed)
+    assert "Every worker that took `epoch_1`" in at(project.score(scheduler=scheduler)).error
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(project, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(SafetyCaseError, match=f"No Dask scheduler answers at {address}"):
+            project.score(scheduler=address)
+    assert not project.options.cache.exists()
+
+
+def test_a_worker_refuses_another_version_or_files_that_it_cannot_see(tmp_path):
+    job = pickle.dumps(SimpleNamespace(case=SimpleNamespace(file=tmp_path / "gone.yaml"), feeds={}))
+    with pytest.raises(SafetyCaseError, match="another version"):
+        cluster.score_checkpoint(job, "cpu", tmp_path, "another")
+    with pytest.raises(SafetyCaseError, match=r"cannot see .*gone\.yaml"):
+        cluster.score_checkpoint(job, "cpu", tmp_path, tool_key())
