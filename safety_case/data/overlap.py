@@ -61,6 +61,8 @@ def _roles(images: ImageSet, sets: Mapping[str, ImageSet]) -> Iterator[_Role]:
         row_of = {name: row for row, name in enumerate(originals.samples.names.tolist())}
         rows = [row_of[name] for name in samples.names.tolist()]
         own = (prints != originals.survey.fingerprints[rows]).any(axis=1)
+        # Glare can turn two different originals into one blank image, which leaks nothing.
+        own &= np.ptp(images.survey.sketches, axis=1) > 0
     everywhere = samples.tune & samples.verify
     masks: dict[Part | Literal["train", "all"], NDArray[np.bool_]] = {
         "train": np.full(len(samples), samples.kind == "train"),

@@ -91,8 +91,22 @@ def test_noise_flat_images_and_gradients_are_not_near_duplicates(tmp_path):
 
 
 def test_a_copy_that_equals_its_original_is_no_overlap(tmp_path):
-    flat = array(tmp_path, "a", np.zeros((20, 8, 8, 3), int) + np.arange(20)[:, None, None, None])
-    assert summary(tmp_path, in_distribution=flat, ood={"blur": {"corruption": "blur"}}) == []
+    tiny = array(tmp_path, "a", images(20, shape=(6, 6, 3)))
+    found = sets(
+        tmp_path, in_distribution=tiny, ood={"blur": {"corruption": "blur", "severity": 1}}
+    )
+    assert (
+        found["blur"].samples.fingerprints == found["in_distribution"].samples.fingerprints
+    ).all()
+    assert find_overlaps(found) == ()
+
+
+def test_copies_that_are_burnt_out_to_white_are_no_overlap(tmp_path):
+    bright = array(tmp_path, "a", 255 - SCENES // 16)
+    ood = {"glare": {"corruption": "glare", "severity": 5}}
+    found = sets(tmp_path, in_distribution=bright, ood=ood, split={"tune": 0.5})
+    assert len(np.unique(found["glare"].samples.fingerprints, axis=0)) < 50
+    assert find_overlaps(found) == ()
 
 
 def test_unrelated_photographs_do_not_match(tmp_path, shared):
