@@ -129,7 +129,7 @@ def list_dataset(
         DatasetReader(samples, fingerprints),
         count,
         classes=tuple(map(str, classes)) if isinstance(classes, list | tuple) else (),
-        origins=frozenset({digest_of(title, source.args, source.split)}),
+        origins=frozenset({title}),
     )
     listing = replace(listing, annotations=columns)
     return with_names(listing, columns["names"], "names") if "names" in columns else listing

@@ -35,7 +35,7 @@ class _Role:
 
 
 def find_overlaps(sets: Mapping[str, ImageSet]) -> tuple[Overlap, ...]:
-    """One overlap for each kind and pair of sets. It counts the samples on the later side."""
+    """One overlap for each kind and pair of sets. It counts samples, or groups, of the later."""
     roles = [role for images in sets.values() for role in _roles(images, sets)]
     found: dict[tuple[Kind, str, str], dict[Sighting, Sighting]] = {}
     for first, second in itertools.combinations(roles, 2):
@@ -85,7 +85,9 @@ def _compare(first: _Role, second: _Role) -> Iterator[tuple[Kind, Pairs]]:
     same_side = (one.kind == "outlier") == (other.kind == "outlier")
     one_source = first.images.origins & second.images.origins
     if same_side and one_source and one.groups is not None and other.groups is not None:
-        yield "group", _equal(one.groups[first.rows].tolist(), other.groups[second.rows].tolist())
+        groups, starts = np.unique(other.groups[second.rows], return_index=True)
+        shared = _equal(one.groups[first.rows].tolist(), groups.tolist())
+        yield "group", [(earlier, int(starts[group])) for earlier, group in shared]
     if first.likeness and second.likeness:
         counted = {later for _, later in exact}
         near = resembling(first.likeness, second.likeness)

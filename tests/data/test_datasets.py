@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.data.builders import images, inliers, pixels, refusal
+from safety_case.data.overlap import find_overlaps
+from tests.data.builders import images, inliers, pixels, refusal, sets
 
 PRELUDE = """
 import numpy as np, torch
@@ -53,6 +54,12 @@ def test_arguments_reach_the_factory_and_new_pixels_are_seen(tmp_path):
     for shift in (0, 1):
         found = inliers(tmp_path, **source, args={"shift": shift})
         assert (pixels(found) == images(6) + shift).all()
+
+
+def test_groups_compare_across_calls_of_one_factory(tmp_path):
+    source = factory(tmp_path, "Lazy(lambda n: (X[n] // (1 + shift), 0), groups=Y + 2 * shift)")
+    found = sets(tmp_path, train=source, in_distribution=source | {"args": {"shift": 1}})
+    assert [one.count for one in find_overlaps(found) if one.kind == "group"] == [1]
 
 
 def test_nothing_past_the_limit_is_read(tmp_path):

@@ -54,7 +54,7 @@ def test_a_track_on_both_sides_counts_only_within_one_source(tmp_path):
     source = array(tmp_path, "a", SCENES, **columns)
     train, test = source | {"where": {"half": 0}}, source | {"where": {"half": 1}}
     found = summary(tmp_path, train=train, in_distribution=test)
-    assert found == [("group", 30, "train", "in_distribution")]
+    assert found == [("group", 10, "train", "in_distribution")]
     elsewhere = array(tmp_path, "b", scenes(60, seed=1), **columns)
     assert summary(tmp_path, train=train, in_distribution=elsewhere) == []
 
