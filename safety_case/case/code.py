@@ -214,7 +214,7 @@ def _set_aside(sources: Mapping[str, Source]) -> dict[str, ModuleType]:
 
     Returns the unrelated modules of the same names, which their users must get back.
     """
-    namesakes = {}
+    namesakes: dict[str, ModuleType] = {}
     for name, source in sources.items():
         module = sys.modules.get(name)
         if module is None or not source.in_project:

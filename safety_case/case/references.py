@@ -79,13 +79,6 @@ class _References:
         for keys, source in sources.items():
             for place, name in _names(_mapping(source), keys, "covers"):
                 self._expect(place, name, conditions, "triggering condition")
-        for name in self._outliers:
-            if name.casefold() in (TRAIN, INLIERS):
-                self._problems.add(
-                    ("data", "ood", name),
-                    f"an outlier set cannot be called `{name}`, which names `data.{name.lower()}`. "
-                    "Choose another name.",
-                )
 
     def check_requirements(self) -> None:
         ids: dict[str, Keys] = {}

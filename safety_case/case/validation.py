@@ -1,5 +1,6 @@
 """Validates a part of a document against its type, and words pydantic's errors for people."""
 
+import re
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -52,11 +53,11 @@ def explain(
         where = (*keys, *inner)
         cause = details.get("ctx", {}).get("error")
         if isinstance(cause, Mistakes):
-            found += [((*where, key), message) for key, message in cause.by_key.items()]
+            found += [((*where, key), _sentence(text)) for key, text in cause.by_key.items()]
         elif cause is not None:
-            named = not where or where[-1] == "check"
-            sentence = str(cause) if str(cause).endswith((".", "?")) else f"{cause}."
-            found.append((where, sentence if named else f"in `{_label(where)}`, {sentence}"))
+            # The message about a check quotes it, which says enough of where it is.
+            lead = "" if not where or where[-1] == "check" else f"in `{_label(where)}`, "
+            found.append((where, lead + _sentence(str(cause))))
         elif details["type"] == "extra_forbidden":
             name = str(details["loc"][-1])
             hint = suggestion(name, _known_keys(kind, inner[:-1]))
@@ -83,6 +84,12 @@ def mismatch(where: Keys, given: Any, forms: Sequence[str]) -> str:
     if isinstance(given, Mapping) and forms == ["text"]:
         return message + " Put text that holds `: ` in quotes."
     return message
+
+
+def _sentence(text: str) -> str:
+    """As it reads after `file:line: `."""
+    text = re.sub(r"^[A-Z](?=[a-z ])", lambda first: first[0].lower(), text)
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def _expectations(details: ErrorDetails) -> list[str]:

@@ -43,6 +43,7 @@ def outline_table(case: Case, model: str) -> ModelOutline:
     else:
         predicts = any(INLIERS in each.predictions for each in _scores(found).values())
         problems = list(_score_conflicts(case, model, found))
+    problems += _lost_groups(case, found, sets)
     if problems:
         raise CaseError(*problems)
     return ModelOutline(
@@ -175,6 +176,17 @@ def _check_logits(found: ScoreTable) -> None:
             f"{found.table.place(rows[np.argmax(wrong)])}: `prediction` is not the class of the "
             "largest logit. Check the order of the logits, or remove the column."
         )
+
+
+def _lost_groups(case: Case, found: ScoreTable, sets: dict[str, SampleSet]) -> Iterator[str]:
+    sources = {("ood", name): source for name, source in case.data.ood.items()}
+    for keys, source in [((INLIERS,), case.data.in_distribution), *sources.items()]:
+        if source and source.group and sets[keys[-1]].groups is None:
+            yield (
+                f"{case.place('data', *keys, 'group')}: the samples of `{keys[-1]}` come in "
+                f"groups, but {found.table} would count them as independent. Fill its column "
+                "`group`."
+            )
 
 
 def _score_conflicts(case: Case, model: str, found: ScoreTable) -> Iterator[str]:

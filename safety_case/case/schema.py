@@ -1,0 +1,101 @@
+"""The JSON Schema of a case file, for editors. `python -m safety_case.case.schema` prints it."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
+
+from safety_case.case.base import Many, Text
+from safety_case.case.grids import OWN_KEYS, Range
+from safety_case.case.loading import CaseFile
+from safety_case.case.methods import METHODS, Method
+from safety_case.case.networks import Model
+from safety_case.case.presets import SupervisorOptions
+from safety_case.case.requirements import Release, Requirement, Waiver
+from safety_case.case.sources import Data
+
+_SPELT_NUMBER = {"type": "string", "pattern": "^[-+−]?[0-9.,][0-9.,_ '’]*([eE][-+]?[0-9]+)? ?%?$"}
+
+
+class _WholeCase(CaseFile):
+    """A safety case for a classifier with an out-of-distribution supervisor."""
+
+    models: dict[str, Model] = Field(min_length=1)
+    """Networks or score tables, by name."""
+    data: Data = Field(default_factory=Data)
+    """The data sets and how they are split."""
+    supervisors: Many[Text] | dict[str, Text | SupervisorOptions] = ()
+    """A list of presets, or an entry for each name."""
+    release: Release | None = None
+    requirements: list[Requirement] = Field(min_length=1)
+    waivers: list[Waiver] = Field(default_factory=list)
+
+
+class _AsTyped(GenerateJsonSchema):
+    def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
+        return super().float_schema(schema) | _SPELT_NUMBER | {"type": ["number", "string"]}
+
+    def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
+        return super().int_schema(schema) | _SPELT_NUMBER | {"type": ["integer", "string"]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        # An editor would insert a section's default, which spells out every key as null.
+        if schema.get("default") is None or isinstance(schema["default"], BaseModel):
+            return self.generate_inner(schema["schema"])
+        return super().default_schema(schema)
+
+
+def case_schema() -> dict[str, Any]:
+    """Describes what may be typed. The loader checks more, such as that names are declared."""
+    mode: Literal["validation"] = "validation"
+    models = dict.fromkeys([_WholeCase, Range, *(x.parameters for x in METHODS.values())])
+    _, schema = models_json_schema([(model, mode) for model in models], schema_generator=_AsTyped)
+    definitions = schema["$defs"]
+    for definition in definitions.values():
+        definition.pop("title", None)
+
+    definitions["Release"].pop("required")
+    definitions["Requirement"]["oneOf"] = [{"required": ["check"]}, {"required": ["test"]}]
+    definitions["Model"]["oneOf"] = [{"required": ["factory"]}, {"required": ["scores"]}]
+    figure = definitions["PublishedFigure"]
+    figure["additionalProperties"] = figure["properties"]["metrics"]["additionalProperties"]
+    figure["required"].remove("metrics")
+    definitions["SupervisorOptions"] |= {
+        "additionalProperties": True,
+        "oneOf": [{"required": ["preset"]}, {"required": ["method"]}],
+        "allOf": [_parameters(name, method, definitions) for name, method in METHODS.items()],
+    }
+    for method in METHODS.values():
+        definitions.pop(method.parameters.__name__, None)
+
+    top = definitions.pop(_WholeCase.__name__)
+    top["properties"]["waivers"]["type"] = ["array", "null"]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "Safety case",
+        **top,
+        "patternProperties": {"^x-": {"description": "Ignored; a place for anchors."}},
+        "$defs": definitions,
+    }
+
+
+def _parameters(name: str, method: Method, definitions: dict[str, Any]) -> dict[str, Any]:
+    properties: dict[str, Any] = dict.fromkeys(OWN_KEYS, True)
+    for key, typed in definitions[method.parameters.__name__].get("properties", {}).items():
+        notes = {note: typed[note] for note in ("description", "default") if note in typed}
+        one = {keyword: value for keyword, value in typed.items() if keyword not in notes}
+        search = [{"type": "array", "items": one, "minItems": 1}, {"$ref": "#/$defs/Range"}]
+        properties[key] = typed if key in method.lists else {**notes, "anyOf": [one, *search]}
+    return {
+        "if": {"properties": {"method": {"const": name}}, "required": ["method"]},
+        "then": {"properties": properties, "additionalProperties": method.open},
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(case_schema(), indent=1))
