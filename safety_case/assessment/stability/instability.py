@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from safety_case.assessment.observations import observe
 from safety_case.assessment.records import Finding
 from safety_case.assessment.stability.signals import Signal, also
-from safety_case.assessment.stability.study import ALPHA, Series, Study, near_equal
+from safety_case.assessment.stability.study import ALPHA, Series, Study
 from safety_case.metrics import estimate, find_metric
 from safety_case.metrics.intervals import interval_at
 
@@ -55,12 +55,10 @@ def instabilities(study: Study) -> Iterator[Signal]:
 
 
 def _twins(study: Study, series: Series) -> list[tuple[int, int]]:
-    known = study.accuracies[series.model]
-    accuracy = {i: known[name] for i, name in enumerate(series.checkpoints) if name in known}
     return [
         (i, j)
-        for i, j in itertools.combinations(accuracy, 2)
-        if near_equal(accuracy[i], accuracy[j])
+        for (i, first), (j, second) in itertools.combinations(enumerate(series.checkpoints), 2)
+        if study.equally_accurate(series.model, first, second)
     ]
 
 

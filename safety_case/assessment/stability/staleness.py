@@ -8,7 +8,7 @@ from statistics import fmean
 from safety_case.assessment.records import Finding, Severity
 from safety_case.assessment.stability.searches import Tuning, setting, tunings
 from safety_case.assessment.stability.signals import Signal
-from safety_case.assessment.stability.study import ALPHA, Series, Study, near_equal
+from safety_case.assessment.stability.study import ALPHA, Series, Study
 from safety_case.case.base import INLIERS
 
 _SMALLEST, _LARGE = 0.02, 0.10
@@ -67,7 +67,7 @@ def _in_searches(study: Study, model: str, found: list[Tuning]) -> Iterator[_Los
 def _in_scores(study: Study, model: str, supervisor: str, tuned: Tuning) -> Iterator[_Loss]:
     """With one search, the sign is a loss that the network's own change does not explain: one that
     an untuned supervisor does not share or, without one, a loss at the same accuracy."""
-    home, accuracy = tuned.search.checkpoint, study.accuracies[model]
+    home = tuned.search.checkpoint
     own = _tuning_sets(study, model, supervisor, tuned)
     control = _control(study, model, tuned, len(own))
     if not own:
@@ -91,7 +91,7 @@ def _in_scores(study: Study, model: str, supervisor: str, tuned: Tuning) -> Iter
                 f"against {other_there:.2f}"
             )
             numbers["untuned_auroc"] = other_here
-        elif home in accuracy and name in accuracy and near_equal(accuracy[home], accuracy[name]):
+        elif study.equally_accurate(model, home, name):
             evidence += ", at about the same accuracy"
         else:
             continue

@@ -1,5 +1,6 @@
 """The evidence as the findings see it: one AUROC series for each supervisor and outlier set."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from safety_case.assessment.observations import observe
 from safety_case.assessment.records import Candidate, Measurement, Severity
+from safety_case.case.base import INLIERS
 from safety_case.case.records import Case
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Observations
@@ -17,6 +19,7 @@ from safety_case.scoring.records import Evidence
 
 ALPHA = 0.05
 """The chance that sampling noise alone raises a given kind of finding anywhere in a run."""
+_WIDEST_EQUAL = 0.035
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,16 @@ class Study:
             return self.candidate.checkpoint
         return next((name for name in self.timeline(model)[::-1] if name in among), among[-1])
 
+    def equally_accurate(self, model: str, first: str, second: str) -> bool:
+        """Within a point, plus two standard errors because each accuracy is itself a sample."""
+        known = self.accuracies[model]
+        if first not in known or second not in known:
+            return False
+        mean = (known[first] + known[second]) / 2
+        samples = np.count_nonzero(self.evidence.models[model].sets[INLIERS].verify)
+        allowed = min(0.01 + 2 * math.sqrt(mean * (1 - mean) / samples), _WIDEST_EQUAL)
+        return abs(known[first] - known[second]) <= allowed
+
     def ships(self, model: str, supervisor: str | None, checkpoint: str | None = None) -> bool:
         """Whether every coordinate given is the candidate's."""
         return (
@@ -103,12 +116,6 @@ class Study:
             return "high" if large else "medium"
         # Until a candidate is named, any pair might become it.
         return "medium" if large and self.candidate is None else "low"
-
-
-def near_equal(first: float, second: float) -> bool:
-    """Two points of accuracy apart, or as little as one where errors are few."""
-    errors = 1 - max(first, second)
-    return abs(first - second) <= min(max(errors / 10, 0.01), 0.02) + 1e-9
 
 
 def _series(

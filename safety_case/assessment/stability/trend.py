@@ -12,7 +12,7 @@ from safety_case.assessment.stability.study import ALPHA, Series, Study
 
 _FEWEST_CHECKPOINTS = 4
 _NARROWEST_RANGE = 0.02
-_CLOSE, _LOOSE = 0.8, 0.5
+_CLOSE, _LOOSE = 0.9, 0.5
 
 
 @dataclass(frozen=True)
