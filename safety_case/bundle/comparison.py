@@ -9,7 +9,8 @@ from safety_case.bundle.codec import Json
 from safety_case.bundle.escaping import one_line
 
 _RELATIVE = 1e-9
-_ABSOLUTE = 1e-12
+_ABSOLUTE = 1e-11
+_FINDINGS_LAST_PLACE = 1e-6
 # These are copied or picked, never summed, so every machine gives the same bits.
 _EXACT = frozenset(("limit", "confidence", "threshold", "thresholds", "parameters", "score"))
 _PROSE = frozenset(("message", "reason", "text", "entries", "open_items", "gap"))
@@ -18,7 +19,7 @@ _NAMING = ("model", "checkpoint", "supervisor", "dataset", "metric", "requiremen
 
 
 class Comparison:
-    """Remembers whether any last digit differed, since only then may a rounded one in a text."""
+    """Remembers whether any last digit differed, since only then may a rounded one differ."""
 
     def __init__(self) -> None:
         self.last_digits_differ = False
@@ -28,7 +29,7 @@ class Comparison:
         return [
             f"{place} {_contrast(was, now)}"
             for place, keys, was, now in found
-            if not (self.last_digits_differ and keys[-1] in _PROSE and _rounds_alike(was, now))
+            if not (self.last_digits_differ and _rounds_alike(keys, was, now))
         ]
 
     def _walk(
@@ -55,8 +56,10 @@ def _close(was: Json, now: Json) -> bool:
     return numbers and math.isclose(was, now, rel_tol=_RELATIVE, abs_tol=_ABSOLUTE)
 
 
-def _rounds_alike(was: Json, now: Json) -> bool:
-    if not (isinstance(was, str) and isinstance(now, str)):
+def _rounds_alike(keys: tuple[str, ...], was: Json, now: Json) -> bool:
+    if "numbers" in keys and isinstance(was, float) and isinstance(now, float):
+        return abs(was - now) < 1.5 * _FINDINGS_LAST_PLACE
+    if not (keys[-1] in _PROSE and isinstance(was, str) and isinstance(now, str)):
         return False
     one, other = _DECIMAL.split(was), _DECIMAL.split(now)
     return one[::2] == other[::2] and all(

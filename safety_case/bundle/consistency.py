@@ -1,6 +1,5 @@
 """Checks that stored evidence is what its case file asks for, before anything is judged on it."""
 
-import datetime
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,13 +14,10 @@ from safety_case.data.records import SampleSet
 from safety_case.scoring.choice import Selector, chosen_checkpoint
 from safety_case.scoring.records import ModelOutline, ModelScores, PairScores
 
-# The date is a local one, and the start is in UTC.
-_TIME_ZONES = datetime.timedelta(days=1)
-
 
 def evidence_problems(bundle: Bundle) -> Iterator[str]:
     case, evidence, started = bundle.case, bundle.evidence, bundle.environment.started.date()
-    if bundle.facts.date < started - _TIME_ZONES:
+    if bundle.facts.date < started:
         yield f"Waivers were judged as of {bundle.facts.date}, before the run began on {started}."
     if set(evidence.outline) != set(case.models) or set(evidence.models) - set(case.models):
         yield "The models in the evidence are not those of the case file."

@@ -11,6 +11,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"})
 # Forges find mentions, references, addresses and emoji after they have undone every escape.
 _FORGE_LINK = re.compile(r"(?i)@(?=\S)|[#!](?=\w)|:(?=//|[\w+-]+:)|www(?=\.)|\bGH(?=-\d)")
+_PLAIN_NAME = r"[\w.=\[\]-]+"
 INVISIBLE = "\u2060"
 
 
@@ -31,12 +32,22 @@ def spreadsheet_text(text: str) -> str:
 
 def markdown_text(text: str, most: int) -> str:
     """For use within a line or a table cell, never at the start of a line."""
-    line = _FORGE_LINK.sub(lambda found: found[0] + INVISIBLE, one_line(text, most))
-    return _MARKDOWN.sub(lambda found: "\\" + found[0], line).translate(_ENTITIES)
+    return _escaped(one_line(text, most))
 
 
 def markdown_name(name: str, most: int) -> str:
     """A plain name as code, so that it can be copied and searched for."""
-    if len(name) <= most and re.fullmatch(r"[\w.=\[\]-]+", name):
+    if len(name) <= most and re.fullmatch(_PLAIN_NAME, name):
         return f"`{name}`"
     return markdown_text(name, most)
+
+
+def markdown_message(message: str, most: int) -> str:
+    """One of our messages, whose plain names in backticks stay code."""
+    pieces = re.split(rf"(?<![^\s(])(`{_PLAIN_NAME}`)(?!`)", one_line(message, most))
+    return "".join(piece if odd % 2 else _escaped(piece) for odd, piece in enumerate(pieces))
+
+
+def _escaped(line: str) -> str:
+    line = _FORGE_LINK.sub(lambda found: found[0] + INVISIBLE, line)
+    return _MARKDOWN.sub(lambda found: "\\" + found[0], line).translate(_ENTITIES)

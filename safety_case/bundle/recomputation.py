@@ -71,19 +71,22 @@ def _facts(assessment: Assessment) -> Json:
 
 def _overclaims(recorded: Argument, rebuilt: Argument) -> Iterator[str]:
     """Another version may draw another argument, but none that claims more."""
-
-    def claims(argument: Argument) -> dict[str, int]:
-        found: dict[str, int] = {}
-        for node in argument.nodes:
-            if (top := node is argument.nodes[0]) or node.requirement:
-                name = "the top goal" if top else f"the {node.kind} for {node.requirement}"
-                found[name] = max(found.get(name, 0), _CLAIM.get(node.state or "", 0))
-        return found
-
-    allowed = claims(rebuilt)
-    for name, claim in claims(recorded).items():
+    allowed = _claims(rebuilt)
+    for name, claim in _claims(recorded).items():
         if claim > allowed.get(name, 0):
             yield f"{name} is recorded as better supported than its evidence shows."
+
+
+def _claims(argument: Argument) -> dict[str, int]:
+    states = [("the top goal", node.state) for node in argument.nodes[:1]]
+    for node in argument.nodes:
+        if node.kind == "goal" and node.requirement:
+            states.append((f"the goal for {node.requirement}", node.state))
+    for trace in argument.traces:
+        path = (trace.hazard, trace.condition, trace.dataset, trace.requirement)
+        states.append((f"the trace through {', '.join(filter(None, path))}", trace.state))
+    # In rising order, so that the highest claim under a name is the one that stays.
+    return dict(sorted(((n, _CLAIM.get(s or "", 0)) for n, s in states), key=lambda pair: pair[1]))
 
 
 def _junit_outcomes(content: bytes) -> object:

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from safety_case.assessment.records import Assessment, Candidate, CheckResult
-from safety_case.bundle.escaping import markdown_name, markdown_text
+from safety_case.assessment.records import Assessment, Candidate, CheckResult, Verdict
+from safety_case.bundle.escaping import markdown_message, markdown_name, markdown_text
 from safety_case.bundle.records import Bundle
 
 # GitHub takes a comment of 65,536 characters. No section goes on past its share of that.
 _SECTION_BYTES = 8_000
-_VERDICTS = ("pass", "fail", "inconclusive", "error")
+_VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "inconclusive", "error")
 _WORST_FIRST = ("error", "fail", "inconclusive", "pass")
 
 
@@ -19,7 +19,7 @@ def summary_markdown(bundle: Bundle) -> str:
     title = markdown_text(bundle.case.title or bundle.case.name, 160)
     blocks = [
         [f"## {assessment.decision.upper()}: {title}"],
-        [f"Decision: **{assessment.decision}**. {markdown_text(assessment.reason, 600)}"],
+        [f"Decision: **{assessment.decision}**. {markdown_message(assessment.reason, 600)}"],
         _candidate(assessment.candidate),
         _counts(assessment.checks),
         _section("Blocking checks", _check_rows(assessment), most=25, head=_CHECKS_HEAD),
@@ -114,7 +114,7 @@ def _check_row(check: CheckResult) -> str:
 
 def _errors(assessment: Assessment) -> list[str]:
     causes = (c.message for c in assessment.checks if c.blocking and c.verdict == "error")
-    return [f"- **error**: {markdown_text(cause, 400)}" for cause in dict.fromkeys(causes)]
+    return [f"- **error**: {markdown_message(cause, 400)}" for cause in dict.fromkeys(causes)]
 
 
 def _waivers(assessment: Assessment) -> list[str]:
@@ -135,7 +135,7 @@ def _loosened(bundle: Bundle) -> list[str]:
 
 def _findings(assessment: Assessment) -> list[str]:
     return [
-        f"- **{finding.severity}**: {markdown_text(finding.text, 400)}"
+        f"- **{finding.severity}**: {markdown_message(finding.text, 400)}"
         for finding in assessment.findings
         if finding.severity != "info"
     ]

@@ -78,7 +78,7 @@ def verify_bundle(
         if weights_digest:
             _check_weights(bundle, str(weights), weights_digest, log)
         if require_release:
-            _check_release(bundle, today or datetime.date.today(), log)
+            _check_release(bundle, today or datetime.datetime.now(datetime.UTC).date(), log)
     sections = (log.confirmed, log.problems, log.not_recomputed)
     return Verification(not log.problems, *(tuple(map(printable, lines)) for lines in sections))
 

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
 from safety_case.assessment.records import Argument, Finding, Measurement, Node, RunFacts
-from safety_case.bundle.escaping import INVISIBLE, markdown_text, one_line
+from safety_case.bundle.escaping import INVISIBLE, markdown_message, markdown_text, one_line
 from safety_case.bundle.gsn import gsn_yaml
 from safety_case.bundle.junit import junit_xml
 from safety_case.bundle.records import Change
@@ -21,7 +21,7 @@ from safety_case.bundle.summary import summary_markdown
 from tests.bundle.builders import MET, TODAY, make_bundle, reassessed
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-AWKWARD = '=1+1 <script>{{ 7*7 }}</script> <img src="file:x"> ![a](b) | `c` @all #1 \x00\x1b\n# d'
+AWKWARD = '=1+1 <script>{{ 7*7 }}</script> <img src="file:x"> ![a](b) | `<c>` @all #1 \x00\x1b\n# d'
 TEXTS = st.text("ab1 _*`[]()<>!|\\&#;~$@:/\n-=\"'\x00\x85\ufffe\u2028é\udce9😀")
 
 
@@ -160,6 +160,16 @@ def test_markdown_shows_text_as_it_was_typed(text):
     rendered = MARKDOWN.render(f"| a |\n| - |\n| a {markdown_text(text, 10_000)} a |")
     (cell,) = re.findall(r"<td>([^<]*)</td>", rendered)
     assert unescape(cell).replace(INVISIBLE, "") == f"a {one_line(text)} a"
+
+
+@given(TEXTS)
+@example("`a` \\`b` (`c`)`` `d`<b>` `[e]`(f)")
+def test_a_message_has_no_markup_but_its_names_as_code(text):
+    rendered = MARKDOWN.renderInline(markdown_message(f"See `epoch_5` {text}", 10_000))
+    assert rendered.startswith("See <code>epoch_5</code>")
+    plain = re.sub(r"</?code>", "`", rendered)
+    assert "<" not in plain
+    assert unescape(plain).replace(INVISIBLE, "") == one_line(f"See `epoch_5` {text}")
 
 
 @pytest.mark.parametrize("text", ["@all", "#12", "!12", "GH-12", "https://a.b", "www.a.b", ":x:"])

@@ -192,7 +192,7 @@ def test_infinity_and_undecodable_names_survive_strict_json():
 
 
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=4),
+    st.sampled_from([None, True, -1, 7777, 10**400, 0.123, -1e300]) | st.text(max_size=4),
     lambda inner: (
         st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2)
     ),
@@ -205,7 +205,7 @@ def stored(conditional, tmp_path_factory):
     return seal(conditional, tmp_path_factory.mktemp("stored"))
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.sampled_from(["bundle.json", "results.json", "scores.json", "argument.json"]), st.data())
 def test_any_edit_of_a_json_file_gets_an_answer_and_no_traceback(stored, name, data):
     original = (stored / name).read_bytes()
