@@ -3,7 +3,8 @@
     python benchmarks/false_passes.py [--scale 1.0] [--keep FILE]
 
 Prints the tables of docs/metrics.md, and exits 1 if a bound breaks its promise by more than
-simulation error. True values come from a million independent samples a side.
+simulation error. True rates are computed exactly; other true values come from a million
+independent samples a side.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import special
+from scipy import integrate, special
 
 from safety_case import metrics
 from safety_case.errors import MeasurementError
@@ -60,6 +61,9 @@ class Scenario:
     def units(self, size: int) -> int:
         return size if self.frames == 1 else size // 5
 
+    def rare(self, size: int) -> float:
+        return 2.8 / self.units(size) if self.rare_failures else 0.0
+
 
 SCENARIOS = (
     Scenario("smooth"),
@@ -94,7 +98,7 @@ def draw(random, scenario: Scenario, size: int, *, population: int = 0):
     outliers, outlier_groups = latent(random, scenario, units, frames)
     if scenario.copies:
         outliers = 0.8 * inliers + 0.6 * outliers
-    rare = 2.8 / scenario.units(size) if scenario.rare_failures else 0.0
+    rare = scenario.rare(size)
     lost_in = (random.random(units) < rare)[inlier_groups]
     lost_out = (random.random(units) < rare)[outlier_groups]
     # Half of the lost inliers are confidently wrong, and half are rejected.
@@ -139,11 +143,41 @@ def truths(scenario: Scenario, size: int, population: int) -> dict[str, float]:
     return {quantity: harm(quantity, series, None)[0] for quantity in QUANTITIES}
 
 
+def true_rates(scenario: Scenario, size: int) -> dict[str, float]:
+    """Of the last checkpoint of `draw`, signed as by `harm`. Clopper-Pearson has no slack, so the
+    error in a sampled true value would look like a fault in the bound."""
+    rare, step, cut = scenario.rare(size), scenario.step, scenario.gap / 2
+    if step:
+        cut = (np.ceil(cut / step) - 0.5) * step
+    spread, easy = 1 if scenario.alike else np.hypot(0.95, 0.312), 1.3 - scenario.decay
+
+    def right_below(score: float) -> float:
+        if scenario.alike:
+            return special.ndtr(min(score, easy))
+
+        def density(z):
+            chance = 0.98 * special.ndtr((easy - 0.95 * spread * z) / 0.312)
+            return chance * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+
+        return integrate.quad(density, -10, score / spread)[0]
+
+    accepted = (1 - rare) * special.ndtr(cut / spread) + rare / 2
+    missed = special.ndtr((cut - scenario.gap + scenario.decay) / spread)
+    return {
+        "accuracy": -(1 - rare) * right_below(10),
+        "miss_rate": (1 - rare) * missed + rare,
+        "false_rejection_rate": 1 - accepted,
+        "accepted_error_rate": 1 - (1 - rare) * right_below(cut) / accepted,
+    }
+
+
 def simulate(
     scenario: Scenario, size: int, trials: dict[str, int], *, seed=1, population=1_000_000
 ) -> dict[str, dict[str, float]]:
     """For each quantity in `trials`, the rates of each outcome over that many samples."""
-    true = truths(scenario, size if scenario.rare_failures else SIZES[0], population)
+    true = true_rates(scenario, size)
+    if trials.keys() - true.keys():
+        true = truths(scenario, size if scenario.rare_failures else SIZES[0], population) | true
     random = np.random.default_rng([seed, size, zlib.crc32(scenario.name.encode())])
     found = {quantity: [] for quantity in trials}
     for trial in range(max(trials.values())):

@@ -2,7 +2,15 @@
 
 import pytest
 
-from benchmarks.false_passes import BOOTSTRAPPED, QUANTITIES, SCENARIOS, breaks_promise, simulate
+from benchmarks.false_passes import (
+    BOOTSTRAPPED,
+    QUANTITIES,
+    SCENARIOS,
+    breaks_promise,
+    simulate,
+    true_rates,
+    truths,
+)
 
 TRIALS = {quantity: 25 if quantity in BOOTSTRAPPED else 80 for quantity in QUANTITIES}
 SIZES = (200, 1000, 100, 200, 50, 200, 200)
@@ -38,3 +46,9 @@ def test_the_same_samples_catch_out_the_point_estimate(cells, quantity):
 @pytest.mark.parametrize("quantity", ["accuracy", "auroc", "cov10", "miss_rate", "drop(auroc)"])
 def test_a_true_value_well_inside_the_limit_passes(cells, quantity):
     assert cells[0][quantity]["power"] > 0.85
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def test_the_computed_true_rates_are_those_of_the_samples(scenario):
+    exact, sampled = true_rates(scenario, 50), truths(scenario, 50, 100_000)
+    assert {name: sampled[name] for name in exact} == pytest.approx(exact, abs=0.005)
