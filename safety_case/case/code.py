@@ -150,8 +150,9 @@ class _KnownModules:
         return _spec(name, self.sources[name].path) if name in self.sources else None
 
     def learn(self, imports: Imports) -> None:
+        digests = imports.guessed | {x.path: x.digest for x in imports.sources.values()}
         changed = any(self.sources.get(k, v) != v for k, v in imports.sources.items()) or any(
-            self.guessed.get(path, digest) != digest for path, digest in imports.guessed.items()
+            self.guessed.get(path, digest) != digest for path, digest in digests.items()
         )
         gone = any(name in self.sources for name in imports.installed)
         if changed or gone:

@@ -110,12 +110,12 @@ class _References:
     def _check_scope(self, item: Mapping[str, Any], keys: Keys, spelt: Mapping[str, str]) -> None:
         models = [name for _, name in _names(item, keys, spelt["models"])] or list(self._models)
         # Only its file knows a table's supervisors and sets, so planning checks those.
-        tables = any("scores" in _mapping(self._models.get(model)) for model in models)
+        networks = all("factory" in _mapping(self._models.get(model)) for model in models)
         for kind, noun in _NOUNS.items():
             for place, name in _names(item, keys, spelt[kind]):
                 if kind == "datasets" and name in (TRAIN, INLIERS):
                     self._problems.add(
                         place, f"`{name}` is not an outlier set, and only those can be selected."
                     )
-                elif kind == "models" or not tables:
+                elif kind == "models" or networks:
                     self._expect(place, name, self._declared[kind], noun)

@@ -16,6 +16,7 @@ from safety_case.case.presets import SupervisorOptions
 from safety_case.case.requirements import Release, Requirement, Waiver
 from safety_case.case.sources import Data
 
+_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _SPELT_NUMBER = {"type": "string", "pattern": "^[-+−]?[0-9.,][0-9.,_ '’]*([eE][-+]?[0-9]+)? ?%?$"}
 
 
@@ -39,6 +40,14 @@ class _AsTyped(GenerateJsonSchema):
 
     def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
         return super().int_schema(schema) | _SPELT_NUMBER | {"type": ["integer", "string"]}
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        # Not `oneOf`: `all` is both a word of ours and a possible name.
+        return {"anyOf": [self.generate_inner(form) for form in schema["choices"].values()]}
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        # Behind a validator, pydantic leaves a bound under its own name.
+        return {_BOUNDS.get(k, k): v for k, v in super().generate_inner(schema).items()}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

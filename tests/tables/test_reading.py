@@ -1,0 +1,148 @@
+import csv
+import io
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from safety_case.data.tables import read_table
+from safety_case.errors import InputError
+
+CLEAN = "dataset,score,sample\nfog,0.5,café\nfog,-1250.25,b\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(content, expect=("dataset", "score")):
+        file = tmp_path / "t.csv"
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(file, expect=expect)
+
+    return read
+
+
+def archive(**arrays):
+    stream = io.BytesIO()
+    np.savez(stream, **arrays)
+    return stream.getvalue()
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", " | "),
+    "savetxt": "# " + CLEAN.replace(",", " "),
+    "semicolons and decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1250", "1.250"),
+    "thousands spaces": EUROPEAN.replace("1250", "1\u202f250"),
+    "thousands commas": CLEAN.replace("-1250.25", '"-1,250.25"'),
+    "quoted decimal commas": CLEAN.replace("0.5", '"0,5"').replace("-1250.25", '"-1250,25"'),
+    "minus sign and percent": CLEAN.replace("-", "−").replace("0.5", "50%"),
+    "sep line": "sep=;\r\n" + EUROPEAN,
+    "byte-order mark": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows-1252": EUROPEAN.encode("cp1252"),
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
+    "case and spacing": CLEAN.replace("dataset,score", " Data Set , SCORE "),
+    "title rows": "Score;;\nRun 3, on target;;\n;;\n" + EUROPEAN,
+    "comments": "# made by bench, v2\n" + CLEAN + "# end\n",
+    "blank rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "margins": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "index": ",dataset,score,sample\n0,fog,0.5,café\n1,fog,-1250.25,b",
+    "joined files": CLEAN.replace("café\n", "café\ndataset,score,sample\n"),
+    "npz": archive(dataset="fog", score=np.float32([[0.5], [-1250.25]]), sample=["café", "b"]),
+    "records": archive(
+        rows=np.array(
+            [(b"fog", 0.5, "café"), (b"fog", -1250.25, "b")],
+            dtype=[("dataset", "S3"), ("score", "f8"), ("sample", "U4")],
+        )
+    ),
+}
+
+
+@pytest.mark.parametrize("expect", [("dataset", "score"), ()])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_table(read, form, expect):
+    if form == "savetxt":
+        expect = ("dataset", "score")
+    table = read(FORMS[form], expect)
+    assert len(table.columns) == 3
+    assert table.text("dataset") == ["fog", "fog"]
+    assert table.numbers("score").tolist() == [0.5, -1250.25]
+    assert table.text("sample") == ["café", "b"]
+
+
+def workbook():
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as book:
+        book.writestr("xl/workbook.xml", "<workbook/>")
+    return stream.getvalue()
+
+
+REFUSED = [
+    ("", "is empty"),
+    ("dataset,score\n", "no rows"),
+    ("dataset,scor\na,1", "Did you mean `scor`"),
+    ("dataset,score,Score\na,1,2", "same name"),
+    ("dataset,score\na,0,5\na,0,7", r"t\.csv:2: .*decimal commas"),
+    ("Title\n\ndataset,score\na,1\na,high", r"t\.csv:5: `high` .* not a number"),
+    ("dataset,score\na,1_0", "not a number"),
+    ("dataset;score\na;0,5\na;0.5", r"t\.csv:3: .*decimal mark"),
+    ("dataset;score\na;1,234", r"t\.csv:2: .*ambiguous"),
+    ("dataset;score\na;1.234", "ambiguous"),
+    ("dataset,score\na,1\na,2\nExported today", r"t\.csv:4: .*not a row"),
+    ('dataset,score,n\na,1,"x\na,2,y\na,3,z\n', r"t\.csv:2: .*left open"),
+    ("dataset,score\nПроверка,1".encode("cp1251"), r"t\.csv:2: .*UTF-8"),
+    (workbook(), "spreadsheet"),
+    (archive(score=[1.0, 2.0])[:-30], "damaged"),
+    (archive(score=np.array([{}], dtype=object)), "Python objects"),
+    (archive(score=[1.0, 2.0], dataset=["a"]), "as many rows"),
+    (archive(score=np.zeros((2, 2))), "shape"),
+]
+
+
+@pytest.mark.parametrize(("content", "cause"), REFUSED, ids=[cause for _, cause in REFUSED])
+def test_tables_that_are_refused(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content).numbers("score")
+
+
+def test_another_column_settles_the_decimal_mark(read):
+    assert read("score;other\n1,234;0,5").numbers("score").tolist() == [1.234]
+    assert read("dataset,score\na,1.234").numbers("score").tolist() == [1.234]
+
+
+def test_cells_without_a_value_are_nan_and_never_zero(read):
+    table = read("dataset,score\na,\na,NA\na,#DIV/0!\na,nan\na,2")
+    assert np.isnan(table.numbers("score")).tolist() == [True] * 4 + [False]
+    with pytest.raises(InputError, match=r"t\.csv:2: .*is blank"):
+        table.integers("score")
+
+
+@given(
+    st.lists(st.tuples(st.text("ab,;\t\"é '", max_size=5), st.floats(allow_nan=False)), min_size=1),
+    st.sampled_from(",;\t"),
+)
+def test_what_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, separator):
+    file = tmp_path_factory.getbasetemp() / "written.csv"
+    with file.open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream, delimiter=separator).writerows([("name", "score"), ("x", 0.5), *rows])
+    table = read_table(file, expect=["name", "score"])
+    assert table.text("name")[1:] == [name.strip() for name, _ in rows]
+    assert table.numbers("score")[1:].tolist() == [score for _, score in rows]
+
+
+@given(st.binary(max_size=40) | st.text('score,;"\n\r #1.', max_size=30).map(str.encode))
+def test_any_bytes_are_read_or_explained(tmp_path_factory, content):
+    file = tmp_path_factory.getbasetemp() / "any.csv"
+    file.write_bytes(content)
+    try:
+        table = read_table(file, expect=["score"])
+        assert all(len(table.numbers(name)) == len(table) for name in table.columns)
+    except InputError as error:
+        assert "any.csv" in str(error)
