@@ -21,3 +21,18 @@ def shared():
     if not folder:
         pytest.skip("SAFETY_CASE_TEST_DATA does not name a folder of test data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def _no_step_summary(monkeypatch):
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Leaves out rendering, which takes seconds, where a test is about something else."""
+    from safety_case.report import rendering
+
+    monkeypatch.setattr(
+        rendering, "render", lambda bundle, folder: rendering.Rendered(folder, None, None)
+    )

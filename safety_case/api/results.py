@@ -125,6 +125,7 @@ class Results(Measured):
         self._assessment: Assessment = stored.assessment
         self.bundle = folder
         self.network_passes = stored.evidence.network_passes
+        """Images sent through a network, forwards or backwards. Cached scores add none."""
         self.problems = problems
         """What kept the report from being whole, such as a missing Pango."""
 

@@ -47,15 +47,16 @@ def _unseen(case: Case, evidence: Evidence) -> Iterator[str]:
     networks = [model for model in evidence.models.values() if not model.from_table]
     sources = {TRAIN: case.data.train, INLIERS: case.data.in_distribution, **case.data.ood}
     unread = [
-        f"`{name}`"
+        name
         for name, source in sources.items()
         if source is not None
         and source.has_images
         and networks
         and not any(name in model.sets for model in networks)
     ]
-    if unread:
-        yield f"The pixels of {listed(unread)} could not be read, so they were not compared."
+    for name in unread:
+        cause = evidence.unreadable.get(name)
+        yield f"The pixels of `{name}` were not compared" + (f": {cause}" if cause else ".")
 
 
 def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> list[str]:

@@ -41,8 +41,7 @@ def summary_lines(results: Results) -> Iterator[str]:
             finding.severity == "high" or finding.kind.endswith("_waiver")
         ):
             yield f"  {finding.text}"
-    if candidate is None or candidate.device is not None or results.network_passes:
-        yield f"inference: {counted(results.network_passes, 'image pass', 'image passes')}"
+    yield f"inference: {counted(results.network_passes, 'image pass', 'image passes')}"
     yield f"report:    {nearby(results.report or results.bundle)}"
     yield from results.problems
 

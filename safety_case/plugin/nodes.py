@@ -131,7 +131,11 @@ class CaseFile(pytest.File):
         for check in gate.plan.checks:
             place = places.get(check.requirement_id) or case.place("data")
             if check.requirement is None or check.requirement.test is None:
-                yield CheckItem.from_parent(self, name=check.id, run=self.run, place=place)
+                # Spelt out, so that pytest reads the brackets as it does in `--lf`'s record.
+                nodeid = f"{self.nodeid}::{check.id}"
+                yield CheckItem.from_parent(
+                    self, name=check.id, nodeid=nodeid, run=self.run, place=place
+                )
                 continue
             path, wanted = locate(case, check.requirement.test)
             yield OwnTest.from_parent(

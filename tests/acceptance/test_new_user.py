@@ -1,0 +1,95 @@
+"""A built wheel, `init`, the gate, and then every example in the docs, outside the checkout."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+import safety_case
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+class Installation:
+    def __init__(self, folder):
+        self.folder, self.project = folder, folder / "my project"
+        self.bin = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
+
+    def run(self, program, *arguments, code=0, cwd=None):
+        done = subprocess.run(
+            [self.bin / program, *arguments],
+            cwd=cwd or self.project,
+            env=os.environ | {"PATH": f"{self.bin}{os.pathsep}{os.environ['PATH']}"},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+
+def install(folder):
+    """The wheel alone goes into a new environment, which borrows the dependencies of this one."""
+    made = Installation(folder)
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder / "dist", ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    venv.create(folder / "venv")
+    (wheel,) = (folder / "dist").glob("*.whl")
+    pip = [sys.executable, "-m", "pip", "--python", made.bin / "python"]
+    subprocess.run([*pip, "install", "--no-deps", "--no-index", wheel], check=True)
+    made.project.mkdir()
+    site = made.run("python", "-c", "import sysconfig; print(sysconfig.get_path('purelib'))")
+    (Path(site.strip()) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return made
+
+
+def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
+    """One test, since every step builds on the same installation and run."""
+    tool = install(tmp_path)
+    home = Path(tool.run("python", "-c", "import safety_case as s; print(s.__file__)").strip())
+    assert home.is_relative_to(tmp_path)
+    tracked = {p.relative_to(ROOT / "safety_case") for p in (ROOT / "safety_case").rglob("*.*")}
+    assert not [p for p in tracked if p.suffix != ".pyc" and not (home.parent / p).exists()]
+
+    tool.run("safety-case", "init")
+    for folder in ("requirements", "supervisors", "templates", "evidence"):
+        assert any((tool.project / folder).iterdir())
+    for workflow in (".github/workflows/safety-case.yml", ".gitlab-ci.yml"):
+        assert "--require-release" in str(YAML(typ="safe").load(tool.project / workflow))
+    output = tool.run("python", "-m", "pytest", "--safety-requirements")
+    report = tool.project / re.search(r"report: +(.*\.pdf)", output)[1]
+    assert report.read_bytes().startswith(b"%PDF")
+
+    results = safety_case.open_bundle(report.parent)
+    assert results.decision == "release"
+    assert "fail" in {check.verdict for check in results.checks if check.checkpoint == "epoch_2"}
+    tool.run("safety-case", "report", "evidence/demo/latest", "--output", "again")
+    assert (tool.project / "again" / "report.pdf").read_bytes() == report.read_bytes()
+
+    for page in PAGES:
+        copy = shutil.copytree(tool.project, tmp_path / page.stem, symlinks=True)
+        if examples := blocks(page, "python"):
+            (copy / "examples.py").write_text("\n".join(examples))
+            tool.run("python", "examples.py", cwd=copy)
+        for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+            words = shlex.split(line, comments=True)
+            if words[:1] == ["safety-case"] and "demo" in line and words[1] != "train":
+                tool.run(*words, cwd=copy)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

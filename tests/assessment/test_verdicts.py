@@ -1,0 +1,294 @@
+import datetime
+
+import numpy as np
+import pytest
+
+from tests.projects import normal, separated, series
+
+TODAY = datetime.datetime.now(datetime.UTC).date()
+UNSPLIT = "data: {split: none}\n"
+
+
+def requirement(text):
+    return f"requirements: [{{id: R, {text}}}]\n"
+
+
+def only(results):
+    (check,) = (check for check in results.checks if check.requirement == "R")
+    return check
+
+
+def kinds(results):
+    return [finding.kind for finding in results.findings]
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict", "decision"),
+    [(0.6, "pass", "release"), (0.75, "inconclusive", "blocked"), (0.9, "fail", "blocked")],
+)
+def test_the_bound_decides(gate, limit, verdict, decision):
+    results = gate(UNSPLIT + requirement(f"check: auroc >= {limit}, datasets: [near]"))
+    check = only(results)
+    assert (check.verdict, results.decision) == (verdict, decision)
+    assert bool(results) == (decision == "release")
+    assert check.lower < check.value < check.upper
+    assert "400 inliers and 400 outliers" in check.message
+    assert (check.samples_needed is not None) == (verdict == "inconclusive")
+
+
+def test_a_point_estimate_is_judged_only_on_request_and_flagged(gate):
+    value = only(gate(UNSPLIT + requirement("check: auroc >= 0.5, datasets: [near]"))).value
+    check = f"check: auroc >= {value - 0.001:.4f}, datasets: [near]"
+    assert gate(UNSPLIT + requirement(check)).decision == "blocked"
+    results = gate(UNSPLIT + requirement(f"{check}, confidence: none"))
+    assert results.decision == "release"
+    assert only(results).lower is None
+    assert "point_estimate" in kinds(results)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_one_bad_score_is_an_error_naming_the_sample(gate, bad):
+    rows = separated()
+    rows[-1]["score"] = str(bad)
+    results = gate(requirement("check: auroc >= 0.99, confidence: 0.6"), rows)
+    broken = next(check for check in results.checks if check.dataset == "far")
+    assert broken.verdict == "error"
+    assert "far-399" in broken.message
+    assert any(check.verdict == "fail" for check in results.checks)
+    assert (results.decision, results.exit_code) == ("incomplete", 2)
+
+
+def test_a_supervisor_that_ranks_backwards_is_never_flipped(gate):
+    results = gate(requirement("check: auroc >= 0.6, datasets: [far]"), separated(far=-6))
+    assert only(results).value < 0.01
+    assert "worse_than_chance" in kinds(results)
+
+
+def test_nothing_is_released_on_independence_alone(gate):
+    results = gate(requirement("check: auroc >= 0.5, blocking: none"))
+    assert results.decision == "incomplete"
+
+
+def test_only_the_candidate_blocks_by_default(gate):
+    rows = separated(far=0, checkpoint="epoch_1") + separated(checkpoint="epoch_2")
+    check = "check: auroc >= 0.9, datasets: [far]"
+    release = "release: {model: net}\n"
+    results = gate(release + requirement(check), rows)
+    assert results.decision == "release"
+    assert [(c.verdict, c.blocking) for c in results.checks[1:]] == [
+        ("fail", False),
+        ("pass", True),
+    ]
+    assert gate(release + requirement(f"{check}, blocking: all"), rows).decision == "blocked"
+    assert gate(requirement(check), rows).decision == "blocked"
+
+
+def test_a_requirement_that_misses_the_best_checkpoint_releases_nothing(gate):
+    rows = separated(checkpoint="epoch_1", label=0, prediction=0)
+    rows += separated(checkpoint="epoch_2", label=0, prediction=1)
+    results = gate(
+        """
+        release: {model: net, checkpoint: best}
+        requirements:
+          - {id: A, check: auroc >= 0.5, checkpoints: release}
+          - {id: B, check: auroc >= 0.5, checkpoints: [epoch_2]}
+        """,
+        rows,
+    )
+    assert results.candidate.checkpoint == "epoch_1"
+    assert {c.checkpoint for c in results.checks if c.requirement == "A"} == {"epoch_1"}
+    assert results.decision == "incomplete"
+    assert "`B`" in results.reason
+
+
+def test_the_threshold_is_the_conformal_rank_of_the_calibration_part(gate):
+    results = gate(
+        "release: {model: net, threshold: {false_rejection_rate: 0.1}}\n"
+        + requirement("check: miss_rate <= 0.9, datasets: [near]")
+    )
+    calibration = np.sort(results.scores(part="calibrate"))
+    assert len(calibration) == 40
+    threshold = results.candidate.threshold
+    assert np.sum(calibration < threshold) == 37
+    assert threshold == pytest.approx(calibration[37 - 1], abs=1e-4)
+    assert only(results).value == np.mean(results.scores("near") < threshold)
+    assert results.value("false_rejection_rate") == np.mean(results.scores() >= threshold)
+    assert "one_sided_requirement" in kinds(results)
+
+
+def test_too_few_calibration_samples_are_an_error(gate):
+    release = "release: {model: net, threshold: {false_rejection_rate: 0.01}}\n"
+    results = gate(release + requirement("check: miss_rate <= 0.9, datasets: [far]"))
+    assert results.decision == "incomplete"
+    assert "no threshold" in only(results).message
+
+
+def test_a_given_threshold_needs_no_split_but_a_calibrated_one_does(gate):
+    check = requirement("check: miss_rate <= 0.1, datasets: [far]")
+    given = gate(UNSPLIT + "release: {model: net, threshold: {value: 2.5}}\n" + check)
+    assert (given.decision, given.candidate.threshold) == ("release", 2.5)
+    calibrated = gate(UNSPLIT + "release: {model: net}\n" + check)
+    assert (calibrated.decision, calibrated.checks[0].verdict) == ("blocked", "fail")
+    assert "calibration of the threshold" in calibrated.checks[0].message
+
+
+def test_best_chosen_on_verification_data_is_not_independent(gate):
+    rows = separated(checkpoint="epoch_1", label=0, prediction=0)
+    rows += separated(checkpoint="epoch_2", label=0, prediction=0)
+    body = UNSPLIT + "release: {model: net, checkpoint: best}\n"
+    assert gate(body + requirement("check: auroc >= 0.5"), rows).checks[0].verdict == "fail"
+
+
+def test_frames_of_one_track_do_not_count_as_independent(gate):
+    def run(**columns):
+        rows = series("in_distribution", np.repeat(normal(0, 10), 40), **columns)
+        rows += series("far", np.repeat(normal(9, 10), 40), **columns)
+        return only(gate(UNSPLIT + requirement("check: auroc >= 0.95"), rows))
+
+    assert run().verdict == "pass"
+    grouped = run(group=np.arange(400) // 40)
+    assert (grouped.verdict, grouped.inlier_groups) == ("inconclusive", 10)
+
+
+def test_the_worst_class_decides_a_sliced_requirement(gate):
+    labels = np.r_[np.arange(960) % 2, np.full(40, 2)]
+    rows = series("in_distribution", normal(0, 1000), label=labels, prediction=labels % 2)
+    assert gate(UNSPLIT + requirement("check: accuracy >= 0.9"), rows).decision == "release"
+    check = only(gate(UNSPLIT + requirement("check: accuracy >= 0.9, slice: class"), rows))
+    assert (check.verdict, check.value, check.inliers) == ("fail", 0, 40)
+    assert [(part.name, part.verdict) for part in check.slices] == [
+        ("2", "fail"),
+        ("0", "pass"),
+        ("1", "pass"),
+    ]
+
+
+def test_a_slice_without_verification_samples_does_not_pass(gate):
+    def run(weather):
+        rows = series("in_distribution", normal(0), label=0, prediction=0, weather=weather)
+        return gate(requirement("check: accuracy >= 0.5, slice: weather"), rows)
+
+    clear = run("clear")
+    assert clear.decision == "release"
+    tuning = int(clear.samples(part="tune")[0].rpartition("-")[2])
+    check = only(run(["snow" if row == tuning else "clear" for row in range(400)]))
+    assert (check.verdict, check.slices[0].name) == ("inconclusive", "snow")
+
+
+def test_an_unknown_slice_column_is_never_a_pass(gate):
+    rows = separated(weather="clear")
+    check = only(gate(requirement("check: auroc >= 0.5, slice: wether, datasets: [far]"), rows))
+    assert check.verdict == "error"
+    assert "Did you mean `weather`" in check.message
+
+
+@pytest.mark.parametrize(("early", "verdict"), [(1.0, "pass"), (-1.0, "fail")])
+def test_spread_over_training(gate, early, verdict):
+    rows = separated(near=early, checkpoint="epoch_1") + separated(checkpoint="epoch_2")
+    results = gate(requirement("check: spread(auroc) <= 0.05, datasets: [near]"), rows)
+    values = [results.value("auroc", "near", checkpoint=f"epoch_{n}") for n in (1, 2)]
+    assert only(results).verdict == verdict
+    assert only(results).value == pytest.approx(max(values) - min(values))
+
+
+class TestDrop:
+    CHECK = "release: {model: net}\n" + requirement("check: drop(auroc) <= 0.05, datasets: [near]")
+
+    def test_without_a_baseline_it_is_an_error(self, gate):
+        results = gate(self.CHECK)
+        assert results.decision == "incomplete"
+        assert "--safety-baseline" in only(results).message
+
+    @pytest.mark.parametrize(("near", "verdict"), [(1.0, "pass"), (2.0, "pass"), (0.2, "fail")])
+    def test_the_candidate_answers_to_the_old_candidate(self, gate, near, verdict):
+        old = gate(self.CHECK, separated(checkpoint="epoch_7"))
+        rows = separated(near=near, checkpoint="epoch_9")[::-1]
+        new = gate(self.CHECK, rows, baseline=old.bundle)
+        assert only(new).verdict == verdict
+        difference = old.value("auroc", "near") - new.value("auroc", "near")
+        assert only(new).value == pytest.approx(difference)
+
+    def test_other_samples_under_the_same_name_are_not_compared(self, gate):
+        old = gate(self.CHECK)
+        rows = [row | {"sample": f"new-{row['sample']}"} for row in separated(near=3)]
+        check = only(gate(self.CHECK, rows, baseline=old.bundle))
+        assert check.verdict == "error"
+        assert "shares no verification sample" in check.message
+
+    def test_each_run_keeps_its_own_threshold(self, gate):
+        body = "release: {model: net}\n" + requirement(
+            "check: drop(miss_rate) <= 0.2, datasets: [near]"
+        )
+        old = gate(body)
+        shifted = [row | {"score": float(row["score"]) - 50} for row in separated()]
+        assert only(gate(body, shifted, baseline=old.bundle)).value == 0
+
+
+class TestWaivers:
+    def run(self, gate, scope="datasets: [near],", days=0, rows=None, limit=0.9):
+        expires = TODAY + datetime.timedelta(days)
+        return gate(
+            requirement(f"check: auroc >= {limit}")
+            + f"waivers: [{{requirement: R, {scope} reason: Known, approved_by: Safety manager, "
+            f"expires: {expires}}}]",
+            rows,
+        )
+
+    def test_a_waiver_holds_on_its_last_day_and_changes_no_verdict(self, gate):
+        results = self.run(gate)
+        assert (results.decision, results.exit_code) == ("conditional", 0)
+        assert [check.verdict for check in results.checks if check.waived] == ["fail"]
+
+    def test_an_expired_one_waives_nothing(self, gate):
+        results = self.run(gate, days=-1)
+        assert results.decision == "blocked"
+        assert "expired_waiver" in kinds(results)
+
+    def test_one_with_another_scope_is_unused(self, gate):
+        results = self.run(gate, scope="datasets: [far],")
+        assert results.decision == "blocked"
+        assert "unused_waiver" in kinds(results)
+
+    def test_one_that_is_not_needed_leaves_a_plain_release(self, gate):
+        assert self.run(gate, limit=0.6).decision == "release"
+
+    def test_an_error_cannot_be_waived(self, gate):
+        rows = separated()
+        rows[400]["score"] = "nan"
+        assert self.run(gate, scope="", rows=rows).decision == "incomplete"
+
+
+def test_a_second_try_on_the_same_data_is_a_finding(gate):
+    def run(supervisor="a", seed=0, limit=0.5):
+        body = f"data: {{split: {{seed: {seed}}}}}\n"
+        body += f"release: {{model: net, supervisor: {supervisor}}}\n"
+        rows = separated(supervisor="a") + separated(supervisor="b")
+        results = gate(body + requirement(f"check: auroc >= {limit}"), rows)
+        return " ".join(f.text for f in results.findings if f.kind == "second_try")
+
+    assert run() == ""
+    assert run(limit=0.6) == ""
+    assert "another candidate" in run(supervisor="b")
+    assert "another split" in run(seed=1)
+
+
+@pytest.mark.parametrize(
+    ("metric", "counterweight"),
+    [("miss_rate <= 0.9", "false_rejection_rate <= 0.5"), ("cbpl >= 0.1", "accuracy >= 0.5")],
+)
+def test_a_one_sided_requirement_is_a_finding_until_it_is_balanced(gate, metric, counterweight):
+    def found(others):
+        body = f"requirements: [{{id: R, check: {metric}}}, {others}]"
+        return "one_sided_requirement" in kinds(gate(body, separated(label=0, prediction=0)))
+
+    assert found("")
+    assert found(f"{{id: S, check: {counterweight}, blocking: none}}")
+    assert not found(f"{{id: S, check: {counterweight}}}")
+
+
+@pytest.mark.parametrize(("shift", "found"), [(0, False), (1, True)])
+def test_accuracy_near_chance_points_at_normalisation_and_class_order(gate, shift, found):
+    labels = np.arange(400) % 4
+    rows = series("in_distribution", normal(0), label=labels, prediction=(labels + shift) % 4)
+    results = gate(requirement("check: accuracy >= 0.5"), rows)
+    assert ("accuracy_near_chance" in kinds(results)) == found
