@@ -3,6 +3,7 @@
     SAFETY_CASE_TEST_DATA=... python benchmarks/fast_search.py [NETWORK ...]
 
 The loss is the exact tuning AUROC of the best setting less that of the one the fast search picks.
+The worst estimate is the largest error of the fast search's AUROC over all settings.
 A network is `resnet20`, `resnet56` or a checkpoint of the ResNet-8 run, such as `epoch_50`.
 """
 
@@ -90,8 +91,8 @@ def main() -> None:
         parser.error("set SAFETY_CASE_TEST_DATA to the folder of test data")
     images = {name: load_images(Path(folder), name, options.samples) for name in SETS}
 
-    print("| Network | Best setting | Its AUROC | Fast search's setting | Loss |")
-    print("|---|---|---|---|---|")
+    print("| Network | Best setting | Its AUROC | Fast search's setting | Loss | Worst estimate |")
+    print("|---|---|---:|---|---:|---:|")
     for name in options.networks:
         network = load_network(Path(folder), name)
         kept = {
@@ -102,8 +103,8 @@ def main() -> None:
         estimate = tuning_auroc(*(sweep(network, images[key], fast=True) for key in SETS))
         best, picked = exact.argmax(), estimate.argmax()
         shown = [f"T {GRID[i].temperature}, epsilon {GRID[i].epsilon:.4f}" for i in (best, picked)]
-        loss = exact[best] - exact[picked]
-        print(f"| {name} | {shown[0]} | {exact[best]:.4f} | {shown[1]} | {loss:.4f} |", flush=True)
+        errors = f"{exact[best] - exact[picked]:.4f} | {np.abs(estimate - exact).max():.4f}"
+        print(f"| {name} | {shown[0]} | {exact[best]:.4f} | {shown[1]} | {errors} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -25,8 +25,7 @@ from safety_case.supervisors.intake import Transform
 from safety_case.supervisors.protocol import Supervisor
 from safety_case.supervisors.registry import BUILT_IN, as_supervisor_class, create
 from safety_case.supervisors.state import load_state
-
-_PROBE_IMAGES = 4
+from safety_case.supervisors.witness import made_up_images
 
 
 def load_guard(
@@ -159,11 +158,7 @@ def _network(
     if shape is None:
         raise BundleError("the bundle does not record the shape of the images that were assessed")
     device = device_of(model)
-    # A bundle holds no full images, so the network is tried on seeded noise.
-    pixels = torch.rand(_PROBE_IMAGES, *shape, generator=torch.Generator().manual_seed(0))
-    mean, std = (torch.tensor(one).view(1, -1, 1, 1) for one in (spec.input.mean, spec.input.std))
-    probe = ((pixels - mean) / std).to(device, torch.float32)
-
+    probe = made_up_images(spec.input, shape, device)
     network = Network(model, features=spec.features, output=spec.output, device=device)
     network.inspect(probe)
     if network.classes != checkpoint.classes:

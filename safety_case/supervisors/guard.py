@@ -124,12 +124,19 @@ class Guard(nn.Module):
         return self
 
     def _move(self, device: torch.device) -> None:
+        if device != device_of(self.network):
+            # A rewrite was prepared and checked for one device only.
+            self.network = self.network.through(_as_written)
         with torch.inference_mode(False):
             self.network.to(device)
             self._mean, self._std = self._mean.to(device), self._std.to(device)
             for supervisor in self._supervisors.values():
                 state = supervisor.state
                 supervisor.state = {key: value.to(device) for key, value in state.items()}
+
+
+def _as_written(run: Callable[[Tensor], dict[str, Tensor]], images: Tensor) -> dict[str, Tensor]:
+    return run(images)
 
 
 def device_of(module: nn.Module) -> torch.device:

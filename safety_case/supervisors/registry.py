@@ -5,7 +5,7 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any, get_args
 
@@ -99,12 +99,14 @@ def create(cls: type[Supervisor], parameters: Mapping[str, Any]) -> Supervisor:
         ) from error
     # A constructor that forgets `super().__init__()` does no harm.
     vars(supervisor).setdefault("state", {})
-    if unknown := sorted(set(supervisor.needs) - NEEDS):
+    needs: object = supervisor.needs
+    if not isinstance(needs, Set):
+        raise InputError(f'`{cls.__name__}.needs` must be a set, such as `{{"features"}}`')
+    if unknown := sorted(map(str, needs - NEEDS)):
         raise InputError(
             f"`{cls.__name__}.needs` holds the unknown `{unknown[0]}`."
             + suggestion(unknown[0], sorted(NEEDS))
         )
-    supervisor.needs = frozenset(supervisor.needs)
     return supervisor
 
 

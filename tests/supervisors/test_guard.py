@@ -152,6 +152,20 @@ def test_switches_and_casts_leave_it_as_assessed(guard, pixels, change):
     same(change(guard)(pixels), plain)
 
 
+def test_a_rewrite_stays_behind_when_it_moves(toy, pixels):
+    devices = []
+
+    def rewrite(run, images):
+        devices.append(images.device.type)
+        return run(images)
+
+    guard = guard_of(toy, fitted("energy", toy.data), 0.0)
+    guard.network = guard.network.through(rewrite)
+    guard.to("cpu").float()(pixels)
+    guard.to("meta")(pixels)
+    assert devices == ["cpu"]
+
+
 def test_the_fitted_state_moves_with_it(toy, pixels):
     guard = guard_of(toy, fitted("mahalanobis", toy.data), 0.0).to("meta")
     assert {field.device.type for field in guard(pixels)} == {"meta"}

@@ -3,7 +3,7 @@
 import datetime
 import json
 import shutil
-import types
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,9 +12,9 @@ from torchvision.transforms.functional import to_tensor
 
 from safety_case.api import run
 from safety_case.api.guard import load_guard
-from safety_case.bundle import verification
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.signing import generate_key, sign_bundle
+from safety_case.bundle.verification import verify_bundle
 from safety_case.errors import BundleError, InputError
 from safety_case.report import rendering
 from safety_case.supervisors import Supervisor
@@ -224,8 +224,8 @@ def test_a_conditional_bundle_holds_only_while_its_waiver_does(project, model, m
     assert results.decision == "conditional"
     project.assert_reproduces(load_guard(results.bundle, model), results)
 
-    later = types.SimpleNamespace(today=lambda: expires + datetime.timedelta(days=1))
-    monkeypatch.setattr(verification, "datetime", types.SimpleNamespace(date=later))
+    later = partial(verify_bundle, today=expires + datetime.timedelta(days=1))
+    monkeypatch.setattr("safety_case.api.guard.verify_bundle", later)
     with pytest.raises(BundleError, match="expired"):
         load_guard(results.bundle, model)
 

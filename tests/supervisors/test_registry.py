@@ -115,14 +115,24 @@ def test_a_mistake_is_explained(case, method, parameters, reason):
         create(supervisor_class(method, case), parameters)
 
 
-def test_a_misspelt_need_is_refused():
-    class Typo(Supervisor):
-        needs = frozenset({"feature"})
+@pytest.mark.parametrize(
+    ("declared", "reason"),
+    [({"feature"}, "Did you mean `features`"), ("features", "must be a set")],
+)
+def test_mistaken_needs_are_refused(declared, reason):
+    class Declares(Supervisor):
+        def __init__(self, declared):
+            self.declared = declared
+
+        @property
+        def needs(self):
+            return self.declared
 
         def score(self, batch): ...
 
-    with pytest.raises(InputError, match="Did you mean `features`"):
-        create(Typo, {})
+    assert create(Declares, {"declared": {"features"}}).needs == {"features"}
+    with pytest.raises(InputError, match=reason):
+        create(Declares, {"declared": declared})
 
 
 def test_state_survives_any_names_and_shared_memory(toy):
