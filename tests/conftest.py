@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of real images, weights and reference figures, which is kept outside the project."""
+    """The folder of real images, weights and reference figures, kept outside the project."""
     folder = os.environ.get("SAFETY_CASE_TEST_DATA")
     if not folder:
         pytest.skip("SAFETY_CASE_TEST_DATA does not name a folder of test data")

@@ -102,7 +102,7 @@ class Measured:
 
     def _model(self, model: str | None) -> str:
         models = tuple(self._assessor.grounds.evidence.outline)
-        return _pick("model", model, self.candidate and self.candidate.model, models)
+        return _pick("model", model, self.candidate.model if self.candidate else None, models)
 
     def _checkpoint(self, model: str | None, checkpoint: str | None) -> tuple[str, str]:
         model, candidate = self._model(model), self.candidate
@@ -113,7 +113,8 @@ class Measured:
 
     def _supervisor(self, model: str, supervisor: str | None) -> str:
         names = self._assessor.grounds.evidence.outline[model].supervisors
-        return _pick("supervisor", supervisor, self.candidate and self.candidate.supervisor, names)
+        default = self.candidate.supervisor if self.candidate else None
+        return _pick("supervisor", supervisor, default, names)
 
 
 class Results(Measured):

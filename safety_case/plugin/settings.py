@@ -42,7 +42,7 @@ def select_cases(config: pytest.Config) -> list[Path]:
         folders = (here / "requirements", config.rootpath / "requirements")
         given = [str(next((folder for folder in folders if folder.is_dir()), folders[0]))]
     cases: dict[Path, Path] = {}
-    arguments = []
+    arguments: list[str] = []
     for argument in given:
         path = here / argument.partition("::")[0]
         if path.is_dir():
