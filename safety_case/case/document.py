@@ -17,7 +17,7 @@ from safety_case.case.scalars import resolve
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 32
 MOST_VALUES = 100_000
-"""Counted with every alias written out."""
+"""Counted with every alias written out, and a long text as one for each 100 characters."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|timestamp)")
@@ -147,6 +147,7 @@ class _Composer:
         node = _Node(line, span=(event.start_mark.index, event.end_mark.index))
         if isinstance(event, events.ScalarEvent):
             node.text = _checked_text(event.value, line)
+            node.size += len(node.text) // 100
             node.quoted = str(tag).endswith(":str") if tag else bool(event.style)
         else:
             self._anchors.pop(event.anchor, None)

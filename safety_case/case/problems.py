@@ -28,6 +28,11 @@ class Problems:
     def __len__(self) -> int:
         return len(self._found)
 
+    @property
+    def full(self) -> bool:
+        """Whether further problems would not be shown, so that a slow search for one can stop."""
+        return len(self._found) > _MOST_SHOWN
+
     def add(self, keys: Keys, message: str) -> None:
         self.add_at(line_of(self.lines, keys), message)
 
@@ -45,6 +50,6 @@ class Problems:
 
     def error(self) -> CaseError:
         found = sorted(self._found, key=self._found.__getitem__)
-        if len(found) > _MOST_SHOWN:
-            found[_MOST_SHOWN:] = [f"{self.file}: and {len(found) - _MOST_SHOWN} more problems."]
+        if self.full:
+            found[_MOST_SHOWN:] = [f"{self.file}: there are more problems than these."]
         return CaseError(*found)

@@ -58,7 +58,9 @@ class _References:
         }
 
     def _expect(self, keys: Keys, name: str, known: Collection[str], noun: str) -> None:
-        if name not in known and not any(name == lost[-1] for lost in self._problems.dropped):
+        if name in known or self._problems.full:
+            return
+        if not any(name == lost[-1] for lost in self._problems.dropped):
             hint = suggestion(name, known) if known else " The case declares none."
             self._problems.add(keys, f"unknown {noun} `{name}`.{hint}")
 

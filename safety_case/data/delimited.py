@@ -43,21 +43,33 @@ def read_delimited(text: str, file: str, expect: Collection[str]) -> Delimited:
         header.pop()
     names = _names(header)
     columns: list[list[str]] = [[] for _ in names]
-    lines = []
+    lines: list[int] = []
+    short = []
     # Most cells repeat, and a study has millions: one string for each saves most of the memory.
     seen: dict[str, str] = {}
     for line, cells in rows:
         if len(cells) != len(names) or cells[0].startswith("#"):
-            if cells[0].startswith("#") and (len(cells) < len(names) or not any(cells[1:])):
+            if _is_comment(cells, len(names)):
                 continue
+            if len(cells) < len(names):
+                short.append(line)
             cells = _fitted(cells, len(names), separator, f"{file}:{line}")
         if cells != header:
             lines.append(line)
             for column, cell in zip(columns, cells, strict=True):
                 column.append(seen.setdefault(cell, cell))
+    if len(lines) > 1 and short == lines[-1:] and not text.endswith("\n"):
+        raise InputError(f"{file}:{lines[-1]}: the file ends within this row. Was it cut short?")
     # A column without a name is a data frame's index, or a spreadsheet's margin.
     named = [(name, cells) for name, cells in zip(names, columns, strict=True) if name]
     return Delimited(named, lines, separator)
+
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """A sample may be called `#12`, so the sign alone does not make a comment."""
+    if any(cells[1:]):
+        return cells[0].startswith("# ") and len(cells) != width
+    return cells[0].startswith("#")
 
 
 def _names(header: list[str]) -> list[str]:

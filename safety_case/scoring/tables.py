@@ -1,6 +1,7 @@
 """Models whose scores or logits were computed elsewhere."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from safety_case.case.supervision import SupervisorSpec
 from safety_case.data.records import SampleSet
 from safety_case.data.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
+from safety_case.files import file_digest
 from safety_case.models.discovery import epoch_in_name
 from safety_case.scoring.records import (
     CheckpointName,
@@ -32,9 +34,24 @@ class LogitTable:
     digest: str
 
 
+_last_read: dict[str, tuple[Case, ScoreTable]] = {}
+"""By model. A run looks at a table three times, and parsing a large one takes seconds."""
+
+
+def _read(case: Case, model: str) -> ScoreTable:
+    reader, found = _last_read.get(model, (None, None))
+    with suppress(OSError):
+        if found and reader is case and file_digest(found.table.path) == found.table.digest:
+            return found
+    found = ScoreTable(case, model)
+    _last_read.clear()
+    _last_read[model] = (case, found)
+    return found
+
+
 def outline_table(case: Case, model: str) -> ModelOutline:
     """Reads the whole table, so that `validate` finds whatever a run would refuse."""
-    found = ScoreTable(case, model)
+    found = _read(case, model)
     sets = _sets(found)
     if found.has_logits:
         _check_logits(found)
@@ -55,7 +72,8 @@ def outline_table(case: Case, model: str) -> ModelOutline:
 
 
 def score_table(case: Case, model: str) -> ModelScores:
-    found = ScoreTable(case, model)
+    found = _read(case, model)
+    _last_read.clear()
     if found.has_logits:
         raise InputError(f"{found.table}: the table holds logits, which supervisors must score.")
     return ModelScores(
@@ -69,9 +87,10 @@ def score_table(case: Case, model: str) -> ModelScores:
 
 def logit_table(case: Case, model: str) -> LogitTable | None:
     """None for a table of scores."""
-    found = ScoreTable(case, model)
+    found = _read(case, model)
     if not found.has_logits:
         return None
+    _last_read.clear()
     _check_logits(found)
     # A missing row is -1, which picks the row of NaN added at the end.
     values = np.vstack([found.values, np.full(found.values.shape[1], np.nan)])

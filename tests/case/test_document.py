@@ -137,8 +137,19 @@ def test_a_list_without_spaces_is_a_list():
             "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(20)),
             "aliases written out",
         ),
+        (f"a: &a {'x' * 50_000}\nb: [{'*a,' * 500}]", "aliases written out"),
     ],
-    ids=["empty", "list", "other", "newer", "size", "nesting", "nested aliases", "expansion"],
+    ids=[
+        "empty",
+        "list",
+        "other",
+        "newer",
+        "size",
+        "deep",
+        "deep alias",
+        "wide alias",
+        "long alias",
+    ],
 )
 def test_files_that_are_refused_whole(source, cause):
     assert cause in problem(source)

@@ -98,6 +98,7 @@ REFUSED = [
     ("dataset,score\na,1\na,2\nExported today", r"t\.csv:4: .*not a row"),
     ('dataset,score,n\na,1,"x\na,2,y\na,3,z\n', r"t\.csv:2: .*left open"),
     ("dataset,score\nПроверка,1".encode("cp1251"), r"t\.csv:2: .*UTF-8"),
+    ("dataset,score,sample\na,0.25,x\na,0.", r"t\.csv:3: .*cut short"),
     (workbook(), "spreadsheet"),
     (archive(score=[1.0, 2.0])[:-30], "damaged"),
     (archive(score=np.array([{}], dtype=object)), "Python objects"),
@@ -115,6 +116,10 @@ def test_tables_that_are_refused(read, content, cause):
 def test_another_column_settles_the_decimal_mark(read):
     assert read("score;other\n1,234;0,5").numbers("score").tolist() == [1.234]
     assert read("dataset,score\na,1.234").numbers("score").tolist() == [1.234]
+
+
+def test_a_name_with_a_number_sign_is_not_a_comment(read):
+    assert read("sample,score,label\n#1,2\n#2,3,a\n").text("sample") == ["#1", "#2"]
 
 
 def test_cells_without_a_value_are_nan_and_never_zero(read):

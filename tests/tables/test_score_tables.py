@@ -114,6 +114,13 @@ def test_a_gap_is_an_error_of_its_series_and_never_a_smaller_sample(make, rows, 
     assert (pairs["a"].errors, pairs["a"].scores["fog"].tolist()) == ({}, [1, 2])
 
 
+def test_a_table_edited_during_a_run_is_read_again(make):
+    case = make("dataset,score IN,1")
+    outline_table(case, "m")
+    case.path("scores.csv").write_text(f"dataset,score\n{IN},2")
+    assert only_pair(score_table(case, "m")).scores[IN].tolist() == [2]
+
+
 def test_unnamed_series_of_different_lengths(make):
     case = make("supervisor,dataset,score a,IN,1 b,IN,3 a,IN,2")
     pairs = score_table(case, "m").checkpoints["table"].pairs
