@@ -54,7 +54,7 @@ class Network(nn.Module):
         device: torch.device | str = "cpu",
     ) -> None:
         super().__init__()
-        with torch.inference_mode(False):
+        with torch.inference_mode(False), torch.no_grad():
             self.module = _copied(_unwrapped(module)).to(device).float()
         self.module.eval()
         for parameter in self.module.parameters():

@@ -87,7 +87,7 @@ def _checked(
     gaps = {name: _gap(found[name], expected[name]) for name in expected}
     # Scoring also makes passes without gradients, and at other batch sizes.
     with torch.no_grad():
-        alone = _gap(strict(sample[:1].clone()), expected["logits"][:1])
+        alone = _gap(strict(sample[-1:].clone()), expected["logits"][-1:])
     for name, gap in (*gaps.items(), ("logits", alone)):
         if not gap <= _TOLERANCES[name]:
             raise _Differs(f"the {name} differed by {gap:.0e}, above {_TOLERANCES[name]:.0e}")

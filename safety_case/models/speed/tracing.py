@@ -96,7 +96,7 @@ class _Recorder(TorchFunctionMode):
     def __init__(self, trace: Trace, images: Tensor) -> None:
         self._trace = trace
         # Each call keeps its result alive, so an `id` is never reused.
-        self._writers = {id(images): Call(-1, torch.empty, (), {}, images, {})}
+        self._writers = {id(images): _given(images)}
         self.read_values = False
 
     def __torch_function__(
@@ -105,8 +105,14 @@ class _Recorder(TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         position = len(self._trace.functions)
         self._trace.functions.append(func)
-        known = [id(tensor) for tensor in _tensors((args, kwargs)) if id(tensor) in self._writers]
-        sources = {key: self._writers[key] for key in known}
+        sources = {}
+        for tensor in _tensors((args, kwargs)):
+            # The weights are frozen, so this came from the images, through code that we cannot
+            # see into, such as TorchScript.
+            if tensor.requires_grad and id(tensor) not in self._writers:
+                self._writers[id(tensor)] = _given(tensor)
+            if id(tensor) in self._writers:
+                sources[id(tensor)] = self._writers[id(tensor)]
         call = Call(position, func, args, kwargs or {}, result, sources)
         self.read_values |= bool(sources) and call.name in _READS_VALUES
         written = list(_tensors(args[0] if call.name == "__setitem__" else result))
@@ -138,6 +144,10 @@ class _Replacer(TorchFunctionMode):
             raise Untraceable("its passes do not all make the same calls")
         self.position += 1
         return self._replacements.get(position, func)(*args, **(kwargs or {}))
+
+
+def _given(tensor: Tensor) -> Call:
+    return Call(-1, torch.empty, (), {}, tensor, {})
 
 
 def _tensors(value: object) -> Iterator[Tensor]:
