@@ -45,7 +45,8 @@ def _close(one: Tensor, other: Tensor) -> bool:
     if one.shape != other.shape or not holds_values(one):
         return one.shape == other.shape
     # Non-finite logits are left for scoring, which can name the sample.
-    finite = one.isfinite() & other.isfinite()
+    if not torch.equal(finite := one.isfinite(), other.isfinite()):
+        return False
     one, other = one.where(finite, 0), other.where(finite, 0)
     share = _TF32_ROUNDING if one.is_cuda and _uses_tf32() else _ROUNDING
     return bool((one - other).abs().max() <= share * other.abs().max() + 1e-7)
@@ -67,10 +68,9 @@ def _squashed_by(rows: Tensor) -> str | None:
     return None
 
 
-def refuse_probabilities(logits: Tensor, module: nn.Module) -> None:
+def refuse_probabilities(logits: Tensor, calls: Calls) -> None:
     ending = _squashed_by(logits)
-    *_, last = module.modules()
-    if ending is None and isinstance(last, nn.Sigmoid) and ((logits >= 0) & (logits <= 1)).all():
+    if ending is None and logits.isfinite().all() and final_layer(logits, calls, torch.sigmoid):
         ending = "sigmoid"
     if ending is not None:
         raise MeasurementError(
@@ -133,13 +133,15 @@ def require_features(layer: str, seen: Tensor | None, images: int) -> None:
         )
 
 
-def final_layer(logits: Tensor, calls: Calls) -> str | None:
-    """The last linear layer for which logits = features @ weight.T + bias holds."""
+def final_layer(
+    logits: Tensor, calls: Calls, then: Callable[[Tensor], Tensor] = torch.positive
+) -> str | None:
+    """The last linear layer for which logits = then(features @ weight.T + bias) holds."""
     for name, (layer, seen) in reversed(list(calls.items())):
         weight, bias = linear_parts(layer)
         features = as_features(seen)
         fits = features.shape == (len(logits), weight.shape[1]) and len(weight) == logits.shape[1]
-        if fits and _close(features @ weight.T + bias, logits):
+        if fits and _close(then(features @ weight.T + bias), logits):
             return name
     return None
 

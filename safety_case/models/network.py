@@ -125,7 +125,7 @@ class Network(nn.Module):
             logits = self._logits(outputs, len(probe))
             self.classes = logits.shape[1]
             if holds_values(logits):
-                inspection.refuse_probabilities(logits, self.module)
+                inspection.refuse_probabilities(logits, calls)
                 inspection.refuse_unsteady(self.forward, probe, logits)
             self._find_features(named, tap.seen, inspection.final_layer(logits, calls), len(probe))
 
