@@ -1,7 +1,9 @@
 """From HTML to PDF, with no access to the network or to files."""
 
 import contextlib
+import gc
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +24,19 @@ class Printed:
     """Addresses that the HTML asked for and did not get."""
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Layout makes millions of objects that live to its end; scanning them is wasted time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collection()
 def print_pdf(html: str) -> Printed:
     weasyprint = _load_weasyprint()
     from weasyprint.text.fonts import FontConfiguration

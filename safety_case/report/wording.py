@@ -36,8 +36,13 @@ def _hundredfold(value: float) -> Decimal:
     return Decimal(repr(float(value) + 0.0)).scaleb(2)
 
 
-def score(value: float) -> str:
-    return f"{value:.4g}".replace("-", "−")
+def score(value: float, *, limit: float | None = None) -> str:
+    """Four significant digits, or as many as keep it on its own side of `limit`."""
+    for digits in range(4, 18):
+        text = f"{value:.{digits}g}"
+        if limit is None or (float(text) < limit) == (value < limit):
+            break
+    return text.replace("-", "−")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -58,11 +63,15 @@ def joined(*parts: str | None) -> str:
 
 
 def parameter(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def setting(parameters: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {parameter(value)}" for name, value in sorted(parameters.items()))
+    return ", ".join(
+        f"{name}\u00a0=\u00a0{parameter(value)}" for name, value in sorted(parameters.items())
+    )
 
 
 def chunks(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:

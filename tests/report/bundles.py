@@ -66,6 +66,14 @@ def evidence_of(case, *, checkpoints=1, samples=300, labelled=True, groups=False
     sets = {
         name: _samples(name, samples, labelled, groups) for name in ("in_distribution", *datasets)
     }
+    none = np.zeros(samples, dtype=bool)
+    train = replace(
+        _samples("train", samples, False, False),
+        kind="train",
+        tune=none,
+        calibrate=none,
+        verify=none,
+    )
     epochs = tuple(float(epoch) for epoch in range(1, 10 * checkpoints + 1))
     log = TrainingLog(epochs, {"train_loss": tuple(2 / epoch**0.5 for epoch in epochs)})
     return Evidence(
@@ -76,7 +84,7 @@ def evidence_of(case, *, checkpoints=1, samples=300, labelled=True, groups=False
             model: ModelScores(
                 source="net.py:net",
                 from_table=False,
-                sets=sets,
+                sets={"train": train, **sets},
                 checkpoints={
                     each.name: _scores(model, each, n / checkpoints, supervisors, sets)
                     for n, each in enumerate(names, start=1)

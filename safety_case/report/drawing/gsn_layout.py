@@ -18,7 +18,10 @@ from safety_case.report.drawing.svg import Point
 WIDTH = 178.0
 TAB = 4.0
 """The room under an element for its diamond, or for the number of its diagram."""
-_HEAD, _SIDE, _NARROW, _BROAD = 54.0, 53.0, 40.0, 54.0
+_HEAD, _SIDE = 48.0, 57.0
+_WIDTHS = (54.0, 46.0, 40.0, 34.0)
+"""For a row of supporters; the one that makes the diagram shortest is taken."""
+_LEAF, _SMALL_SIDE = 40.0, 47.0
 _GAP, _DROP, _LINK = 3.0, 7.0, 8.0
 _ROW = WIDTH - 8
 _TALLEST = 80.0
@@ -80,7 +83,7 @@ class _Block:
 
     @property
     def head_width(self) -> float:
-        return self.main.width + (_LINK + _SIDE if self.sides else 0)
+        return self.main.width + (_LINK + _SMALL_SIDE if self.sides else 0)
 
     @property
     def leaves_width(self) -> float:
@@ -120,37 +123,41 @@ class _Planner:
                 self.challenges[node.challenges].append(node)
         self.diagrams: list[tuple[Node, list[_Block]]] = []
         self.home: dict[str, int] = {}
-        self.claimed: set[str] = set()
 
     def beside(self, node: Node) -> list[Node]:
         return [*(self.nodes[name] for name in node.in_context_of), *self.challenges[node.id]]
 
     def plan(self, head: Node) -> None:
-        blocks: list[_Block] = []
+        children = [self.nodes[name] for name in head.supported_by]
+        blocks = min(
+            ([self._block(child, width) for child in children] for width in _WIDTHS),
+            key=lambda blocks: (
+                sum(block.elsewhere for block in blocks),
+                sum(_DROP + max(block.height for block in row) for row in _rows(blocks)),
+            ),
+        )
         self.diagrams.append((head, blocks))
-        number = self.home[head.id] = len(self.diagrams)
-        width = _BROAD if len(head.supported_by) <= 3 else _NARROW
-        later = []
-        for child in (self.nodes[name] for name in head.supported_by):
-            whole = self._whole(child, width)
-            if whole and (child.id not in self.claimed or not (whole.leaves or whole.sides)):
-                blocks.append(whole)
-                self.home[child.id] = number
-            else:
-                blocks.append(_Block(shape(child, width), elsewhere=True))
-                later += [child] * (child.id not in self.claimed)
-            self.claimed.add(child.id)
-        for child in later:
-            self.plan(child)
+        self.home[head.id] = len(self.diagrams)
+        fresh = [block for block in blocks if block.main.node.id not in self.home]
+        self.home |= {block.main.node.id: len(self.diagrams) for block in fresh}
+        for block in fresh:
+            if block.elsewhere:
+                self.plan(block.main.node)
+
+    def _block(self, node: Node, width: float) -> _Block:
+        whole = self._whole(node, width)
+        if whole and (node.id not in self.home or not (whole.leaves or whole.sides)):
+            return whole
+        return _Block(shape(node, width), elsewhere=True)
 
     def _whole(self, node: Node, width: float) -> _Block | None:
         leaves = [self.nodes[name] for name in node.supported_by]
         if any(leaf.supported_by or self.beside(leaf) for leaf in leaves):
             return None
         block = _Block(
-            shape(node, _BROAD if len(leaves) > 1 else width),
-            tuple(shape(side, _SIDE) for side in self.beside(node)),
-            tuple(shape(leaf, _NARROW) for leaf in leaves),
+            shape(node, _WIDTHS[0] if len(leaves) > 1 else width),
+            tuple(shape(side, _SMALL_SIDE) for side in self.beside(node)),
+            tuple(shape(leaf, _LEAF) for leaf in leaves),
         )
         return block if block.width <= _ROW and block.height <= _TALLEST else None
 
@@ -161,7 +168,7 @@ class _Planner:
         trunk: list[Point] = [(WIDTH / 2, top.bottom)]
         for row in rows:
             tallest = max(block.height for block in row)
-            if y + tallest - max(layout.cuts, default=0) > _TALLEST + 20 or row is not rows[0]:
+            if y + tallest - max(layout.cuts, default=0) > _TALLEST or row is not rows[0]:
                 layout.cuts.append(y + 0.8)
             bar = y + _DROP / 2
             # Later rows hang from a trunk in the left margin, which crosses nothing.

@@ -104,10 +104,11 @@ def outline(element: Shape, x: float, y: float) -> str:
     else:
         radii = f'rx="{width / 2:.2f}" ry="{height / 2:.2f}"'
         drawn = f'<ellipse cx="{middle:.2f}" cy="{y + height / 2:.2f}" {radii} {painted}/>'
-    if node.kind in ("assumption", "justification"):
+    if node.kind in ("assumption", "justification") and element.lines:
         drawn += svg.label(right - 3, bottom - 0.2, node.kind[0].upper(), size=8)
-    if element.undeveloped:
-        tips = [(middle, bottom), (middle + 2, bottom + 2), (middle, bottom + 4)]
-        diamond = svg.through([*tips, (middle - 2, bottom + 2)], closed=True)
-        drawn += svg.path(diamond, stroke=svg.INK, width=0.28, fill="#ffffff")
-    return drawn
+    return drawn + (undeveloped_mark(middle, bottom) if element.undeveloped else "")
+
+
+def undeveloped_mark(x: float, top: float) -> str:
+    diamond = svg.through([(x, top), (x + 2, top + 2), (x, top + 4), (x - 2, top + 2)], closed=True)
+    return svg.path(diamond, stroke=svg.INK, width=0.28, fill="#ffffff")

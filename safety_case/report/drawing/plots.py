@@ -49,12 +49,9 @@ class Axis:
     low: float
     high: float
     whole: bool = False
-    numbered: bool = True
 
     def ticks(self) -> list[float]:
-        if not self.numbered:
-            return []
-        locator = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=self.whole, min_n_ticks=1)
+        locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=self.whole, min_n_ticks=1)
         slack = (self.high - self.low) * 1e-9
         found = locator.tick_values(self.low, self.high)
         return [float(t) + 0.0 for t in found if self.low - slack <= t <= self.high + slack]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
 from safety_case.report.views.checks import anchor, criterion, samples, tally
-from safety_case.report.wording import chunks, exact_percent, joined, percent
+from safety_case.report.wording import chunks, exact_percent, joined, listed, percent
 
 _VERDICTS = {"pass": "✓ pass", "fail": "✗ FAIL", "inconclusive": "? INC.", "error": "! ERR."}
 _CARD_LINES = 26
-_NARROW_CARD = 46
+_NARROW_CARD = 43
 """Characters that fit a third of the page."""
 
 
@@ -92,7 +92,8 @@ def _basis(checks: Sequence[CheckResult]) -> str:
 
 def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
     counts = [_counts(check) for _, check in entries]
-    shared = set(counts) - {""}
+    shared = {tuple(each.items()) for each in counts if each}
+    sides = next(filter(None, counts), {})
     figures = [_figures(check) for _, check in entries]
     width = max(len(figure) for row in figures for figure in row) if entries[0][1].metric else 0
 
@@ -108,18 +109,21 @@ def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
         label = joined(
             name,
             f"worst slice: {check.slices[0].name}" if check.slices else None,
-            own if len(shared) > 1 else None,
         )
+        if len(shared) > 1 and own:
+            label += f" ({'; '.join(own.values())})"
         lines.append(line(f"{_VERDICTS[check.verdict]} {flag}", cells, label))
         if check.message and (check.verdict == "error" or check.metric is None):
             notes[check.message].append(name)
     return Card(
         title=title,
-        counts=shared.pop() if len(shared) == 1 else "",
+        counts=f"in brackets: {'; '.join(sides)}"
+        if len(shared) > 1
+        else ", ".join(f"{side} {number}" for side, number in sides.items()),
         heading=line("", ("value", "lower", "upper"), ""),
         lines=tuple(lines),
         notes=tuple(
-            f"{names[0]}: {message}" if len(names) == 1 and names[0] else message
+            ": ".join(filter(None, [joined(title, listed(filter(None, names), most=3)), message]))
             for message, names in notes.items()
         ),
     )
@@ -130,9 +134,9 @@ def _figures(check: CheckResult) -> list[str]:
     return [percent(number, limit=check.limit, unit="") for number in (check.value, *ends)]
 
 
-def _counts(check: CheckResult) -> str:
+def _counts(check: CheckResult) -> dict[str, str]:
     sides = (
         ("inliers", check.inliers, check.inlier_groups),
         ("outliers", check.outliers, check.outlier_groups),
     )
-    return ", ".join(f"{side} {samples(n, groups)}" for side, n, groups in sides if n is not None)
+    return {side: samples(n, groups) for side, n, groups in sides if n is not None}

@@ -4,13 +4,36 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from safety_case.assessment.argument import Kind
+from safety_case.assessment.records import Node
 from safety_case.bundle.records import Bundle
 from safety_case.report.drawing import svg
-from safety_case.report.drawing.gsn_layout import TAB, WIDTH, Layout, Link, Placed, lay_out
-from safety_case.report.drawing.gsn_shapes import outline
+from safety_case.report.drawing.gsn_layout import (
+    TAB,
+    WIDTH,
+    Layout,
+    Link,
+    Placed,
+    Relation,
+    lay_out,
+)
+from safety_case.report.drawing.gsn_shapes import Shape, outline, undeveloped_mark
+from safety_case.report.views.figures import Key
 from safety_case.report.views.identity import Fact
 
 _TAB_WIDTH = 18.0
+_KINDS: tuple[tuple[Kind, str], ...] = (
+    ("goal", "goal (G), challenge (CG)"),
+    ("strategy", "strategy (S)"),
+    ("solution", "solution (Sn)"),
+    ("context", "context (C)"),
+    ("assumption", "assumption (A), justification (J)"),
+)
+_RELATIONS: tuple[tuple[Relation, str], ...] = (
+    ("support", "is supported by"),
+    ("context", "in the context of"),
+    ("challenge", "challenges"),
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +70,28 @@ class Diagram:
     bands: tuple[Band, ...]
     full_texts: tuple[Fact, ...]
     """Of the elements whose text is too long for their shape."""
+
+
+def notation() -> tuple[Key, ...]:
+    """The legend of the diagrams."""
+    shapes = [
+        Key(
+            label,
+            svg.picture(11, 6.4, [outline(_sample(kind), 5.5 - _sample(kind).width / 2, 0.4)]),
+        )
+        for kind, label in _KINDS
+    ]
+    arrows = [
+        Key(label, svg.picture(9, 6.4, _links([Link(relation, ((0.5, 3.2), (8.5, 3.2)))])))
+        for relation, label in _RELATIONS
+    ]
+    diamond = Key("undeveloped", svg.picture(5, 6.4, [undeveloped_mark(2.5, 1.2)]))
+    return (*shapes, diamond, *arrows)
+
+
+def _sample(kind: Kind) -> Shape:
+    node = Node("", kind, "", supported_by=("",))
+    return Shape(node, 5.4 if kind == "solution" else 10.4, 5.4, "", (), cut=False)
 
 
 def argument_view(bundle: Bundle) -> tuple[Diagram, ...]:

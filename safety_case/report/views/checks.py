@@ -76,6 +76,10 @@ def criterion(check: CheckResult) -> str:
     return "the project's own test" if check.kind == "test" else "data roles kept apart"
 
 
+def value_of(check: CheckResult) -> str:
+    return percent(check.value, limit=check.limit, unit=unit(check.kind))
+
+
 def bounds(
     check: CheckResult, value: float | None, lower: float | None, upper: float | None
 ) -> str:
@@ -104,7 +108,7 @@ def check_row(bundle: Bundle, check: CheckResult) -> CheckRow:
         waived=check.waived,
         blocking=check.blocking,
         criterion=criterion(check),
-        value=percent(check.value, limit=check.limit, unit=unit(check.kind)),
+        value=value_of(check),
         bounds=bounds(check, check.value, check.lower, check.upper),
         confidence=_unusual_confidence(check),
         inliers=samples(check.inliers, check.inlier_groups),

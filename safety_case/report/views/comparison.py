@@ -8,7 +8,7 @@ from safety_case.report.drawing.typeface import text_width
 from safety_case.report.views.lookup import leading_checkpoint, measured, metric_title
 from safety_case.report.wording import MISSING, chunks, percent
 
-_SIDE_BY_SIDE = 3
+_SIDE_BY_SIDE = 4
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def pairs_grid(bundle: Bundle) -> Grid | None:
     """Supervisors stand side by side, as in the paper, where few and short names allow it."""
     outlines = bundle.evidence.outline
     names = list(dict.fromkeys(name for each in outlines.values() for name in each.supervisors))
-    across = len(names) <= _SIDE_BY_SIDE and all(text_width(name, 6) < 11 for name in names)
+    across = len(names) <= _SIDE_BY_SIDE and all(text_width(name, 6) < 10.5 for name in names)
     values = measured(bundle)
     metrics = [name for name in PAPER_METRICS if any(key[4] == name for key in values)]
     groups = []

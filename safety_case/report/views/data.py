@@ -7,7 +7,7 @@ import numpy as np
 from safety_case.bundle.records import Bundle
 from safety_case.data.records import Mask, Overlap, SampleSet, Sighting
 from safety_case.report.views.identity import Fact
-from safety_case.report.wording import MISSING, count, exact_percent, joined, listed
+from safety_case.report.wording import MISSING, count, exact_percent, listed
 
 _KINDS = {"train": "training", "inlier": "inliers", "outlier": "outliers"}
 _ROLES = {"verify": "never seen in tuning", "tune": "for tuning only"}
@@ -87,7 +87,7 @@ def _split(bundle: Bundle) -> str:
             "calibration, so figures that depend on either are optimistic."
         )
     return (
-        f"With seed {split.seed}, {exact_percent(split.tune)} of each set is kept for tuning and "
+        f"With seed {split.seed}, {exact_percent(split.tune)} of each set without a role of its own is kept for tuning and "
         f"{exact_percent(split.calibrate)} of the inliers for calibration; the rest verifies. The "
         "parts are disjoint and the same for every checkpoint. Every result in this report comes "
         "from the verification part."
@@ -117,7 +117,8 @@ def _count(samples: SampleSet, part: Mask) -> Count:
 
 def _overlap_row(overlap: Overlap) -> OverlapRow:
     def place(sighting: Sighting) -> str:
-        return f"{sighting.sample} ({joined(sighting.dataset, sighting.part)})"
+        part = "" if sighting.part in ("train", "all") else f" ({sighting.part})"
+        return f"{sighting.sample} of {sighting.dataset}{part}"
 
     examples = tuple(f"{place(one)} and {place(other)}" for one, other in overlap.examples[:3])
     return OverlapRow(_OVERLAPS[overlap.kind], f"{overlap.count:,}", examples)
@@ -153,7 +154,7 @@ def _rewrites(bundle: Bundle, model: str) -> str:
     note = f" At {example.name}: {example.rewrite_note}" if example.rewrite_note else ""
     if not rewritten:
         return f"None: the network ran as its factory built it.{note}"
-    kinds = listed(dict.fromkeys(kind for each in rewritten for kind in each.rewrites))
+    kinds = ", ".join(dict.fromkeys(kind for each in rewritten for kind in each.rewrites))
     return (
         f"For speed, at {len(rewritten)} of {count(len(checkpoints), 'checkpoint')}, each checked "
         f"against the original: {kinds}.{note}"

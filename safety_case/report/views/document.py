@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from safety_case.bundle.records import Bundle
 from safety_case.report.embedding import image_address
 from safety_case.report.views.appendix import RequirementChecks, appendix_view
-from safety_case.report.views.argument import Diagram, argument_view
+from safety_case.report.views.argument import Diagram, argument_view, notation
 from safety_case.report.views.comparison import Grid, PublishedView, pairs_grid, published_view
 from safety_case.report.views.data import DataView, data_view
+from safety_case.report.views.figures import Key
 from safety_case.report.views.findings import Findings, findings_view
 from safety_case.report.views.front import Front, front_view
 from safety_case.report.views.method import Method, method_view
@@ -33,6 +34,7 @@ class Report:
     front: Front
     scope: Scope
     traceability: Traceability
+    notation: tuple[Key, ...]
     diagrams: tuple[Diagram, ...]
     data: DataView
     method: Method
@@ -58,6 +60,7 @@ def report_view(bundle: Bundle) -> Report:
         front=front_view(bundle),
         scope=scope_view(bundle),
         traceability=traceability_view(bundle),
+        notation=notation(),
         diagrams=argument_view(bundle),
         data=data_view(bundle),
         method=method_view(bundle),

@@ -44,7 +44,7 @@ def columns_for(panels: int) -> int:
 
 def panel(title: str, x: Axis, y: Axis, series: Iterable[Series], *, columns: int) -> Panel:
     width = round((PAGE_WIDTH - 0.5) / columns, 1)
-    return Panel(title, plot(x, y, series, width=width, height=38), width)
+    return Panel(title, plot(x, y, series, width=width, height=40), width)
 
 
 def in_rows(panels: Sequence[Panel], columns: int) -> tuple[PanelRow, ...]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from statistics import fmean
+from typing import get_args
 
 from safety_case.assessment.records import Finding, Severity
 from safety_case.bundle.records import Bundle
@@ -15,8 +16,6 @@ _MOST_STABILITY_FINDINGS = 30
 
 @dataclass(frozen=True)
 class FindingRow:
-    number: int
-    """Its place in `results.json`, from 1."""
     severity: Severity
     kind: str
     text: str
@@ -50,19 +49,22 @@ class Findings:
 
 def findings_view(bundle: Bundle) -> Findings:
     assessment = bundle.assessment
-    numbered = list(enumerate(assessment.findings, start=1))
-    stability = [_row(bundle, n, each) for n, each in numbered if each.topic == "stability"]
-    # The candidate's own findings are never the ones deferred.
-    foremost = sorted(stability, key=lambda row: not row.about_candidate)
-    kept = {row.number for row in foremost[:_MOST_STABILITY_FINDINGS]}
+    ranked = sorted(
+        (_row(bundle, finding) for finding in assessment.findings if finding.topic == "stability"),
+        key=lambda row: (get_args(Severity).index(row.severity), not row.about_candidate),
+    )
+    # The candidate's own findings are the last to be deferred.
+    foremost = sorted(range(len(ranked)), key=lambda n: not ranked[n].about_candidate)
+    kept, deferred = foremost[:_MOST_STABILITY_FINDINGS], foremost[_MOST_STABILITY_FINDINGS:]
+    other = [_row(bundle, each) for each in assessment.findings if each.topic != "stability"]
     severities = [finding.severity for finding in assessment.findings]
     steadiness, ensembles = _steadiness(bundle)
     return Findings(
         tally=", ".join(f"{severities.count(s)} {s}" for s in dict.fromkeys(severities)),
         single_checkpoint=all(len(o.checkpoints) < 2 for o in bundle.evidence.outline.values()),
-        stability=tuple(row for row in stability if row.number in kept),
-        deferred=tuple(row for row in stability if row.number not in kept),
-        other=tuple(_row(bundle, n, each) for n, each in numbered if each.topic != "stability"),
+        stability=tuple(ranked[n] for n in sorted(kept)),
+        deferred=tuple(ranked[n] for n in sorted(deferred)),
+        other=tuple(other),
         steadiness=steadiness,
         ensembles=ensembles,
         misses=tuple(
@@ -80,10 +82,9 @@ def findings_view(bundle: Bundle) -> Findings:
     )
 
 
-def _row(bundle: Bundle, number: int, finding: Finding) -> FindingRow:
+def _row(bundle: Bundle, finding: Finding) -> FindingRow:
     candidate = bundle.assessment.candidate
     return FindingRow(
-        number=number,
         severity=finding.severity,
         kind=finding.kind.replace("_", " ").replace("-", " "),
         text=finding.text,

@@ -12,7 +12,8 @@ from safety_case.report.wording import MISSING, count, listed
 
 # These follow report.css: type sizes in points, the rest in millimetres.
 _TYPE, _LINE, _PADDING = 7.6, 3.65, 1.5
-_ROOM = 166.0
+_CONTENTS = 58.0
+_ROOM = 158.0
 """For the rows and the title's further lines, once the headings and the banner have theirs."""
 
 _HEADLINES: dict[Decision, str] = {
@@ -55,6 +56,7 @@ class Front:
     more_blockers: int
     open_items: tuple[str, ...]
     more_open_items: int
+    holds_contents: bool
 
 
 def front_view(bundle: Bundle) -> Front:
@@ -66,10 +68,10 @@ def front_view(bundle: Bundle) -> Front:
         Standing(
             shorten(row.id, 27, _TYPE, lines=2),
             row.anchor,
-            shorten(row.criterion, 60, _TYPE, lines=2),
+            shorten(row.criterion, 53, _TYPE, lines=2),
             row.verdict,
             row.waived,
-            row.blocking_tally,
+            "; ".join(filter(None, [row.blocking_tally, row.worst])) if row.verdict else "",
         )
         for row in requirement_rows(bundle)
     ]
@@ -83,12 +85,12 @@ def front_view(bundle: Bundle) -> Front:
     room = _ROOM - 7 * (len(wrap(title, 152, 16)) - 1)
     room -= 4.2 * max(len(wrap(reason, 112, 8.5)) - 2, 0)
     room -= sum(_height((fact.text, 200 if fact.code else 140)) for fact in facts)
-    shown = _share(
-        room,
+    heights = (
         [_height((b.requirement, 24), (b.text, 124)) for b in blockers],
         [_height((item, 170)) - 0.7 for item in open_items],
-        [_height((s.id, 27), (s.criterion, 60), (s.tally, 48)) for s in standings],
+        [_height((s.id, 27), (s.criterion, 53), (s.tally, 59)) for s in standings],
     )
+    shown = _share(room, *heights)
     return Front(
         title=title,
         decision=assessment.decision,
@@ -101,6 +103,7 @@ def front_view(bundle: Bundle) -> Front:
         more_open_items=len(open_items) - shown[1],
         standings=tuple(standings[: shown[2]]),
         more_standings=len(standings) - shown[2],
+        holds_contents=sum(map(sum, heights)) + _CONTENTS <= room + 12,
     )
 
 
@@ -147,6 +150,7 @@ def _open_items(bundle: Bundle) -> list[str]:
         items.append(
             f"Judged on point estimates, with no confidence bound: {listed(bare, most=4)}."
         )
-    if serious := sum(finding.severity == "high" for finding in assessment.findings):
-        items.append(f"Section 7 has {count(serious, 'finding')} of high severity.")
+    severities = [finding.severity for finding in assessment.findings]
+    if serious := [f"{severities.count(s)} {s}" for s in ("high", "medium") if s in severities]:
+        items.append(f"Findings to weigh, by severity: {listed(serious)} (section 7).")
     return [*items, *bundle.argument.open_items]

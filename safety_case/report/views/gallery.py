@@ -34,19 +34,23 @@ class GalleryStrip:
 def gallery(bundle: Bundle, *kinds: str) -> tuple[GalleryStrip, ...]:
     if not bundle.case.report.gallery:
         return ()
+    candidate = bundle.assessment.candidate
+    threshold = candidate.threshold if candidate else None
     strips: dict[tuple[str, str], list[Thumbnail]] = {}
     for kind in kinds:
         for exhibit in bundle.assessment.exhibits:
             content = bundle.thumbnails.get((exhibit.dataset, exhibit.index))
             if exhibit.kind == kind and content and (picture := image_address(content)):
-                strips.setdefault((kind, exhibit.dataset), []).append(_thumbnail(exhibit, picture))
+                strips.setdefault((kind, exhibit.dataset), []).append(
+                    _thumbnail(exhibit, picture, threshold)
+                )
     return tuple(
         GalleryStrip(_TITLES[kind], dataset, tuple(map(tuple, chunks(thumbnails, _PER_ROW))))
         for (kind, dataset), thumbnails in strips.items()
     )
 
 
-def _thumbnail(exhibit: Exhibit, picture: str) -> Thumbnail:
+def _thumbnail(exhibit: Exhibit, picture: str, threshold: float | None) -> Thumbnail:
     classes = f"read as {exhibit.prediction}" if exhibit.prediction else ""
     if exhibit.kind == "rejected_inlier" and exhibit.label:
         classes = ", ".join(filter(None, [f"is {exhibit.label}", classes]))
@@ -54,4 +58,5 @@ def _thumbnail(exhibit: Exhibit, picture: str) -> Thumbnail:
     sample = (
         exhibit.sample if len(wrap(exhibit.sample, 20, 5.8)) <= 2 else f"…{exhibit.sample[-27:]}"
     )
-    return Thumbnail(picture, sample, score(exhibit.score), classes)
+    sample = f"sample {sample}" if sample.isdecimal() else sample
+    return Thumbnail(picture, sample, score(exhibit.score, limit=threshold), classes)

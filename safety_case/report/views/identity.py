@@ -62,7 +62,7 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> list[Fact]:
         Fact("Threshold", _threshold(bundle, candidate)),
     ]
     if scores and scores.rewrites:
-        facts.append(Fact("Network rewrite", f"{listed(scores.rewrites)}; see section 4"))
+        facts.append(Fact("Network rewrite", f"{', '.join(scores.rewrites)}; see section 4"))
     return facts
 
 

@@ -1,13 +1,14 @@
 """Section 1: what the case is about, what it assumes and what it requires."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safety_case.assessment.records import Verdict
+from safety_case.assessment.records import CheckResult, Verdict
 from safety_case.bundle.records import Bundle
 from safety_case.case.base import INDEPENDENCE
 from safety_case.case.requirements import Requirement
-from safety_case.report.views.checks import anchor, condition, tally, worst_first
+from safety_case.report.views.checks import anchor, condition, tally, value_of, worst_first
 from safety_case.report.views.identity import Fact, abridged, identity
 from safety_case.report.wording import exact_percent, listed
 
@@ -25,6 +26,8 @@ class RequirementRow:
     """The worst of its blocking checks. None where none blocks."""
     waived: bool
     blocking_tally: str
+    worst: str
+    """The value of its worst blocking check."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,11 @@ def scope_view(bundle: Bundle) -> Scope:
         in_full=tuple(fact for fact in identity(bundle) if abridged(fact) != fact),
         assumptions=(*context.assumptions, *bundle.assessment.open_assumptions),
         outlier_share=exact_percent(bundle.case.data.outlier_share),
-        open_items=bundle.argument.open_items,
+        open_items=tuple(
+            item
+            for item in bundle.argument.open_items
+            if item not in bundle.assessment.open_assumptions
+        ),
         requirements=requirement_rows(bundle),
     )
 
@@ -85,9 +92,16 @@ def requirement_rows(bundle: Bundle) -> tuple[RequirementRow, ...]:
                 verdict=checks[0].verdict if checks else None,
                 waived=bool(checks) and checks[0].waived,
                 blocking_tally=tally(checks) or "none",
+                worst=_worst(checks),
             )
         )
     return tuple(rows)
+
+
+def _worst(checks: Sequence[CheckResult]) -> str:
+    if not checks or checks[0].value is None:
+        return ""
+    return f"{'worst' if len(checks) > 1 else 'value'}\u00a0{value_of(checks[0])}"
 
 
 def _criterion(requirement: Requirement) -> str:

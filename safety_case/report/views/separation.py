@@ -22,7 +22,6 @@ _CURVE = Pen(COLOURS[0], width=0.4)
 _OVER_ALL = Pen(COLOURS[2], dash="1.3 0.7", width=0.35)
 _INLIERS = Pen("#8fa3b8", fill="#cfd9e4", width=0.2)
 _OUTLIERS = Pen("#a85a10", width=0.38)
-_BINS = 40
 
 
 def separation_figure(bundle: Bundle) -> Figure | None:
@@ -124,7 +123,8 @@ def _distributions(
     # A few extreme scores would squeeze the rest into one bar; they join the outermost bars.
     ends = [float(q) for side in (inliers, outliers) for q in np.quantile(side, [0.002, 0.998])]
     x = fitted("score", ends if threshold is None else [*ends, threshold])
-    edges = np.linspace(x.low, x.high, _BINS + 1)
+    bins = int(np.clip(1.5 * min(len(inliers), len(outliers)) ** 0.5, 10, 48))
+    edges = np.linspace(x.low, x.high, bins + 1)
     series, peak = [], 0.0
     for scores, pen in ((inliers, _INLIERS), (outliers, _OUTLIERS)):
         shares = 100 * np.histogram(np.clip(scores, x.low, x.high), edges)[0] / len(scores)

@@ -1,14 +1,15 @@
 """Section 2: from each hazard to its evidence, and SOTIF's four areas."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from safety_case.assessment.records import GoalState
+from safety_case.assessment.records import CheckResult, GoalState
 from safety_case.bundle.records import Bundle
-from safety_case.report.views.checks import anchor, tally
-from safety_case.report.wording import MISSING, chunks
+from safety_case.report.views.checks import anchor, criterion, tally, value_of
+from safety_case.report.wording import MISSING, chunks, count
 
-_MOST_SPANNED = 4
+_MOST_SPANNED = 6
 """Rows beside one condition's cell, which a page break would not carry over."""
 
 
@@ -51,20 +52,20 @@ _AREAS = ((True, False), (True, True), (False, True), (False, False))
 
 
 def traceability_view(bundle: Bundle) -> Traceability:
-    verdicts = {check.id: check for check in bundle.assessment.checks}
+    checks = {check.id: check for check in bundle.assessment.checks}
     hazards = []
     for name, traces in groupby(bundle.argument.traces, key=lambda trace: trace.hazard):
         hazard = bundle.case.hazards.get(name or "")
         conditions = hazard.triggering_conditions if hazard else {}
         rows = [
             TraceRow(
-                condition=condition or MISSING,
+                condition=condition or "",
                 condition_text=conditions.get(condition or "", ""),
                 span=0 if position else len(together),
-                dataset=trace.dataset or MISSING,
+                dataset=trace.dataset or _sets([checks[id_] for id_ in trace.checks]),
                 requirement=trace.requirement or "",
                 anchor=anchor(bundle, trace.requirement or ""),
-                evidence=tally(verdicts[id_] for id_ in trace.checks if id_ in verdicts),
+                evidence=_evidence([checks[id_] for id_ in trace.checks]),
                 state=trace.state,
                 gap=trace.gap or "",
             )
@@ -83,3 +84,14 @@ def traceability_view(bundle: Bundle) -> Traceability:
         for number, (known, hazardous) in enumerate(_AREAS, start=1)
     )
     return Traceability(tuple(hazards), tuple(areas))
+
+
+def _evidence(checks: Sequence[CheckResult]) -> str:
+    if len(checks) != 1 or checks[0].value is None:
+        return tally(checks)
+    return f"{value_of(checks[0])} for {criterion(checks[0])}"
+
+
+def _sets(checks: Sequence[CheckResult]) -> str:
+    names = {check.dataset or "inliers" for check in checks if check.metric}
+    return count(len(names), "outlier set") if len(names) > 1 else next(iter(names), MISSING)

@@ -25,7 +25,8 @@ _DETAIL = (
 @dataclass(frozen=True)
 class MapRow:
     requirement: str
-    """Empty where it repeats the row above."""
+    opens: bool
+    """Whether it is the requirement's first row."""
     anchor: str
     label: str
     picture: str
@@ -99,8 +100,8 @@ def _blocks(
         for (requirement, label), members in by_row.items():
             if cells := _cells(members, some, framed):
                 picture = strip(cells, columns=len(some), pitch=pitch)
-                shown = "" if requirement == above else requirement
-                rows.append(MapRow(shown, anchor(bundle, requirement), label, picture))
+                opens = requirement != above
+                rows.append(MapRow(requirement, opens, anchor(bundle, requirement), label, picture))
                 above = requirement
         numbered = [f"{headings[name]}: {name}" for name in some if headings[name].startswith("#")]
         if rows:
