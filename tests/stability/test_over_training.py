@@ -31,6 +31,12 @@ def test_a_supervisor_that_gets_worse_as_accuracy_rises():
     assert "`svhn`" in found.text
 
 
+def test_a_set_that_is_always_caught_does_not_decide_the_trend():
+    caught = {("odin", "noise"): [0.9999] * 6}
+    assert "hardly moves" in findings(run(RISING, caught), "accuracy_trend")[0].text
+    assert "closely" in findings(run(RISING, caught | {ODIN: RISING}), "accuracy_trend")[0].text
+
+
 def test_no_trend_without_a_range_of_accuracy():
     assert not findings(run([0.8] * 6, {ODIN: RISING}), "accuracy_trend")
     assert not findings(run(RISING[:3], {ODIN: RISING}), "accuracy_trend")

@@ -75,6 +75,12 @@ def test_a_choice_at_the_edge_of_its_grid():
     assert "smallest `epsilon`" in edges([0.9, None, 0.8])[0].text
 
 
+def test_a_steady_slope_on_a_fine_grid_is_still_rising():
+    steps = range(21)
+    (found,) = edges([0.8 + k * 0.0005 for k in steps], values=tuple(k / 5000 for k in steps))
+    assert found.severity == "medium"
+
+
 def test_a_flat_edge_is_only_noted():
     assert edges([0.8, 0.9, 0.9001])[0].severity == "info"
 

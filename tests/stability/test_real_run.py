@@ -21,7 +21,7 @@ models:
 data:
   in_distribution: {{path: "{shared}/data/cifar10_test.npz", limit: 2000}}
   ood:
-    noise: {{generator: gaussian_noise, count: 500, seed: 0, role: verify}}
+    noise: {{generator: gaussian_noise, count: 2000, seed: 0, role: verify}}
 supervisors:
   odin: {{method: odin, temperature: 1000, epsilon: 0}}
 release: {{model: resnet8, checkpoint: last, supervisor: odin}}

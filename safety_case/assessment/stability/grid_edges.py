@@ -20,7 +20,7 @@ class _Edge:
     value: float
     end: str
     gain: float
-    """In tuning AUROC, over the next value inwards."""
+    """In tuning AUROC, over the last fifth of the grid, or its last step."""
 
 
 def grid_edges(study: Study) -> Iterator[Signal]:
@@ -49,7 +49,8 @@ def _edges(tuning: Tuning) -> Iterator[_Edge]:
             ("smallest", values[1:]) if value == values[0] else ("largest", values[-2::-1])
         )
         best = tuning.auroc_of({name: value})
-        tried = (tuning.auroc_of({name: option}) for option in inwards)
+        # On a fine grid a single step gains little even on a steady slope.
+        tried = (tuning.auroc_of({name: option}) for option in inwards[len(values) // 5 :])
         beside = next((auroc for auroc in tried if auroc is not None), None)
         yield _Edge(name, value, end, 0 if best is None or beside is None else best - beside)
 
@@ -78,7 +79,7 @@ def _signal(
     rising = gain >= _STILL_RISING
     each = [f"the {edge.end} `{edge.parameter}` ({edge.value:g})" for edge in edges]
     outlook = (
-        f"Tuning AUROC still gains {gain:.3f} in the last step, so a better setting may lie "
+        f"Tuning AUROC still gains {gain:.3f} towards that edge, so a better setting may lie "
         "beyond the grid."
         if rising
         else "Tuning AUROC shows no rise there, so a wider grid is unlikely to gain much."

@@ -23,6 +23,8 @@ class _Fit:
     intercept: float
     correlation: float
     falls: bool
+    moves: bool
+    """Where AUROC stays put, such as near 1, its correlation means nothing."""
 
 
 def accuracy_trends(study: Study) -> Iterator[Signal]:
@@ -30,10 +32,12 @@ def accuracy_trends(study: Study) -> Iterator[Signal]:
         fits = [fit for series in pair if (fit := _fit(study, series))]
         if not fits:
             continue
-        fits.sort(key=lambda fit: (not fit.falls, round(fit.correlation, 9)))
+        fits.sort(key=lambda fit: (not fit.falls, not fit.moves, round(fit.correlation, 9)))
         weakest = fits[0]
         if weakest.falls:
             gist = f"gets worse on `{weakest.dataset}` as accuracy rises"
+        elif not weakest.moves:
+            gist = "hardly moves, whatever the accuracy"
         elif weakest.correlation >= _CLOSE:
             gist = "follows accuracy closely"
         elif weakest.correlation >= _LOOSE:
@@ -60,7 +64,7 @@ def accuracy_trends(study: Study) -> Iterator[Signal]:
                 },
             ),
             -weakest.correlation,
-            f"lowest correlation {weakest.correlation:.2f}, on `{weakest.dataset}`",
+            f"correlation {weakest.correlation:.2f} on `{weakest.dataset}`",
         )
 
 
@@ -80,5 +84,7 @@ def _fit(study: Study, series: Series) -> _Fit | None:
     slope = 0.0 if flat else change / float(np.ptp(x))
     correlation = 0.0 if flat else slope * float(x.std() / y.std())
     noise = series.aurocs.margin(contrast, ALPHA / len(study.series))
-    falls = correlation <= -_LOOSE and -change > noise
-    return _Fit(series.dataset, len(x), slope, y.mean() - slope * x.mean(), correlation, falls)
+    moves = bool(np.ptp(y) > max(noise, _NARROWEST_RANGE))
+    falls = moves and correlation <= -_LOOSE and -change > noise
+    intercept = y.mean() - slope * x.mean()
+    return _Fit(series.dataset, len(x), slope, intercept, correlation, falls, moves)
