@@ -53,6 +53,7 @@ def run_job(
         scores = replace(
             outcome.scores,
             weights_digest=outputs.facts["weights"],
+            witness=tuple(outputs.facts["witness"]),
             rewrites=tuple(outputs.facts["rewrites"]),
             rewrite_note=outputs.facts["note"],
         )

@@ -67,6 +67,7 @@ def score_networks(
         precision=precision if devices else None,
         fitted_state=next((s.fitted_state for s in studies.values() if s.fitted_state), None),
         network_passes=passes,
+        unreadable=opened.errors,
     )
 
 

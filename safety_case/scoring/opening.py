@@ -18,6 +18,7 @@ from safety_case.models.network import Network
 from safety_case.models.rewrite import rewritten
 from safety_case.scoring.cache import Entry
 from safety_case.scoring.jobs import Job
+from safety_case.supervisors.witness import witness
 
 # Importing a user's module and tracing a network both change the state of the whole process.
 _ONE_AT_A_TIME = threading.RLock()
@@ -91,9 +92,12 @@ def open_network(
             "classes": network.classes,
             "no_features": network.no_features,
             "no_head": network.no_head,
+            "witness": (),
             "rewrites": [],
             "note": "`rewrite` is switched off for this model.",
         }
+        if only is None:
+            facts["witness"] = witness(network, model.input, probe.shape[1:], probe.device)
         if model.rewrite and (only is None or only):
             rewrite = rewritten(network, probe, only=only)
             network = rewrite.network

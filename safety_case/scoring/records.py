@@ -83,6 +83,8 @@ class CheckpointScores:
     """Why the checkpoint gave no predictions on the inliers."""
     tuning_accuracy: float | None = None
     """Kept beside `error`, so that a fault in a verification sample cannot change `best`."""
+    witness: tuple[float, ...] = ()
+    """Logits on made-up images, by which the guard knows the architecture that was assessed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,3 +118,5 @@ class Evidence:
     """The release candidate's fitted supervisor, as safetensors."""
     network_passes: int = 0
     """Images sent through a network, forwards or backwards, in this run. Cache hits add none."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Why each image set that is missing from the models' `sets` could not be read."""

@@ -66,6 +66,7 @@ def test_a_warm_run_neither_builds_the_network_nor_writes(series, checkpoint, mo
     assert (series.log(), warm.network_passes) == ([], 0)
     assert {entry: entry.stat().st_mtime_ns for entry in series.entries()} == written
     assert (warm.fitted_state, warm.device) == (cold.fitted_state, "cpu")
+    assert at(warm).witness == at(cold).witness != at(cold, 2).witness
     assert at(warm).rewrite_note == at(cold).rewrite_note
     assert_same(cold, warm)
 
