@@ -22,6 +22,7 @@ import torch
 from speed_bench import CLOCKS, Bench, Run, shared_folder
 from speed_peer import Peer
 
+from safety_case.case.methods import METHODS
 from safety_case.models.devices import describe
 from safety_case.models.precision import exact_arithmetic
 
@@ -31,12 +32,10 @@ FIXED = {
     "openmax": {"method": "openmax", "tail": 20, "alpha": 10},
 }
 STUDY = {name: {"preset": name, "tune_at": "each"} for name in FIXED}
-POST_HOC = {
-    name: name
-    for name in "energy max_logit gen mahalanobis relative_mahalanobis knn vim fdbd react ash scale".split()
-}
+POST_HOC = {name: name for name in METHODS if name not in (*FIXED, "ensemble", "pytorch_ood")}
 IMAGES, GRID_IMAGES, STUDY_IMAGES, STUDY_TRAINING = 1000, 150, 2000, 5000
 REPEATS = 3
+IMAGE_BYTES = 3 * 32 * 32
 
 
 @dataclass(frozen=True)
@@ -96,12 +95,13 @@ class Rows:
         turns = [[self.bench.score(case) for case in cases] for _ in range(REPEATS)]
         few, many = (min(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True))
         more = many.seconds / few.seconds - 1
+        passes = many.evidence.network_passes - few.evidence.network_passes
         return Row(
             f"The first row with {len(POST_HOC)} more post-hoc supervisors",
             many.seconds,
             None,
             self.bench.floor(cases[1], many),
-            f"{more:+.0%} time, {many.evidence.network_passes - few.evidence.network_passes} more passes",
+            f"{more:+.0%} time, {passes} more passes",
             "at most +15%",
             more <= 0.15,
         )
@@ -144,18 +144,21 @@ class Rows:
         small = min(self.bench.score(cases[0]).seconds for _ in range(REPEATS))
         large = self.bench.score(cases[1])
         measured = f"{large.seconds / small:.1f}x the time"
+        met = large.seconds <= 11 * small
         peaks = [self._fresh(case, case.with_name("cache"), "scores")[1]["peak"] for case in cases]
         if all(peaks):
             added = 0.9 * sum(map(len, large.evidence.models["resnet20"].sets.values()))
-            measured += f", {(peaks[1] - peaks[0]) / added:,.0f} bytes of memory per added image"
+            growth = (peaks[1] - peaks[0]) / added
+            measured += f", {growth:,.0f} bytes of memory per added image"
+            met &= growth < IMAGE_BYTES
         return Row(
             "Ten times the images",
             large.seconds,
             None,
             self.bench.floor(cases[1], large),
             measured,
-            "at most 11x; memory for scores and features only",
-            large.seconds <= 11 * small and (not all(peaks) or peaks[1] - peaks[0] < added * 3072),
+            f"at most 11x; less than the image itself ({IMAGE_BYTES:,} bytes)",
+            met,
         )
 
     def _against(self, work: str, case: Path, run: Run, theirs: float, target: int) -> Row:

@@ -47,7 +47,8 @@ def tool_key() -> str:
     package = Path(__file__).resolve().parents[1]
     digest = hashlib.sha256()
     for stage in ("metrics", "models", "supervisors", "scoring"):
-        for file in sorted((package / stage).rglob("*.py")):
+        folder = package / stage
+        for file in sorted([*folder.rglob("*.py"), *folder.rglob("*.c")]):
             digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
     return key_of(__version__, str(torch.__version__), digest.hexdigest())
 

@@ -123,4 +123,5 @@ def _tuning_accuracy(outputs: Outputs, inliers: Feed) -> float | None:
 
 def _blank(job: Job) -> CheckpointScores:
     file = job.checkpoint
-    return CheckpointScores(file.name, file.epoch, file.path and file.path.name, job.file_digest)
+    name = None if file.path is None else file.path.name
+    return CheckpointScores(file.name, file.epoch, name, job.file_digest)

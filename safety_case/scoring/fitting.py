@@ -11,6 +11,7 @@ from safety_case.case.supervision import Parameters
 from safety_case.errors import MeasurementError
 from safety_case.scoring.blocks import Feed, first_not_finite
 from safety_case.scoring.cache import Entry, key_of
+from safety_case.scoring.faults import out_of_memory
 from safety_case.scoring.labels import check_labels
 from safety_case.scoring.outputs import Outputs
 from safety_case.scoring.tasks import Task
@@ -20,6 +21,10 @@ from safety_case.supervisors.state import checked_state
 
 State = Mapping[str, Tensor]
 _FIT_NEEDS: frozenset[Need] = frozenset({"training", "labels", "features", "head", "members"})
+
+
+class Refused(MeasurementError):
+    """The supervisor says that a setting cannot be fitted to this data, and would say so again."""
 
 
 def needs_training(needs: frozenset[Need]) -> bool:
@@ -73,12 +78,18 @@ class Fitter:
         """Fit now, unless a setting that shares the fit has done so or has been refused."""
         key = self.key(setting, needs)
         if key not in self._fits:
+            supervisor, data = create(self.cls, setting), self._data(needs)
             try:
-                self._fits[key] = self._fit(setting, needs)
+                with torch.no_grad():
+                    supervisor.fit(data)
             except MeasurementError as error:
+                if out_of_memory(error):
+                    raise
                 self._fits[key] = str(error)
+            else:
+                self._fits[key] = checked_state(supervisor)
         if isinstance(found := self._fits[key], str):
-            raise MeasurementError(found)
+            raise Refused(found)
         return found
 
     def known_digest(self, setting: Parameters, needs: frozenset[Need]) -> str | None:
@@ -106,12 +117,6 @@ class Fitter:
         supervisor = create(self.cls, setting)
         supervisor.state = dict(state)
         return supervisor
-
-    def _fit(self, setting: Parameters, needs: frozenset[Need]) -> State:
-        supervisor = create(self.cls, setting)
-        with torch.no_grad():
-            supervisor.fit(self._data(needs))
-        return checked_state(supervisor)
 
     def _data(self, needs: frozenset[Need]) -> FitData:
         outputs = self.outputs

@@ -14,7 +14,8 @@ from safety_case.errors import MeasurementError
 from safety_case.metrics import Observations, estimate, find_metric
 from safety_case.scoring.blocks import Feed
 from safety_case.scoring.cache import Entry, key_of
-from safety_case.scoring.fitting import Fitter
+from safety_case.scoring.faults import out_of_memory
+from safety_case.scoring.fitting import Fitter, Refused
 from safety_case.scoring.records import Search, Trial
 from safety_case.scoring.tasks import Task, checked
 from safety_case.supervisors.protocol import Batch, Supervisor
@@ -82,7 +83,7 @@ class Searcher:
         for index, (setting, needs) in enumerate(zip(self._settings, self._needs, strict=True)):
             try:
                 state = fitter.state(setting, needs)
-            except MeasurementError as error:
+            except Refused as error:
                 self._refusal = self._refusal or str(error)
                 continue
             if id(state) not in moved:
@@ -133,6 +134,8 @@ class Searcher:
             rows = self._fitter.cls.sweep(fitted, batch, fast=self._spec.search == "fast")
             return checked(name, rows, len(fitted), samples)
         except MeasurementError as error:
+            if out_of_memory(error):
+                raise
             self._refusal = self._refusal or str(error)
             if len(fitted) == 1:
                 return batch.logits.new_full((1, samples), torch.nan, dtype=torch.float64)

@@ -137,6 +137,13 @@ def test_the_batch_shrinks_when_memory_runs_out_and_stays_small(series, where):
     assert 2 <= len((series.folder / "shortages").read_text()) <= 4
 
 
+def test_another_type_of_device_does_not_read_the_cpus_entries(project, monkeypatch):
+    project.score()
+    monkeypatch.setattr(running, "resolve_devices", lambda name: (META,))
+    assert at(project.score()).pairs["baseline"].scores == {}
+    assert project.passes() > 0
+
+
 def test_several_devices_share_the_checkpoints(series, monkeypatch):
     series.supervisors |= {"odin": ODIN, "knn": KNN}
     expected = series.score(cache=series.folder / "other")

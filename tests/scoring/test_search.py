@@ -96,6 +96,16 @@ def test_settings_share_fits_ties_go_to_the_first_and_refusals_are_skipped(proje
     assert [trial.auroc is None for trial in pair.search.trials] == [True, False, False] * 2
 
 
+@pytest.mark.parametrize(
+    "raised", ["ValueError('odd')", "MeasurementError('odd') from MemoryError()"]
+)
+def test_a_crash_in_one_setting_is_not_taken_for_a_refusal(project, raised):
+    crash = f"        if self.column:\n            raise {raised}\n        self.state ="
+    project.write("own.py", OWN.replace("        self.state =", crash))
+    project.supervisors["own"] = {"method": "own.py:Shifted", "column": [0, 1]}
+    assert "odd" in at(project.score()).pairs["own"].errors["near"]
+
+
 def test_a_setting_that_cannot_be_fitted_is_skipped(project):
     project.supervisors["openmax"] = OPENMAX | {"tail": [500, 5]}
     pair = at(project.score()).pairs["openmax"]
