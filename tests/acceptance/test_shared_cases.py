@@ -62,7 +62,9 @@ def test_the_training_run_from_gate_to_guard(shared, tmp_path, no_report):
     results = safety_case.open_bundle(bundle)
     assert results.decision == "blocked"
     assert safety_case.verify(bundle).ok
-    assert not [check.id for check in results.checks if check.verdict == "error"]
+    # At the first checkpoint a class has too few correct samples for OpenMax's tail.
+    errors = {(c.checkpoint, c.supervisor) for c in results.checks if c.verdict == "error"}
+    assert errors <= {("epoch_5", "openmax")}
 
     for supervisor in ("baseline", "odin", "openmax"):
         assert [
