@@ -20,6 +20,7 @@ MOST_VALUES = 100_000
 """Counted with every alias written out, and a long text as one for each 100 characters."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_LINE_START = re.compile(r"(?m)^[ \xa0]*(-[ \xa0]+)?([\w-]+:[ \xa0]+)?")
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|timestamp)")
 _BACKSLASH = "Within double quotes a backslash starts an escape: use single quotes, or `/`."
 
@@ -65,8 +66,8 @@ def read_document(source: bytes, problems: Problems) -> dict[str, Any] | None:
 
 
 def _parse(text: str) -> _Node | None:
-    # Pasted text is often indented with no-break spaces, which YAML would take into the key.
-    text = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text)
+    # Pasted text often has no-break spaces around its keys, which YAML would take as letters.
+    text = _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), text)
     text = re.sub(r"(?m)^[ \t]+$", "", text)
     composer = _Composer()
     try:

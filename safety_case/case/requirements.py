@@ -75,9 +75,9 @@ def _checkpoint_word(value: Any) -> Any:
 
 
 def _candidate_checkpoint(value: Any) -> Any:
-    if isinstance(value, str | int | float) and value not in ("last", "best"):
-        return {"name": as_typed(value)}
-    return value
+    if not isinstance(name := as_typed(value), str):
+        return value
+    return name.casefold() if name.casefold() in ("last", "best") else {"name": name}
 
 
 _Names = Annotated[Many[Text], AfterValidator(_distinct)]

@@ -8,6 +8,10 @@ from typing import Literal
 
 DecimalMark = Literal[".", ","]
 
+# Not NFKC, which would turn 10² into 102.
+_PLAIN_CHARACTERS = str.maketrans(
+    "−\xa0\u202f\u2009０１２３４５６７８９．－＋％", "-   0123456789.-+%"
+)
 _MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "nan", "null", "none", "<na>"})
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}%?")
@@ -31,8 +35,7 @@ def natural_order(name: str) -> tuple[list[str | tuple[int, str]], str]:
 
 def read_cell(cell: str, mark: DecimalMark) -> float | None:
     """NaN for a cell that is blank or says that it has no value; None for other text."""
-    text = cell.replace("−", "-").replace("\xa0", " ").replace("\u202f", " ").replace("\u2009", " ")
-    text = text.removeprefix("'").lower()
+    text = cell.translate(_PLAIN_CHARACTERS).removeprefix("'").lower()
     if text in _MISSING or _SPREADSHEET_ERROR.fullmatch(cell):
         return math.nan
     number = text.removesuffix("%").strip()

@@ -16,7 +16,14 @@ from safety_case.data.cells import folded
 from safety_case.data.records import Names, SampleSet
 from safety_case.data.splits import split_masks
 from safety_case.data.table_classes import class_cells, read_classes
-from safety_case.data.table_columns import KNOWN_COLUMNS, Coded, coordinate, find_layout
+from safety_case.data.table_columns import (
+    KNOWN_COLUMNS,
+    Coded,
+    coordinate,
+    find_layout,
+    group_cells,
+    name_cells,
+)
 from safety_case.data.tables import Table, read_table
 from safety_case.errors import InputError, suggestion
 
@@ -53,7 +60,7 @@ class ScoreTable:
         self._checkpoints = _checkpoints(table)
         self._supervisors = _supervisors(table, case)
         self.checkpoints, self.supervisors = self._checkpoints.names, self._supervisors.names
-        samples = Coded.of(table.text("sample") if table.has("sample") else [""] * len(table))
+        samples = Coded.of(name_cells(table, "sample"))
         first = [TRAIN, INLIERS] if self.has_logits else [INLIERS]
         order = dict.fromkeys([*first, *case.data.ood, *datasets.names])
         self.sets = {
@@ -202,8 +209,6 @@ class ScoreTable:
         return labels.astype(np.int64), tuple(column.names[code] for code in used)
 
     def _groups(self, found: SetRows) -> Names | None:
-        if not self.table.has("group"):
-            return None
         column = self._coded["group"]
         codes = self._agreed(found, found.rows, column.codes, "group", column.names.__getitem__)
         return np.array(column.names)[codes] if self._complete(found, codes, "group") else None
@@ -221,9 +226,9 @@ class ScoreTable:
 
     @cached_property
     def _coded(self) -> dict[str, Coded]:
-        names = [name for name in ("group", *self._layout.annotations) if self.table.has(name)]
-        coded = {name: Coded.of(self.table.text(name)) for name in names}
-        return coded | {"label": Coded.of(class_cells(self.table, "label"))}
+        cells = {name: name_cells(self.table, name) for name in self._layout.annotations}
+        cells |= {"label": class_cells(self.table, "label"), "group": group_cells(self.table)}
+        return {name: Coded.of(column) for name, column in cells.items()}
 
 
 def _datasets(table: Table, case: Case) -> Coded:
@@ -249,7 +254,7 @@ def _datasets(table: Table, case: Case) -> Coded:
 
 def _checkpoints(table: Table) -> Coded:
     if table.has("checkpoint"):
-        return coordinate(table, "checkpoint", table.text("checkpoint"), ())
+        return coordinate(table, "checkpoint", name_cells(table, "checkpoint"), ())
     if table.has("epoch"):
         return Coded.of([f"epoch_{epoch}" for epoch in table.integers("epoch").tolist()])
     return Coded.of([DEFAULT_CHECKPOINT] * len(table))
@@ -263,4 +268,6 @@ def _supervisors(table: Table, case: Case) -> Coded:
     declared = [x for item in (*case.requirements, *case.waivers) for x in item.supervisors or ()]
     if case.release and case.release.supervisor:
         declared.append(case.release.supervisor)
-    return coordinate(table, "supervisor", table.text("supervisor"), [*case.supervisors, *declared])
+    return coordinate(
+        table, "supervisor", name_cells(table, "supervisor"), [*case.supervisors, *declared]
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safety_case.data.table_columns import Coded, loosely, refuse_two_spellings
+from safety_case.data.table_columns import Coded, loosely, name_cells, refuse_two_spellings
 from safety_case.data.tables import Table
 from safety_case.errors import InputError
 
@@ -28,9 +28,7 @@ class Classes:
 
 def class_cells(table: Table, column: str) -> list[str]:
     """With `3.0` and `03` as `3`, and `NaN` as a blank."""
-    if not table.has(column):
-        return [""] * len(table)
-    cells = table.text(column)
+    cells = name_cells(table, column)
     plain = {}
     for cell in set(cells):
         whole = _WHOLE.fullmatch(cell.replace("−", "-"))

@@ -111,6 +111,22 @@ def loosely(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def name_cells(table: Table, column: str) -> list[str]:
+    """Blank where the column is absent. Accents are composed, as macOS leaves them apart."""
+    if not table.has(column):
+        return [""] * len(table)
+    cells = table.text(column)
+    composed = {cell: unicodedata.normalize("NFC", cell) for cell in set(cells)}
+    return [composed[cell] for cell in cells]
+
+
+def group_cells(table: Table) -> list[str]:
+    """A data frame writes whole numbers as `7.0` and blanks as `NaN` once any is missing."""
+    cells = name_cells(table, "group")
+    plain = {cell: re.sub(r"^([0-9]+)[.,]0$|^(?i:nan)$", r"\1", cell) for cell in set(cells)}
+    return [plain[cell] for cell in cells]
+
+
 def coordinate(table: Table, column: str, cells: list[str], declared: Iterable[str]) -> Coded:
     """A column that every row fills. Its names take the case file's spelling where it has one."""
     if "" in cells:

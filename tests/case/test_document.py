@@ -50,7 +50,7 @@ def test_json_is_a_case_too():
 
 
 def test_no_break_spaces_indent():
-    assert parse(text(context="\n\xa0\xa0function: Sees")).context.function == "Sees"
+    assert parse(text(context="\n\xa0\xa0function:\xa0Sees")).context.function == "Sees"
 
 
 def test_anchors_and_merges():

@@ -157,7 +157,7 @@ def test_the_release_is_filled_in_where_there_is_no_choice():
     release = parse(text(NETWORK, release="{checkpoint: epoch_5}")).release
     assert (release.model, release.supervisor) == ("m", "baseline")
     assert release.checkpoint == NamedCheckpoint(name="epoch_5")
-    assert parse(text(release="{checkpoint: best}")).release.checkpoint == "best"
+    assert parse(text(release="{checkpoint: Best}")).release.checkpoint == "best"
     assert parse(text(release="{checkpoint: {name: best}}")).release.checkpoint.name == "best"
 
 

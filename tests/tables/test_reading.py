@@ -43,6 +43,7 @@ FORMS = {
     "thousands commas": CLEAN.replace("-1250.25", '"-1,250.25"'),
     "quoted decimal commas": CLEAN.replace("0.5", '"0,5"').replace("-1250.25", '"-1250,25"'),
     "minus sign and percent": CLEAN.replace("-", "−").replace("0.5", "50%"),
+    "full-width digits": CLEAN.replace("0.5", "０．５"),
     "sep line": "sep=;\r\n" + EUROPEAN,
     "byte-order mark": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),

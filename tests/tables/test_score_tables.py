@@ -154,6 +154,12 @@ def test_labels_that_a_data_frame_made_floats(make):
     assert (scores.sets[IN].labels.tolist(), scores.sets["fog"].labels) == ([3], None)
 
 
+def test_two_spellings_of_a_group_do_not_count_twice(make):
+    case = make("dataset,score,group IN,1,7 IN,1,7.0 IN,1,caf\u00e9 IN,1,cafe\u0301 fog,1,NaN")
+    sets = score_table(case, "m").sets
+    assert (sets[IN].groups.tolist(), sets["fog"].groups) == (["7", "7", "café", "café"], None)
+
+
 CONFIDENT = "{m: {scores: scores.csv, confidence_column: Conf}}"
 
 
