@@ -186,21 +186,13 @@ def test_threads_keep_their_own_features():
         )
 
 
-class OneFakeMode(FakeTensorMode):
-    def __deepcopy__(self, memo):
-        return self
-
-
-@pytest.mark.filterwarnings("ignore:Accessing the data pointer of FakeTensor")
-def test_devices_without_values():
-    def check(module, images):
-        network = Network(module, device=images.device)
+@pytest.mark.parametrize("device", ["meta", "fake"])
+def test_devices_without_values(device):
+    network = Network(small_net(), device="meta" if device == "meta" else "cpu")
+    with FakeTensorMode(allow_non_fake_inputs=True) if device == "fake" else torch.device("meta"):
+        images = torch.empty(5, 3, 8, 8)
         network.inspect(images)
         rewrite = rewritten(network, images)
-        assert rewrite.applied == ()
         outputs = (*rewrite.network.run(images), *rewrite.network.head())
-        assert {tensor.device for tensor in outputs} == {images.device}
-
-    check(small_net(), IMAGES.to("meta"))
-    with OneFakeMode():
-        check(nn.Sequential(nn.Flatten(), nn.Linear(192, 4)), torch.empty(5, 3, 8, 8))
+    assert rewrite.applied == ()
+    assert {tensor.device for tensor in outputs} == {images.device}
