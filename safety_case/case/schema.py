@@ -1,7 +1,7 @@
 """The JSON Schema of a case file, for editors. `python -m safety_case.case.schema` prints it."""
 
 import json
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
@@ -61,9 +61,10 @@ class _AsTyped(GenerateJsonSchema):
 
 def case_schema() -> dict[str, Any]:
     """Describes what may be typed. The loader checks more, such as that names are declared."""
-    mode: Literal["validation"] = "validation"
-    models = dict.fromkeys([_WholeCase, Range, *(x.parameters for x in METHODS.values())])
-    _, schema = models_json_schema([(model, mode) for model in models], schema_generator=_AsTyped)
+    models: list[type[BaseModel]] = [_WholeCase, Range, *(x.parameters for x in METHODS.values())]
+    _, schema = models_json_schema(
+        [(model, "validation") for model in models], schema_generator=_AsTyped
+    )
     definitions = schema["$defs"]
     for definition in definitions.values():
         definition.pop("title", None)
