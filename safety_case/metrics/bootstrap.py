@@ -57,7 +57,7 @@ def coverage_bounds(obs: Observations, limit: float | None, alpha: float) -> tup
 def precision_bounds(
     positives: Side, negatives: Side, value: float, alpha: float
 ) -> tuple[float, float]:
-    # At the nominal level this bootstrap passes too often.
+    # The plain level is known to let this bootstrap pass too often; halving it is a rule of thumb.
     alpha /= 2
     if not _rank(alpha):
         return 0.0, 1.0
