@@ -25,7 +25,7 @@ from safety_case.supervisors.intake import Transform
 from safety_case.supervisors.protocol import Supervisor
 from safety_case.supervisors.registry import BUILT_IN, as_supervisor_class, create
 from safety_case.supervisors.state import load_state
-from safety_case.supervisors.witness import made_up_images
+from safety_case.supervisors.witness import made_up_images, same_network, witness
 
 
 def load_guard(
@@ -161,9 +161,13 @@ def _network(
     probe = made_up_images(spec.input, shape, device)
     network = Network(model, features=spec.features, output=spec.output, device=device)
     network.inspect(probe)
-    if network.classes != checkpoint.classes:
+    if network.classes != checkpoint.classes or (
+        checkpoint.witness
+        and not same_network(checkpoint.witness, witness(network, spec.input, shape, device))
+    ):
         raise BundleError(
-            f"this network has {network.classes} classes, and the assessed one {checkpoint.classes}"
+            "this network has the assessed weights but computes other logits from them. Build it "
+            f"as the assessed one was: `{spec.factory}`, with the same source and `args`"
         )
     if not checkpoint.rewrites:
         return network

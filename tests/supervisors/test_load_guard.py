@@ -15,10 +15,12 @@ from safety_case.api.guard import load_guard
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.signing import generate_key, sign_bundle
 from safety_case.bundle.verification import verify_bundle
+from safety_case.case.networks import Input
 from safety_case.errors import BundleError, InputError
 from safety_case.report import rendering
 from safety_case.supervisors import Supervisor
 from safety_case.supervisors.toy import ToyNetwork, toy_problem
+from safety_case.supervisors.witness import made_up_images
 from tests.supervisors.builders import OURS
 
 OWN_CODE = """
@@ -164,6 +166,17 @@ def test_other_weights_are_refused(released, model, tensor):
     model.state_dict()[tensor][0] += 1e-6
     with pytest.raises(BundleError, match="not the weights that were assessed"):
         load_guard(released.bundle, model, allow_unreleased=True)
+
+
+def test_the_right_weights_in_another_network_are_refused(released, model):
+    model.body[2] = torch.nn.ReLU()
+    with pytest.raises(BundleError, match="computes other logits"):
+        load_guard(released.bundle, model)
+
+
+def test_the_images_that_stored_bundles_rely_on_never_change():
+    images = made_up_images(Input(), (1, 1, 3), torch.device("cpu"))
+    assert (images * 255).round().flatten().tolist() == [0, 14, 90, 228, 172, 178]
 
 
 def test_what_is_not_a_network_or_a_bundle_is_refused(released, model, tmp_path):
