@@ -52,7 +52,8 @@ def _limits(case: Case, plan: Plan, units: Mapping[str, Mapping[str, Units]]) ->
                 yield (
                     f"{case.place('requirements', index, 'check')}: `{check}` cannot be shown: on "
                     f"{' and '.join(sides)} that verify independently, even a perfect result has "
-                    f"the bound {best:.4g}. Add data."
+                    f"the bound {best:.4g}. "
+                    + ("No sample shows perfection." if check.limit in (0, 1) else "Add data.")
                 )
 
 

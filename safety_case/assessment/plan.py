@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from safety_case.case.base import INDEPENDENCE
 from safety_case.case.records import Case
-from safety_case.case.requirements import EpochRange, NamedCheckpoint, Requirement
+from safety_case.case.requirements import EpochRange, NamedCheckpoint, Requirement, Waiver
 from safety_case.errors import CaseError, suggestion
 from safety_case.metrics import Metric, find_metric
 from safety_case.scoring.choice import chosen_checkpoint
@@ -81,7 +81,7 @@ def plan_checks(case: Case, outline: Outline) -> Plan:
     problems: list[str] = []
     checks = [PlannedCheck(INDEPENDENCE, None)]
     for index, requirement in enumerate(case.requirements):
-        own_problems = list(_unknown_names(case, outline, index))
+        own_problems = list(_unknown_names(case, outline, requirement, "requirements", index))
         own = list(itertools.islice(_expand(outline, release, requirement), MOST_CHECKS))
         if len(checks) + len(own) > MOST_CHECKS:
             raise CaseError(
@@ -90,6 +90,8 @@ def plan_checks(case: Case, outline: Outline) -> Plan:
             )
         problems += own_problems or _unusable(case, outline, release, index, own)
         checks += own
+    for index, waiver in enumerate(case.waivers):
+        problems += _unknown_names(case, outline, waiver, "waivers", index)
     for check_id, count in Counter(check.id for check in checks).items():
         if count > 1:
             problems.append(
@@ -197,20 +199,24 @@ def _checkpoints(
     return [checkpoint.name for checkpoint in model.checkpoints if checkpoint.name in selector]
 
 
-def _unknown_names(case: Case, outline: Outline, index: int) -> Iterator[str]:
-    requirement = case.requirements[index]
-    wanted = requirement.models
+def _unknown_names(
+    case: Case, outline: Outline, scope: Requirement | Waiver, *keys: str | int
+) -> Iterator[str]:
+    wanted = scope.models
     models = [model for name, model in outline.items() if wanted is None or name in wanted]
     known = {
         "checkpoints": ("checkpoint", [c.name for model in models for c in model.checkpoints]),
         "supervisors": ("supervisor", [s for model in models for s in model.supervisors]),
         "datasets": ("verifying data set", [d for model in models for d in model.datasets]),
     }
+    if isinstance(scope, Waiver):
+        # Checkpoints come and go, and a waiver of one that is gone is reported as unused.
+        del known["checkpoints"]
     for key, (noun, names) in known.items():
-        listed = getattr(requirement, key)
+        listed = getattr(scope, key)
         for name in listed if isinstance(listed, tuple) else ():
             if name not in names:
-                where = case.place("requirements", index, key)
+                where = case.place(*keys, key)
                 yield f"{where}: there is no {noun} `{name}`.{suggestion(name, names)}"
 
 

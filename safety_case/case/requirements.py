@@ -169,13 +169,6 @@ class Requirement(Section):
         for key, reason in absent_scopes(self).items():
             if getattr(self, key) is not None:
                 yield key, f"`{key}` has no effect: {reason}. Remove it."
-        perfect = 1 if check.comparator == ">=" else -1 if check.form == "drop" else 0
-        if self.confidence is not None and check.limit == perfect:
-            yield (
-                "check",
-                f"`{check}` can never pass: no finite sample shows perfection with confidence. "
-                "Choose a limit short of it, or judge the sample alone with `confidence: none`.",
-            )
         one = self.checkpoints == "release" or (
             isinstance(self.checkpoints, tuple) and len(self.checkpoints) == 1
         )

@@ -10,17 +10,10 @@ import sysconfig
 import venv
 from pathlib import Path
 
-import pytest
 from ruamel.yaml import YAML
 
 import safety_case
-
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+from tests.pages import PAGES, ROOT, blocks
 
 
 class Installation:
@@ -87,9 +80,3 @@ def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
             words = shlex.split(line, comments=True)
             if words[:1] == ["safety-case"] and "demo" in line and words[1] != "train":
                 tool.run(*words, cwd=copy)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []

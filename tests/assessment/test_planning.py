@@ -60,6 +60,12 @@ def test_selectors_that_cannot_be_met_are_case_errors(tmp_path, requirement, mes
         planned(tmp_path, requirement, RELEASE)
 
 
+def test_a_waiver_cannot_name_an_unknown_set(tmp_path):
+    waiver = "{requirement: R, datasets: [faar], reason: A, approved_by: B, expires: 2999-01-01}"
+    with pytest.raises(safety_case.CaseError, match="Did you mean `far`"):
+        planned(tmp_path, "check: auroc >= 0.5", f"waivers: [{waiver}]\n")
+
+
 def test_a_metric_on_labels_needs_them(tmp_path):
     with pytest.raises(safety_case.CaseError, match="needs labels and predictions"):
         planned(tmp_path, "check: cov10 >= 0.1", rows=separated())
@@ -91,6 +97,7 @@ def test_the_number_of_checks_is_limited(tmp_path, monkeypatch):
     ("requirement", "extra", "warning"),
     [
         ("check: miss_rate <= 0.001", "", "cannot be shown"),
+        ("check: auroc >= 1", "", "No sample shows perfection"),
         ("check: false_rejection_rate <= 0.05", "", "Calibrate for a rate below"),
         (
             "check: false_rejection_rate <= 0.2",

@@ -58,6 +58,12 @@ def test_one_bad_score_is_an_error_naming_the_sample(gate, bad):
     assert (results.decision, results.exit_code) == ("incomplete", 2)
 
 
+@pytest.mark.parametrize("check", ["auroc >= 1", "fpr95 <= 0", "miss_rate <= 0"])
+def test_perfection_is_never_shown(gate, check):
+    results = gate(requirement(f"check: {check}, datasets: [far]"), separated(far=50))
+    assert only(results).verdict == "inconclusive"
+
+
 def test_a_supervisor_that_ranks_backwards_is_never_flipped(gate):
     results = gate(requirement("check: auroc >= 0.6, datasets: [far]"), separated(far=-6))
     assert only(results).value < 0.01

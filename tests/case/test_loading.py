@@ -78,8 +78,6 @@ REFUSED = [
     (requirement("check: accuracy > 0.5, datasets: x"), "inliers alone"),
     (requirement("check: accuracy > 0.5, supervisors: x"), "without a supervisor"),
     (requirement("check: aupr_in > 0.5"), "only approximate"),
-    (requirement("check: miss_rate <= 0"), "can never pass"),
-    (requirement("check: accuracy >= 100%"), "can never pass"),
     (requirement("check: spread(auroc) < 0.1, checkpoints: [a]"), "two or more"),
     (requirement(f"{AUROC}, confidence: 95"), "Did you mean `95%`?"),
     (requirement(f"{AUROC}, confidence: 0.05"), "Did you mean `0.95`?"),
