@@ -21,7 +21,7 @@ def image_address(content: bytes) -> str | None:
     """None for anything that both a browser and the PDF cannot show."""
     try:
         with Image.open(io.BytesIO(content), formats=_RASTERS) as image:
-            image.load()
+            image.verify()
             return data_address(content, image.get_format_mimetype() or "image/png")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         pass

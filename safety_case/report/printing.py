@@ -3,9 +3,13 @@
 import contextlib
 import gc
 import io
+import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+
+from PIL import ImageFile
 
 from safety_case.report.drawing.typeface import FACES, font_file
 
@@ -22,6 +26,27 @@ class Printed:
     pdf: bytes
     refused: tuple[str, ...]
     """Addresses that the HTML asked for and did not get."""
+    unprintable: str
+    """Characters that no font on this machine has."""
+
+
+@contextlib.contextmanager
+def _missing_characters() -> Iterator[set[str]]:
+    """WeasyPrint tells of them only in its log, once for every occurrence."""
+    found: set[str] = set()
+
+    def note(record: logging.LogRecord) -> bool:
+        match = re.match(r"\.notdef glyph.*\(U\+(\w+)\)", record.getMessage(), re.DOTALL)
+        if match:
+            found.add(chr(int(match[1], 16)))
+        return match is None
+
+    logger = logging.getLogger("weasyprint")
+    logger.addFilter(note)
+    try:
+        yield found
+    finally:
+        logger.removeFilter(note)
 
 
 @contextlib.contextmanager
@@ -63,11 +88,14 @@ def print_pdf(html: str) -> Printed:
     sheet = weasyprint.CSS(string=font_rules, font_config=configuration, url_fetcher=fetcher)
     # With a base, a relative address reaches the fetcher and is reported, not dropped in silence.
     document = weasyprint.HTML(string=html, base_url=_BASE, url_fetcher=fetcher)
-    pdf = document.write_pdf(stylesheets=[sheet], font_config=configuration)
-    return Printed(pdf, tuple(dict.fromkeys(refused)))
+    with _missing_characters() as missing:
+        pdf = document.write_pdf(stylesheets=[sheet], font_config=configuration)
+    return Printed(pdf, tuple(dict.fromkeys(refused)), "".join(sorted(missing)))
 
 
 def _load_weasyprint() -> Any:
+    # The import makes Pillow accept truncated images, in the whole of the caller's process.
+    lenient = ImageFile.LOAD_TRUNCATED_IMAGES
     try:
         # It prints its own advice when a library is missing, in the middle of pytest's output.
         with contextlib.redirect_stdout(io.StringIO()):
@@ -86,4 +114,6 @@ def _load_weasyprint() -> Any:
             "holds the whole report. Run `pip install weasyprint`, then "
             "`safety-case report BUNDLE --output DIR`."
         ) from error
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
     return weasyprint

@@ -9,6 +9,7 @@ from safety_case.files import write_whole
 from safety_case.report.printing import NoPrinterError, print_pdf
 from safety_case.report.templating import fill, read_templates
 from safety_case.report.views.document import report_view
+from safety_case.report.wording import listed
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ def render(bundle: Bundle, folder: Path, *, templates: Path | None = None) -> Re
         f"The report leaves out {address}: only files in the templates folder are loaded."
         for address in printed.refused
     ]
+    if printed.unprintable:
+        codes = listed((f"U+{ord(character):04X}" for character in printed.unprintable), most=3)
+        problems.append(
+            f"No font on this machine has {codes}, so the PDF shows boxes there. Install one that "
+            "does, such as Noto, and run `safety-case report BUNDLE --output DIR`."
+        )
     return Rendered(html_path, pdf_path, "\n".join(problems) or None)
 
 
@@ -58,5 +65,5 @@ def _write(path: Path, content: bytes) -> None:
         write_whole(path, content)
     except OSError as error:
         raise BundleError(
-            f"{path}: cannot be written: {error.strerror}. Free some space or choose another folder."
+            f"{path}: cannot be written: {error.strerror}. Free space or choose another folder."
         ) from error

@@ -32,7 +32,9 @@ REQUIREMENTS = [
 ]
 
 
-def case_of(*, models=("net",), supervisors=("baseline",), datasets=("fog",), **sections):
+def case_of(
+    *, models=("net",), supervisors=("baseline",), datasets=("fog",), ensemble=None, **sections
+):
     """A section given as None is left out."""
     document = {
         "safety_case": 1,
@@ -54,6 +56,8 @@ def case_of(*, models=("net",), supervisors=("baseline",), datasets=("fog",), **
         "release": {"model": models[0], "supervisor": supervisors[0]},
         "requirements": REQUIREMENTS,
     } | sections
+    if ensemble:
+        document["supervisors"][ensemble] = {"method": "ensemble", "members": list(supervisors)}
     if document["hazards"] is None:
         document["data"]["ood"] = {name: {"path": "outliers.npz"} for name in datasets}
     source = json.dumps({key: value for key, value in document.items() if value is not None})

@@ -99,7 +99,8 @@ def outline(element: Shape, x: float, y: float) -> str:
         drawn = f'<path d="{svg.rectangle(x, y, width, height)}" {painted}/>'
     elif node.kind == "context":
         side = f"a4 {height / 2:.2f} 0 0 1 0 "
-        data = f"M{x + 4:.2f} {y:.2f}H{right - 4:.2f}{side}{height:.2f}H{x + 4:.2f}{side}{-height:.2f}Z"
+        data = f"M{x + 4:.2f} {y:.2f}H{right - 4:.2f}{side}{height:.2f}"
+        data += f"H{x + 4:.2f}{side}{-height:.2f}Z"
         drawn = f'<path d="{data}" {painted}/>'
     else:
         radii = f'rx="{width / 2:.2f}" ry="{height / 2:.2f}"'

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from matplotlib.markers import MarkerStyle
 from matplotlib.ticker import MaxNLocator
 
@@ -54,7 +55,10 @@ class Axis:
         locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=self.whole, min_n_ticks=1)
         slack = (self.high - self.low) * 1e-9
         found = locator.tick_values(self.low, self.high)
-        return [float(t) + 0.0 for t in found if self.low - slack <= t <= self.high + slack]
+        low, high = self.low - slack, self.high + slack
+        if self.title.endswith("%"):
+            low, high = max(low, 0), min(high, 100)
+        return [float(t) + 0.0 for t in found if low <= t <= high]
 
 
 def fitted(title: str, values: Iterable[float], *, whole: bool = False) -> Axis:
@@ -150,7 +154,7 @@ def _outline(marker: str, size: float) -> str:
     (corners,) = style.get_path().to_polygons(style.get_transform())
     scale = size * (0.88 if marker in "sD" else 1.1)
     data, at = "", (0.0, 0.0)
-    for x, y in list(corners)[:-1]:
+    for x, y in np.asarray(corners)[:-1].tolist():
         to = (round(x * scale, 2), round(-y * scale, 2))
         data += f"{'l' if data else 'm'}{to[0] - at[0]:.2f} {to[1] - at[1]:.2f}"
         at = to

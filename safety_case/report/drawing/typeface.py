@@ -2,7 +2,9 @@
 
 import functools
 import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import matplotlib
@@ -10,6 +12,10 @@ from PIL import ImageFont
 
 POINT = 25.4 / 72
 """In millimetres, the unit of all layout."""
+TABLE_TYPE = 7.6
+"""In points, as in report.css."""
+BOLD = 1.15
+"""How much wider bold type runs."""
 
 
 @dataclass(frozen=True)
@@ -52,30 +58,41 @@ def text_width(text: str, size: float) -> float:
     return sum(map(_advance, text)) * size * POINT
 
 
+def column_width(names: Iterable[str], *, least: float, most: float) -> float:
+    """Room in a table for the longest of the names, within limits."""
+    longest = max((text_width(name, TABLE_TYPE) for name in names), default=0)
+    return round(min(max(longest * BOLD + 2.5, least), most), 1)
+
+
 def wrap(text: str, width: float, size: float) -> list[str]:
     """Lines no wider than `width` millimetres. A word that is wider is cut."""
-    lines = [""]
+    return list(_lines(text, width, size))
+
+
+def _lines(text: str, width: float, size: float) -> Iterator[str]:
+    line, room = "", width
     for word in text.split():
-        joined = f"{lines[-1]} {word}".lstrip()
-        if text_width(joined, size) <= width:
-            lines[-1] = joined
+        if line and (needed := text_width(f" {word}", size)) <= room:
+            line, room = f"{line} {word}", room - needed
             continue
-        if lines[-1]:
-            lines.append("")
-        room = width
+        if line:
+            yield line
+        line, room = "", width
         for character in word:
             step = text_width(character, size)
             if step > room:
-                lines.append("")
-                room = width
-            lines[-1] += character
-            room -= step
-    return lines
+                yield line
+                line, room = "", width
+            line, room = line + character, room - step
+    yield line
 
 
 def shorten(text: str, width: float, size: float, *, lines: int) -> str:
     """`text`, cut off with an ellipsis where it takes more than `lines` lines."""
-    wrapped = wrap(text, width, size)
+    wrapped = list(islice(_lines(text, width, size), lines + 1))
     if len(wrapped) <= lines:
         return text
-    return " ".join(wrapped[:lines])[:-3].rstrip() + "…"
+    plain, end = " ".join(text.split()), 0
+    for line in wrapped[:lines]:
+        end = plain.index(line, end) + len(line)
+    return plain[: end - 2].rstrip() + "…"

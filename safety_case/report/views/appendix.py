@@ -21,7 +21,6 @@ class Card:
     counts: str
     heading: str
     lines: tuple[str, ...]
-    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class RequirementChecks:
     tally: str
     wide: bool
     rows: tuple[tuple[Card, ...], ...]
+    notes: tuple[str, ...]
 
 
 def appendix_view(bundle: Bundle) -> tuple[RequirementChecks, ...]:
@@ -72,6 +72,19 @@ def _requirement(bundle: Bundle, checks: Sequence[CheckResult]) -> RequirementCh
         tally=tally(checks),
         wide=wide,
         rows=tuple(tuple(row) for row in chunks(cards, 1 if wide else 3)),
+        notes=_notes(checks),
+    )
+
+
+def _notes(checks: Sequence[CheckResult]) -> tuple[str, ...]:
+    """Each distinct message of the checks that have no figures, with where it applies."""
+    places: dict[str, dict[str, None]] = defaultdict(dict)
+    for c in checks:
+        if c.message and c.value is None:
+            places[c.message][joined(c.model, c.checkpoint, c.supervisor)] = None
+    return tuple(
+        ": ".join(filter(None, [listed(where, most=2), message]))
+        for message, where in places.items()
     )
 
 
@@ -103,7 +116,6 @@ def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
         return " ".join([verdict.ljust(8), *numbers, name]).rstrip()
 
     lines = []
-    notes = defaultdict(list)
     for (name, check), cells, own in zip(entries, figures, counts, strict=True):
         flag = "W" if check.waived else "B" if check.blocking else ""
         label = joined(
@@ -113,8 +125,6 @@ def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
         if len(shared) > 1 and own:
             label += f" ({'; '.join(own.values())})"
         lines.append(line(f"{_VERDICTS[check.verdict]} {flag}", cells, label))
-        if check.message and (check.verdict == "error" or check.metric is None):
-            notes[check.message].append(name)
     return Card(
         title=title,
         counts=f"in brackets: {'; '.join(sides)}"
@@ -122,10 +132,6 @@ def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
         else ", ".join(f"{side} {number}" for side, number in sides.items()),
         heading=line("", ("value", "lower", "upper"), ""),
         lines=tuple(lines),
-        notes=tuple(
-            ": ".join(filter(None, [joined(title, listed(filter(None, names), most=3)), message]))
-            for message, names in notes.items()
-        ),
     )
 
 

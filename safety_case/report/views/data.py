@@ -6,8 +6,9 @@ import numpy as np
 
 from safety_case.bundle.records import Bundle
 from safety_case.data.records import Mask, Overlap, SampleSet, Sighting
+from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.identity import Fact
-from safety_case.report.wording import MISSING, count, exact_percent, listed
+from safety_case.report.wording import MISSING, count, exact_percent, listed, parameter
 
 _KINDS = {"train": "training", "inlier": "inliers", "outlier": "outliers"}
 _ROLES = {"verify": "never seen in tuning", "tune": "for tuning only"}
@@ -47,6 +48,7 @@ class ModelFacts:
 class DataView:
     split: str
     sets: tuple[SetRow, ...]
+    name_width: float
     grouped: bool
     overlaps: tuple[OverlapRow, ...]
     compared_pixels: bool
@@ -71,9 +73,13 @@ def data_view(bundle: Bundle) -> DataView:
             )
             for row, names in users.items()
         ),
+        name_width=column_width((samples.name for samples in every_set), least=33, most=41),
         grouped=any(samples.groups is not None for samples in every_set),
         overlaps=tuple(map(_overlap_row, bundle.evidence.overlaps)),
-        compared_pixels=any(samples.fingerprints is not None for samples in every_set),
+        compared_pixels=any(samples.fingerprints is not None for samples in every_set)
+        and not any(
+            c.kind == "independence" and c.verdict == "error" for c in bundle.assessment.checks
+        ),
         has_table=any(scores.from_table for scores in models.values()),
         models=tuple(ModelFacts(name, _model_facts(bundle, name)) for name in bundle.case.models),
     )
@@ -87,10 +93,10 @@ def _split(bundle: Bundle) -> str:
             "calibration, so figures that depend on either are optimistic."
         )
     return (
-        f"With seed {split.seed}, {exact_percent(split.tune)} of each set without a role of its own is kept for tuning and "
-        f"{exact_percent(split.calibrate)} of the inliers for calibration; the rest verifies. The "
-        "parts are disjoint and the same for every checkpoint. Every result in this report comes "
-        "from the verification part."
+        f"With seed {split.seed}, {exact_percent(split.tune)} of each set is kept for tuning and "
+        f"{exact_percent(split.calibrate)} of the inliers for calibration, unless a set has one "
+        "role only; the rest verifies. The parts are disjoint and the same for every checkpoint. "
+        "Checks use only the verification part."
     )
 
 
@@ -130,9 +136,18 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
         return (Fact("Not scored", "The run stopped before this model was scored."),)
     facts = [Fact("Score table" if scores.from_table else "Factory", scores.source)]
     if scores.source_digest:
-        facts.append(Fact("Its SHA-256", scores.source_digest, code=True))
+        facts.append(
+            Fact(
+                f"{'Table' if scores.from_table else 'Code'} SHA-256",
+                scores.source_digest,
+                code=True,
+            )
+        )
     if scores.preprocessing:
-        facts.append(Fact("Preprocessing", scores.preprocessing))
+        spec = bundle.case.models[name].input
+        mean, std = (", ".join(map(parameter, each)) for each in (spec.mean, spec.std))
+        normalised = f"normalised with mean {mean} and deviation {std}"
+        facts.append(Fact("Preprocessing", f"{scores.preprocessing}; {normalised}"))
     if scores.error:
         facts.append(Fact("Not scored", scores.error))
     checkpoints = list(scores.checkpoints.values())

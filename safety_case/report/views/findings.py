@@ -7,7 +7,9 @@ from typing import get_args
 from safety_case.assessment.records import Finding, Severity
 from safety_case.bundle.records import Bundle
 from safety_case.report.views.comparison import Grid, GridGroup, GridRow
+from safety_case.report.views.figures import Figure
 from safety_case.report.views.gallery import GalleryStrip, gallery
+from safety_case.report.views.illustration import illustration
 from safety_case.report.views.lookup import measured
 from safety_case.report.wording import count, joined, listed, percent, score
 
@@ -38,6 +40,7 @@ class Findings:
     tally: str
     single_checkpoint: bool
     stability: tuple[FindingRow, ...]
+    figure: Figure | None
     deferred: tuple[FindingRow, ...]
     """The less severe ones of a long list, for an appendix."""
     other: tuple[FindingRow, ...]
@@ -50,20 +53,22 @@ class Findings:
 def findings_view(bundle: Bundle) -> Findings:
     assessment = bundle.assessment
     ranked = sorted(
-        (_row(bundle, finding) for finding in assessment.findings if finding.topic == "stability"),
-        key=lambda row: (get_args(Severity).index(row.severity), not row.about_candidate),
+        (finding for finding in assessment.findings if finding.topic == "stability"),
+        key=lambda each: (get_args(Severity).index(each.severity), not _is_own(bundle, each)),
     )
     # The candidate's own findings are the last to be deferred.
-    foremost = sorted(range(len(ranked)), key=lambda n: not ranked[n].about_candidate)
-    kept, deferred = foremost[:_MOST_STABILITY_FINDINGS], foremost[_MOST_STABILITY_FINDINGS:]
+    foremost = sorted(range(len(ranked)), key=lambda n: not _is_own(bundle, ranked[n]))
+    kept = [ranked[n] for n in sorted(foremost[:_MOST_STABILITY_FINDINGS])]
+    deferred = [ranked[n] for n in sorted(foremost[_MOST_STABILITY_FINDINGS:])]
     other = [_row(bundle, each) for each in assessment.findings if each.topic != "stability"]
     severities = [finding.severity for finding in assessment.findings]
     steadiness, ensembles = _steadiness(bundle)
     return Findings(
         tally=", ".join(f"{severities.count(s)} {s}" for s in dict.fromkeys(severities)),
         single_checkpoint=all(len(o.checkpoints) < 2 for o in bundle.evidence.outline.values()),
-        stability=tuple(ranked[n] for n in sorted(kept)),
-        deferred=tuple(ranked[n] for n in sorted(deferred)),
+        stability=tuple(_row(bundle, each) for each in kept),
+        figure=illustration(bundle, kept),
+        deferred=tuple(_row(bundle, each) for each in deferred),
         other=tuple(other),
         steadiness=steadiness,
         ensembles=ensembles,
@@ -83,7 +88,6 @@ def findings_view(bundle: Bundle) -> Findings:
 
 
 def _row(bundle: Bundle, finding: Finding) -> FindingRow:
-    candidate = bundle.assessment.candidate
     return FindingRow(
         severity=finding.severity,
         kind=finding.kind.replace("_", " ").replace("-", " "),
@@ -92,9 +96,16 @@ def _row(bundle: Bundle, finding: Finding) -> FindingRow:
             f"{name.replace('_', ' ')}\u00a0{score(value)}"
             for name, value in sorted(finding.numbers.items())
         ),
-        about_candidate=candidate is not None
+        about_candidate=_is_own(bundle, finding),
+    )
+
+
+def _is_own(bundle: Bundle, finding: Finding) -> bool:
+    candidate = bundle.assessment.candidate
+    return (
+        candidate is not None
         and finding.model == candidate.model
-        and finding.supervisor in (None, candidate.supervisor),
+        and finding.supervisor in (None, candidate.supervisor)
     )
 
 

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 from safety_case.assessment.records import CheckResult, Decision, Verdict
 from safety_case.bundle.records import Bundle
-from safety_case.report.drawing.typeface import shorten, wrap
+from safety_case.report.drawing.typeface import BOLD, TABLE_TYPE, shorten, wrap
 from safety_case.report.views.checks import check_row, worst_first
 from safety_case.report.views.identity import Fact, abridged, identity
 from safety_case.report.views.scope import requirement_rows
 from safety_case.report.wording import MISSING, count, listed
 
-# These follow report.css: type sizes in points, the rest in millimetres.
-_TYPE, _LINE, _PADDING = 7.6, 3.65, 1.5
+# These follow report.css, in millimetres.
+_LINE, _PADDING = 3.65, 1.5
+_ID = 25 / BOLD
 _CONTENTS = 58.0
-_ROOM = 158.0
+_ROOM = 154.0
 """For the rows and the title's further lines, once the headings and the banner have theirs."""
 
 _HEADLINES: dict[Decision, str] = {
@@ -61,14 +62,14 @@ class Front:
 
 def front_view(bundle: Bundle) -> Front:
     assessment = bundle.assessment
-    title = shorten(bundle.case.title, 152, 16, lines=3)
+    title = shorten(bundle.case.title, 152 / BOLD, 16, lines=3)
     reason = shorten(assessment.reason, 112, 8.5, lines=4)
     facts = [abridged(fact) for fact in identity(bundle)]
     standings = [
         Standing(
-            shorten(row.id, 27, _TYPE, lines=2),
+            shorten(row.id, _ID, TABLE_TYPE, lines=2),
             row.anchor,
-            shorten(row.criterion, 53, _TYPE, lines=2),
+            shorten(row.criterion, 53, TABLE_TYPE, lines=2),
             row.verdict,
             row.waived,
             "; ".join(filter(None, [row.blocking_tally, row.worst])) if row.verdict else "",
@@ -80,15 +81,15 @@ def front_view(bundle: Bundle) -> Front:
         c for c in assessment.checks if c.blocking and c.verdict != "pass" and not c.waived
     )
     blockers = [_blocker(bundle, check) for check in unmet[:12]]
-    open_items = [shorten(item, 170, _TYPE, lines=3) for item in _open_items(bundle)]
+    open_items = [shorten(item, 170, TABLE_TYPE, lines=3) for item in _open_items(bundle)]
 
-    room = _ROOM - 7 * (len(wrap(title, 152, 16)) - 1)
+    room = _ROOM - 7 * (len(wrap(title, 152 / BOLD, 16)) - 1)
     room -= 4.2 * max(len(wrap(reason, 112, 8.5)) - 2, 0)
     room -= sum(_height((fact.text, 200 if fact.code else 140)) for fact in facts)
     heights = (
-        [_height((b.requirement, 24), (b.text, 124)) for b in blockers],
+        [_height((b.requirement, _ID), (b.text, 124)) for b in blockers],
         [_height((item, 170)) - 0.7 for item in open_items],
-        [_height((s.id, 27), (s.criterion, 53), (s.tally, 59)) for s in standings],
+        [_height((s.id, _ID), (s.criterion, 53), (s.tally, 59)) for s in standings],
     )
     shown = _share(room, *heights)
     return Front(
@@ -103,12 +104,12 @@ def front_view(bundle: Bundle) -> Front:
         more_open_items=len(open_items) - shown[1],
         standings=tuple(standings[: shown[2]]),
         more_standings=len(standings) - shown[2],
-        holds_contents=sum(map(sum, heights)) + _CONTENTS <= room + 12,
+        holds_contents=sum(map(sum, heights)) + _CONTENTS <= room + 16,
     )
 
 
 def _height(*cells: tuple[str, float]) -> float:
-    return max(len(wrap(text, width, _TYPE)) for text, width in cells) * _LINE + _PADDING
+    return max(len(wrap(text, width, TABLE_TYPE)) for text, width in cells) * _LINE + _PADDING
 
 
 def _share(room: float, *lists: list[float]) -> list[int]:
@@ -126,12 +127,13 @@ def _blocker(bundle: Bundle, check: CheckResult) -> Blocker:
     row = check_row(bundle, check)
     text = check.message
     if row.value != MISSING:
-        text = f"{row.value} ({row.bounds}); required: {row.criterion}"
-    text = f"{shorten(row.subject, 124, _TYPE, lines=1)}: {text}" if row.subject else text
+        bounds = row.bounds if check.confidence is None else f"bounds {row.bounds}"
+        text = f"{row.value} ({bounds}); required: {row.criterion}"
+    text = f"{shorten(row.subject, 124, TABLE_TYPE, lines=1)}: {text}" if row.subject else text
     return Blocker(
         check.verdict,
-        shorten(check.requirement, 24, _TYPE, lines=2),
-        shorten(text, 124, _TYPE, lines=3),
+        shorten(check.requirement, _ID, TABLE_TYPE, lines=2),
+        shorten(text, 124, TABLE_TYPE, lines=3),
     )
 
 
@@ -153,4 +155,6 @@ def _open_items(bundle: Bundle) -> list[str]:
     severities = [finding.severity for finding in assessment.findings]
     if serious := [f"{severities.count(s)} {s}" for s in ("high", "medium") if s in severities]:
         items.append(f"Findings to weigh, by severity: {listed(serious)} (section 7).")
+    if severities[:1] == ["high"]:
+        items[-1] += f" The first: {assessment.findings[0].text}"
     return [*items, *bundle.argument.open_items]

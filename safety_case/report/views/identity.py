@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from safety_case.assessment.records import Candidate, Threshold
 from safety_case.bundle.records import Bundle
-from safety_case.report.drawing.typeface import shorten
+from safety_case.report.drawing.typeface import TABLE_TYPE, shorten
 from safety_case.report.views.lookup import scores_at
 from safety_case.report.wording import count, exact_percent, listed, setting
 
@@ -24,7 +24,7 @@ class Fact:
 
 def abridged(fact: Fact) -> Fact:
     """As it fits on the first page."""
-    return fact if fact.code else replace(fact, text=shorten(fact.text, 140, 7.6, lines=2))
+    return fact if fact.code else replace(fact, text=shorten(fact.text, 140, TABLE_TYPE, lines=2))
 
 
 def identity(bundle: Bundle) -> tuple[Fact, ...]:

@@ -104,7 +104,7 @@ def _supervisor(spec: SupervisorSpec) -> SupervisorRow:
     ranges = [
         f"{name} in {', '.join(map(parameter, values))}"
         if len(values) <= 10
-        else f"{name} in {len(values)} values from {parameter(values[0])} to {parameter(values[-1])}"
+        else f"{name} in {len(values)} steps from {parameter(values[0])} to {parameter(values[-1])}"
         for name, values in spec.grid.items()
         if len(values) > 1
     ]
@@ -124,7 +124,9 @@ def _calibration(bundle: Bundle) -> str:
     rates = [t.false_rejection_rate for t in thresholds if t.false_rejection_rate is not None]
     sentences = []
     if len(rates) < len(thresholds):
-        sentences.append("The case gives the threshold as a value; this run did not derive it.")
+        sentences.append(
+            "The candidate's threshold is given in the case; this run did not derive it."
+        )
     if rates:
         sentences.append(
             f"A calibrated threshold is set on the calibration inliers to reject r = "
@@ -178,7 +180,7 @@ def _search(bundle: Bundle, model: str, supervisor: str, pair: PairScores) -> st
         text += f" Tuning AUROC {percent(min(values))} to {percent(max(values))}"
         text += f"; chosen: {percent(chosen[-1])}." if chosen else "."
     if estimated := sum(not trial.exact for trial in scored):
-        text += f" Estimated for {estimated}."
+        text += f" Estimated for {count(estimated, 'setting')}."
     if unfitted := len(search.trials) - len(scored):
         text += f" {unfitted} could not be fitted."
     return text

@@ -8,6 +8,7 @@ from safety_case.assessment.records import CheckResult, Verdict
 from safety_case.bundle.records import Bundle
 from safety_case.case.base import INDEPENDENCE
 from safety_case.case.requirements import Requirement
+from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.checks import anchor, condition, tally, value_of, worst_first
 from safety_case.report.views.identity import Fact, abridged, identity
 from safety_case.report.wording import exact_percent, listed
@@ -39,6 +40,7 @@ class Scope:
     outlier_share: str
     open_items: tuple[str, ...]
     requirements: tuple[RequirementRow, ...]
+    id_width: float
 
 
 _BUILT_IN = Requirement.model_construct(
@@ -69,6 +71,7 @@ def scope_view(bundle: Bundle) -> Scope:
             if item not in bundle.assessment.open_assumptions
         ),
         requirements=requirement_rows(bundle),
+        id_width=column_width((each.id for each in bundle.case.requirements), least=24, most=44),
     )
 
 

@@ -22,6 +22,8 @@ _CURVE = Pen(COLOURS[0], width=0.4)
 _OVER_ALL = Pen(COLOURS[2], dash="1.3 0.7", width=0.35)
 _INLIERS = Pen("#8fa3b8", fill="#cfd9e4", width=0.2)
 _OUTLIERS = Pen("#a85a10", width=0.38)
+_FARTHEST = 1e300
+"""Beyond it, the length of an axis would overflow."""
 
 
 def separation_figure(bundle: Bundle) -> Figure | None:
@@ -120,6 +122,8 @@ def _distributions(
     threshold: float | None,
     columns: int,
 ) -> Panel:
+    inliers, outliers = (np.clip(side, -_FARTHEST, _FARTHEST) for side in (inliers, outliers))
+    threshold = None if threshold is None else min(max(threshold, -_FARTHEST), _FARTHEST)
     # A few extreme scores would squeeze the rest into one bar; they join the outermost bars.
     ends = [float(q) for side in (inliers, outliers) for q in np.quantile(side, [0.002, 0.998])]
     x = fitted("score", ends if threshold is None else [*ends, threshold])

@@ -53,7 +53,8 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
         Clause(
             7,
             "Functional insufficiencies and triggering conditions",
-            f"{count(len(conditions), 'triggering condition')}, traced to data." * bool(conditions),
+            f"Measurements for {sum(name in covered for name in conditions)} of "
+            f"{count(len(conditions), 'triggering condition')}." * bool(conditions),
             "traceability",
             2,
             "A systematic search for further conditions, and how often each occurs."
@@ -88,7 +89,7 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
         Clause(
             12,
             "Evaluation of the achievement of the SOTIF, and release",
-            f"An argument for this component, and the gate's decision: {bundle.assessment.decision}.",
+            f"An argument for this component, and the decision: {bundle.assessment.decision}.",
             "argument",
             3,
             "The argument for the whole system, its independent review, and the release itself.",

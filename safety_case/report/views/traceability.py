@@ -6,11 +6,12 @@ from itertools import groupby
 
 from safety_case.assessment.records import CheckResult, GoalState
 from safety_case.bundle.records import Bundle
+from safety_case.report.drawing.typeface import TABLE_TYPE, column_width, wrap
 from safety_case.report.views.checks import anchor, criterion, tally, value_of
 from safety_case.report.wording import MISSING, chunks, count
 
 _MOST_SPANNED = 6
-"""Rows beside one condition's cell, which a page break would not carry over."""
+"""Lines beside one condition's cell, which stay on one page with it."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class AreaView:
 class Traceability:
     hazards: tuple[HazardTraces, ...]
     areas: tuple[AreaView, ...]
+    dataset_width: float
+    requirement_width: float
 
 
 # Known, hazardous: ISO 21448 numbers the areas in this order.
@@ -53,8 +56,14 @@ _AREAS = ((True, False), (True, True), (False, True), (False, False))
 
 def traceability_view(bundle: Bundle) -> Traceability:
     checks = {check.id: check for check in bundle.assessment.checks}
+    every = bundle.argument.traces
+    dataset_width = column_width((each.dataset or "" for each in every), least=26, most=42)
+    requirement_width = column_width((each.requirement or "" for each in every), least=22, most=34)
+    tallest = max(
+        (len(wrap(t.dataset or "", dataset_width - 2, TABLE_TYPE)) for t in every), default=1
+    )
     hazards = []
-    for name, traces in groupby(bundle.argument.traces, key=lambda trace: trace.hazard):
+    for name, traces in groupby(every, key=lambda trace: trace.hazard):
         hazard = bundle.case.hazards.get(name or "")
         conditions = hazard.triggering_conditions if hazard else {}
         rows = [
@@ -70,7 +79,7 @@ def traceability_view(bundle: Bundle) -> Traceability:
                 gap=trace.gap or "",
             )
             for condition, paths in groupby(traces, key=lambda trace: trace.condition)
-            for together in chunks(list(paths), _MOST_SPANNED)
+            for together in chunks(list(paths), max(_MOST_SPANNED // tallest, 1))
             for position, trace in enumerate(together)
         ]
         hazards.append(HazardTraces(name, (hazard.text if hazard else None) or "", tuple(rows)))
@@ -83,7 +92,7 @@ def traceability_view(bundle: Bundle) -> Traceability:
         )
         for number, (known, hazardous) in enumerate(_AREAS, start=1)
     )
-    return Traceability(tuple(hazards), tuple(areas))
+    return Traceability(tuple(hazards), tuple(areas), dataset_width, requirement_width)
 
 
 def _evidence(checks: Sequence[CheckResult]) -> str:
