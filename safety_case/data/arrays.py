@@ -32,6 +32,7 @@ _IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "inputs", "arr_0")
 _LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr_1")
 _CLASS_KEYS = ("classes", "class_names", "label_names")
 _PROBED_VALUES = 1 << 20
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, tokenize.TokenError)
 
 
 @dataclass(frozen=True)
@@ -113,12 +114,15 @@ def list_arrays(path: Path, source: Source) -> Listing:
         return arrays[key].whole()
 
     if (key := find_column(arrays, _CLASS_KEYS)) and arrays[key].dtype.kind in "USO":
-        listing = replace(listing, classes=tuple(as_column(readable(key)).tolist()))
-        del arrays[key]
+        titles = tuple(as_column(readable(key)).tolist())
+        # With repeats it is a column, which gives the class of each image.
+        if len(set(titles)) == len(titles):
+            listing = replace(listing, classes=titles)
+            del arrays[key]
     label = find_column(arrays, [source.label] if source.label else _LABEL_KEYS)
-    if label and arrays[label].shape[:1] != (count,):
+    if label and (arrays[label].shape[:1] != (count,) or len(arrays[label].shape) > 2):
         raise InputError(
-            f"{path}: `{label}` has shape {arrays[label].shape}, but there are {count} images."
+            f"{path}: `{label}` is {arrays[label].shape}, not one for each of {count} images."
         )
     columns = {
         key: as_column(readable(key))
@@ -142,7 +146,7 @@ def _opened(path: Path, member: str | None) -> Iterator[IO[bytes]]:
         else:
             with zipfile.ZipFile(path) as archive, archive.open(member) as packed:
                 yield packed
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, tokenize.TokenError) as error:
+    except _DAMAGE as error:
         raise _damaged(path, error) from error
 
 
@@ -229,7 +233,8 @@ def _probe_range(images: StoredArray) -> PixelRange | None:
     count = min(images.shape[0], 1 + _PROBED_VALUES // math.prod(images.shape[1:]))
     values = np.stack(list(images.rows(np.arange(count))))
     eight_bit = values.min() >= 0 and 1 < values.max() <= 255 and (values == values.round()).all()
-    if eight_bit and images.dtype.kind == "f":
+    # Whole numbers that stop well short of 255 may as well be on a scale of their own.
+    if eight_bit and images.dtype.kind == "f" and values.max() >= 128:
         return 0, 255
     if eight_bit and (images.dtype.kind, images.dtype.itemsize) == ("u", 2):
         raise InputError(

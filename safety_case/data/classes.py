@@ -66,6 +66,11 @@ def settle_order(listing: Listing) -> Listing:
             "shifts the labels after it. Remove it, or list the classes under `classes`."
         )
     names = listing.classes
+    if len(names) == 1:
+        raise InputError(
+            f"every image has the class `{names[0]}`, which does not tell its label. List the "
+            "network's classes under `classes` or, if that is only a folder, add it to `path`."
+        )
     if all(map(str.isdecimal, names)) and list(map(int, names)) != list(range(len(names))):
         place, name = next(pair for pair in enumerate(names) if pair[0] != int(pair[1]))
         raise InputError(

@@ -61,7 +61,7 @@ class _Samples:
         try:
             with strict_decoding():
                 return _picture(image, self.source), label
-        except (InputError, OSError) as error:
+        except (InputError, OSError, SyntaxError, ValueError) as error:
             raise InputError(f"{self.title}, sample {row}: {error}") from error
 
 

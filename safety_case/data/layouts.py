@@ -61,7 +61,9 @@ def _list_directory(folder: Path, source: Source) -> Listing:
     for root in (folder, folder / "tiny-imagenet-200"):
         if (root / "wnids.txt").is_file():
             found = [name for name in ("train", "val", "test") if (root / name).is_dir()]
-            return _list_images(root / _choose(root, split, found), source)
+            division = _choose(root, split, found)
+            unlabelled = division == "test" and (root / "test/images").is_dir()
+            return _list_images(root / ("test/images" if unlabelled else division), source)
     if split:
         found = sorted(entry.name for entry in folder.iterdir() if entry.is_dir())
         return _list_images(folder / _choose(folder, split, found), source)

@@ -46,6 +46,7 @@ def test_every_encoding_gives_the_clean_images(tmp_path, save, stored, options):
             {"x_train": ~CLEAN, "y_train": LABELS * 0, "x_test": CLEAN, "y_test": LABELS},
             {"split": "test"},
         ),
+        ({"images": CLEAN, "classes": np.array(list("abc"))[LABELS]}, {"label": "classes"}),
         ({"a": ~CLEAN, "b": CLEAN, "sign": LABELS}, {"array": "b", "label": "sign"}),
         ({"images": CLEAN, "labels": np.array(["ant", "bee", "cat"])[LABELS]}, {}),
     ],
@@ -90,6 +91,8 @@ def test_a_shape_that_could_be_either_order_needs_the_option(tmp_path):
     [
         ({"images": CLEAN / 60 - 2}, "normalised already"),
         ({"images": CLEAN / 7}, "pixel_range"),
+        ({"images": CLEAN // 16 * 1.0}, "pixel_range"),
+        ({"images": CLEAN, "labels": CLEAN[..., 0]}, "one for each of 10 images"),
         ({"images": CLEAN.astype(np.uint16)}, "pixel_range"),
         (
             {"images": np.where(np.arange(10)[:, None, None, None] == 6, np.nan, CLEAN / 255)},

@@ -83,6 +83,10 @@ def test_a_list_may_name_a_class_that_the_set_lacks_if_it_drops_nothing(tmp_path
     assert labelled(found) == {"a/x.png": 0, "c/x.png": 2}
 
 
+def test_a_lone_folder_is_not_taken_for_the_first_class(tmp_path):
+    assert "add it to `path`" in refusal(tmp_path, **folders(tmp_path, "d", ["images"]))
+
+
 def test_outliers_need_no_usable_labels(tmp_path):
     ood = {"a": numbers(tmp_path, "a", [-1, -1]), "b": folders(tmp_path, "b", [7, 12])}
     found = sets(tmp_path, in_distribution=numbers(tmp_path, "c", [0]), ood=ood)

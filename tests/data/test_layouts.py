@@ -89,6 +89,8 @@ def test_tiny_imagenet(tmp_path):
     train, validation = {"path": root.name, "split": "train"}, {"path": f"{root.name}/val"}
     found = sets(tmp_path, train=train, in_distribution=validation)
     assert labelled(found["in_distribution"]) == {"val_0.JPEG": 2, "val_1.JPEG": 0}
+    save_files(root / "test/images", ["test_0.JPEG"])
+    assert inliers(tmp_path, path=root.name, split="test").samples.labels is None
 
 
 @pytest.mark.parametrize("inner", ["Final_Training/Images", "GTSRB/Training", "."])

@@ -11,7 +11,7 @@ PATH = {"path": "d"}
     [
         ({"train": PATH | {"factory": "a.py:b"}}, "not both `factory` and `path`"),
         ({"train": PATH | {"count": 5}}, "`count` has no effect"),
-        ({"train": PATH | {"seed": 5}}, "Nothing here is random"),
+        ({"train": PATH | {"seed": 5}}, "goes with `portion`"),
         ({"train": PATH | {"limit": 0}}, "1"),
         ({"train": PATH | {"portion": [0.6, 0.4]}}, "run upwards"),
         ({"train": PATH | {"role": "tune"}}, "only for the sets under `ood`"),
