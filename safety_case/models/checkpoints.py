@@ -28,15 +28,18 @@ def read_state(path: Path, *, key: str | None = None) -> State:
     if key is not None:
         content = _descend(content, key, path)
     candidates = dict(_nested_states(content))
+    bare = _tensors(content) if isinstance(content, Mapping) else {}
+    usual = [steps for steps in candidates if steps[-1] in USUAL_KEYS]
+    # Loose tensors beside nested weights are bookkeeping, unless they are named like layers.
+    if bare and (not candidates or any(name.endswith(".weight") for name in bare)):
+        candidates[()] = bare
+        usual.append(())
     if not candidates:
-        if isinstance(content, Mapping) and (state := _tensors(content)):
-            return state
         raise InputError(
             f"{path}: holds no weights{f' under `{key}`' if key else ''}. Save them with "
             "`torch.save(network.state_dict(), FILE)`."
         )
 
-    usual = [steps for steps in candidates if steps[-1] in USUAL_KEYS]
     first = candidates[(usual or list(candidates))[0]]
     # Averaged weights beside the plain ones have the same names, and either could be what ships.
     rivals = [
@@ -45,10 +48,11 @@ def read_state(path: Path, *, key: str | None = None) -> State:
         if not usual or steps in usual or _same_layers(state, first)
     ]
     if len(rivals) > 1 and len({weights_digest(candidates[steps]) for steps in rivals}) > 1:
-        listed = ", ".join("`" + ".".join(filter(None, (key, *steps))) + "`" for steps in rivals)
+        places = (".".join(filter(None, (key, *steps))) for steps in rivals)
+        listed = ", ".join(f"`{place}`" if place else "the top level" for place in places)
         raise InputError(
             f"{path}: holds several sets of weights: {listed}. Name the one that ships with "
-            "`state_key` in the model's section."
+            "`state_key` in the model's section, or save it alone."
         )
     return first
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,8 @@ from safety_case.models.loading import load_weights
 
 __all__ = ["build_model", "code_digest", "load_weights"]
 
+_HANDED_OUT: WeakSet[nn.Module] = WeakSet()
+
 
 def build_model(case: Case, model: str) -> nn.Module:
     """Call the model's factory, and refuse one whose network the evidence could not identify."""
@@ -32,6 +35,10 @@ def build_model(case: Case, model: str) -> nn.Module:
         else load_object(case, spec.factory)
     )
     module = _called(factory, spec.args, subject)
+    # A factory that caches its network would have two checkpoints load into the same weights.
+    if module in _HANDED_OUT:
+        module = deepcopy(module)
+    _HANDED_OUT.add(module)
 
     if spec.checkpoints:
         unsaved = _unsaved_tensors(module)

@@ -55,7 +55,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         with torch.inference_mode(False), torch.no_grad():
-            self.module = _copied(_unwrapped(module)).to(device).float()
+            self.module = _copied(_unwrapped(module), device).to(device).float()
         self.module.eval()
         for parameter in self.module.parameters():
             parameter.requires_grad = False
@@ -201,16 +201,19 @@ def _unwrapped(module: nn.Module) -> nn.Module:
             return module
 
 
-def _copied(module: nn.Module) -> nn.Module:
-    # deepcopy refuses attributes that hang on a graph, such as a pruned or normalised `weight`.
-    derived = {
-        id(value): value.detach().clone()
+def _copied(module: nn.Module, device: torch.device | str) -> nn.Module:
+    # Plain tensor attributes are copied here: `to` would leave them behind, and deepcopy refuses
+    # those that hang on a graph, such as a pruned or normalised `weight`.
+    attributes = {
+        id(value): value.detach().to(
+            device, torch.float32 if value.is_floating_point() else None, copy=True
+        )
         for part in module.modules()
         for value in vars(part).values()
-        if isinstance(value, Tensor) and not value.is_leaf
+        if isinstance(value, Tensor)
     }
     try:
-        return copy.deepcopy(module, derived)
+        return copy.deepcopy(module, attributes)
     except Exception as error:
         raise MeasurementError(
             f"The network cannot be copied ({type(error).__name__}: {error}). It is scored on a "

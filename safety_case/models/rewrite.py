@@ -11,7 +11,9 @@ from safety_case.models.network import Network
 from safety_case.models.speed.plan import REWRITES, planned
 from safety_case.models.speed.tracing import Replay, Trace, Untraceable
 
-_CHECKED_IMAGES = 8
+_MOST_IMAGES, _FEWEST_IMAGES = 8, 2
+# Large images cost more to check, and each tries a rewrite in more places.
+_CHECKED_PIXELS = 8 * 128 * 128
 # As shares of the original's size. A unit within rounding of zero can land on the other side of a
 # ReLU, which moves the gradient by far more than it moves any output.
 _TOLERANCES = {"logits": 1e-4, "features": 1e-4, "input gradients": 2e-2}
@@ -36,7 +38,8 @@ def rewritten(network: Network, sample: Tensor, *, only: Sequence[str] | None = 
     """
     if not holds_values(sample):
         return Rewrite(network, (), "Not rewritten: this device holds no values to check against.")
-    sample = sample[:_CHECKED_IMAGES].detach()
+    affordable = _CHECKED_PIXELS // sample.shape[2:].numel()
+    sample = sample[: min(max(affordable, _FEWEST_IMAGES), _MOST_IMAGES)].detach()
     trace = Trace()
     try:
         expected = _behaviour(network.through(trace.record), sample)

@@ -45,7 +45,8 @@ def path(tmp_path):
         {"net": STATE, "model": "resnet"},
         {"model": STATE, "state_dict": STATE},
         {"model": {"state_dict": STATE}},
-        {"parameters": STATE},
+        {"parameters": STATE, "random_state": torch.ones(9)},
+        {**STATE, "scaler": {"history": torch.ones(9)}},
         prefixed("module."),
         prefixed("_orig_mod.module."),
         {"state_dict": prefixed("model._orig_mod.")},
@@ -128,6 +129,12 @@ def test_two_sets_of_weights_are_ambiguous_until_one_is_named(path, rival):
     with pytest.raises(InputError, match=f"weights.pt.*`model`, `{rival}`.*state_key"):
         loaded(path)
     assert loaded(path, key=rival) == weights_digest(OTHER)
+
+
+def test_bare_weights_beside_averaged_ones_are_ambiguous(path):
+    torch.save({**STATE, "ema": OTHER}, path)
+    with pytest.raises(InputError, match="`ema`, the top level"):
+        loaded(path)
 
 
 def test_a_network_among_other_modules_must_be_selected(path):

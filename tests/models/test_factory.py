@@ -98,6 +98,13 @@ def test_random_tensors_that_no_checkpoint_holds(tmp_path):
         built(tmp_path, code.format("rand"), "checkpoints: a")
 
 
+def test_a_caching_factory_gives_each_checkpoint_its_own_network(tmp_path):
+    code = "NET = nn.Linear(3, 2)\ndef make(): return NET"
+    case = write_case(tmp_path, "{factory: 'net.py:make', checkpoints: a}", code=code)
+    one, other = build_model(case, "net"), build_model(case, "net")
+    assert one.weight.data_ptr() != other.weight.data_ptr()
+
+
 def test_code_digest_follows_the_source_and_the_name(tmp_path):
     def digest(factory, code):
         typed = f"{{factory: '{factory}', checkpoints: a}}"

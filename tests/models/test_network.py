@@ -157,6 +157,13 @@ def test_a_network_that_overwrites_its_input_gets_a_copy():
     assert torch.equal(images, IMAGES)
 
 
+def test_plain_tensor_attributes_move_with_the_network():
+    module = Custom(lambda net, x: net.inner(x - net.mean), inner=small_net())
+    module.mean = torch.ones(3, 1, 1, dtype=torch.float64)
+    assert inspected(module, IMAGES.to("meta")).classes == 4
+    assert (module.mean.device.type, module.mean.dtype) == ("cpu", torch.float64)
+
+
 def pruned(module):
     prune.l1_unstructured(module[6], "weight", 0)
     return module

@@ -130,6 +130,14 @@ def test_a_pass_that_takes_another_way_runs_as_written():
     assert FOLDING in rewrite_of(around(body)).applied
 
 
+def test_images_of_another_size_run_as_written():
+    def body(net, maps):
+        return net.norm(functional.conv2d(maps, net.conv.weight, padding=maps.shape[3] % 2))
+
+    network, odd = inspected(around(body), IMAGES), seeded(2, 3, 9, 9)
+    assert torch.equal(rewritten(network, IMAGES).network(odd), network(odd))
+
+
 def test_a_failing_rewrite_is_given_up_and_the_rest_kept():
     def body(net, maps):
         maps = net.norm(maps)

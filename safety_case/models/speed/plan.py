@@ -1,5 +1,6 @@
 """Chooses cheaper stand-ins for recorded calls, from their shapes and data flow alone."""
 
+import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +23,10 @@ REWRITES = (FOLDING, IN_PLACE, CHANNELS_LAST, WINOGRAD)
 # Transformed filters take eight times the room of the weights.
 _WINOGRAD_WEIGHTS = 2**25
 
+_BATCH_NORM_DEFAULTS = {
+    name: parameter.default
+    for name, parameter in inspect.signature(functional.batch_norm).parameters.items()
+}
 _RELUS = (functional.relu, torch.relu, Tensor.relu)
 _ADDITIONS = (Tensor.add, torch.add)
 # Their results are new tensors that their own gradients do not need.
@@ -62,7 +67,7 @@ def planned(trace: Trace, wanted: Collection[str]) -> tuple[Replay, tuple[str, .
     with torch.no_grad():
         applied = tuple(name for name in REWRITES if name in wanted and steps[name](plan))
     layers = {position: _on_input(layer) for position, layer in plan.convolutions.items()}
-    return Replay(trace.functions, layers | plan.replacements), applied
+    return Replay(trace.functions, layers | plan.replacements, trace.image_shape), applied
 
 
 def _convolution(call: Call) -> _Convolution | None:
@@ -91,16 +96,7 @@ def _fold(plan: _Plan) -> bool:
         if call.function is not functional.batch_norm or not _only_first_varies(call):
             continue
         source = call.sole_use_of(call.args[0])
-        given = call.arguments(
-            input=None,
-            running_mean=None,
-            running_var=None,
-            weight=None,
-            bias=None,
-            training=False,
-            momentum=0.1,
-            eps=1e-5,
-        )
+        given = call.arguments(**_BATCH_NORM_DEFAULTS)
         if source is None or source.position not in plan.convolutions or given["training"]:
             continue
         layer = plan.convolutions[source.position]

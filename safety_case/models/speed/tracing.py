@@ -58,8 +58,10 @@ class Trace:
     functions: list[Function] = field(default_factory=list)
     """Of every call, in order."""
     calls: list[Call] = field(default_factory=list)
+    image_shape: tuple[int, ...] = ()
 
     def record(self, run: Pass, images: Tensor) -> dict[str, Tensor]:
+        self.image_shape = images.shape[1:]
         recorder = _Recorder(self, images)
         with recorder:
             outputs = run(images)
@@ -74,15 +76,19 @@ class Replay:
     functions: Sequence[Function]
     replacements: Mapping[int, Function]
     """By position. Each takes the arguments of the call that it replaces."""
+    image_shape: tuple[int, ...]
 
     def strictly(self, run: Pass, images: Tensor) -> dict[str, Tensor]:
-        with _Replacer(self) as replacer:  # type: ignore[no-untyped-call]
+        with _Replacer(self) as replacer:
             outputs = run(images)
         if replacer.strayed or replacer.position != len(self.functions):
             raise Untraceable("its passes do not all make the same calls")
         return outputs
 
     def __call__(self, run: Pass, images: Tensor) -> dict[str, Tensor]:
+        # Replacements keep the recorded paddings and strides, which may depend on the size.
+        if images.shape[1:] != self.image_shape:
+            return run(images)
         try:
             return self.strictly(run, images)
         except (MemoryError, torch.OutOfMemoryError):

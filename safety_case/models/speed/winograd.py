@@ -80,7 +80,7 @@ class Winograd:
         return cls(kernel, _filters(weight), bias, _filters(weight.flip(2, 3).transpose(0, 1)))
 
     def __call__(self, maps: Tensor) -> Tensor:
-        result: Tensor = _Convolve.apply(maps, self)  # type: ignore[no-untyped-call]
+        result: Tensor = _Convolve.apply(maps, self)
         return result
 
 

@@ -107,7 +107,7 @@ def _learner(
     module.to(sample.device).float().eval()
     if spec.factory in BUILT_IN_MODELS:
         # Faster, but a user's network may call `view` on what would then not be contiguous.
-        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        module.to(memory_format=torch.channels_last)
     with torch.no_grad():
         module(sample)  # Lazy layers get their parameters only now.
     learner = Learner(module, spec.training, output=network.output)
