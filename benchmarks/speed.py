@@ -187,7 +187,9 @@ class Rows:
 
     @cached_property
     def _study(self) -> tuple[Path, Run]:
-        case = self.bench.case("resnet8", STUDY, STUDY_IMAGES, train=STUDY_TRAINING)
+        # Below 1,000, early checkpoints get too few of one class right for OpenMax.
+        training = max(STUDY_TRAINING, round(1000 / self.bench.scale))
+        case = self.bench.case("resnet8", STUDY, STUDY_IMAGES, train=training)
         return case, self.bench.score(case)
 
     @cached_property
@@ -250,9 +252,7 @@ def main() -> None:
         clock = CLOCKS[options.clock]
         bench = Bench(shared_folder(), Path(folder), options.device, clock, options.scale, False)
         # Neither side pays for imports or for starting the device.
-        bench.score(
-            bench.case("resnet20", FIXED | POST_HOC, 64 / options.scale, train=1000 / options.scale)
-        )
+        bench.score(bench.case("resnet20", FIXED | POST_HOC, 64))
         bench.profile = options.profile
         rows = Rows(bench)
         print(hardware(bench), f"Scale {options.scale:g}, {options.clock} clock.\n")

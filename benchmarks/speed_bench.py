@@ -29,6 +29,8 @@ from safety_case.scoring.records import Evidence
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 CHECKPOINTS = {"resnet20": "models/resnet20-12fca82f.th", "resnet8": "runs/resnet8/epoch_*.pt"}
+# OpenMax needs a tail of every class.
+FEWEST_TRAINING = 500
 SOURCES = {
     "train": "data/cifar10_train_10k.npz",
     "in_distribution": "data/cifar10_test.npz",
@@ -69,7 +71,7 @@ class Bench:
 
     def images(self, name: str, count: int) -> Path:
         """A file of the set's first images at 32 x 32, so that both sides start from the same."""
-        count = round(count * self.scale)
+        count = max(round(count * self.scale), FEWEST_TRAINING if name == "train" else 20)
         file = self.folder / f"{name}_{count}.npz"
         if not file.exists():
             source = {"path": str(self.shared / SOURCES[name]), "limit": count}

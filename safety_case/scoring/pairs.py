@@ -87,7 +87,8 @@ class Pairs:
             tuning = [block for block in self._blocks if block.tune]
             self._run([searcher.task for _, searcher in searching] + known, tuning)
         for pair, searcher in searching:
-            pair.searcher = None
+            # The sweep refers back to its searcher, which would keep the fits in memory.
+            pair.searcher = searcher.task.compute = None
             with pair.guarded():
                 self._settle(pair, searcher.choose())
         self._run([pair.task for pair in pairs if pair.task], self._blocks)

@@ -140,8 +140,9 @@ def test_the_batch_shrinks_when_memory_runs_out_and_stays_small(series, where):
 def test_another_type_of_device_does_not_read_the_cpus_entries(project, monkeypatch):
     project.score()
     monkeypatch.setattr(running, "resolve_devices", lambda name: (META,))
-    assert at(project.score()).pairs["baseline"].scores == {}
-    assert project.passes() > 0
+    # A hit would give the CPU's scores. A miss must compute, which a meta tensor cannot.
+    found = at(project.score())
+    assert found.pairs["baseline"].scores == {} and "meta tensor" in found.error
 
 
 def test_several_devices_share_the_checkpoints(series, monkeypatch):

@@ -1,6 +1,8 @@
 """What is computed, and how many network passes it takes."""
 
+import gc
 import runpy
+import weakref
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch.nn import functional as F
 from safety_case.case.methods import METHODS
 from safety_case.scoring import blocks
 from safety_case.scoring.engine import thumbnails
+from safety_case.scoring.network_outputs import NetworkOutputs
 from safety_case.supervisors.state import load_state
 from tests.scoring.projects import (
     KNN,
@@ -124,6 +127,25 @@ def test_a_set_of_many_blocks_scores_like_one(project, monkeypatch):
     whole = project.score()
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 13)
     assert_same(whole, project.score(cache=project.folder / "other"), tolerance=1e-4)
+
+
+def test_a_checkpoints_outputs_are_freed_before_the_next_is_opened(series, monkeypatch):
+    series.supervisors |= {"odin": ODIN_GRID, "knn": KNN | {"k": [1, 5], "tune_at": "each"}}
+    series.supervisors["both"] = {"method": "ensemble", "members": ["odin", "knn"]}
+    visit, alive, most = NetworkOutputs.visit, weakref.WeakSet(), set()
+
+    def watched(outputs, *args):
+        alive.add(outputs)
+        most.add(len(alive))
+        visit(outputs, *args)
+
+    monkeypatch.setattr(NetworkOutputs, "visit", watched)
+    gc.disable()
+    try:
+        series.score()
+    finally:
+        gc.enable()
+    assert most == {1}
 
 
 def test_the_callers_torch_modes_do_not_reach_the_network(project):
