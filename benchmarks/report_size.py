@@ -40,7 +40,7 @@ def paper_study(samples):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--output", type=Path, help="keep the report in this folder")
-    parser.add_argument("--samples", type=int, default=2000, help="in each data set")
+    parser.add_argument("--samples", type=int, default=1000, help="in each data set")
     arguments = parser.parse_args()
     bundle = paper_study(arguments.samples)
     with tempfile.TemporaryDirectory() as scratch:

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import io
 import logging
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -61,7 +62,22 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
+@contextlib.contextmanager
+def _undated_fonts() -> Iterator[None]:
+    """Without HarfBuzz-Subset, fontTools trims the fonts and stamps each with the time."""
+    before = os.environ.get("SOURCE_DATE_EPOCH")
+    os.environ["SOURCE_DATE_EPOCH"] = "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["SOURCE_DATE_EPOCH"]
+        else:
+            os.environ["SOURCE_DATE_EPOCH"] = before
+
+
 @_without_collection()
+@_undated_fonts()
 def print_pdf(html: str) -> Printed:
     weasyprint = _load_weasyprint()
     from weasyprint.text.fonts import FontConfiguration

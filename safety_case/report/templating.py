@@ -53,8 +53,6 @@ def fill(report: Report, overrides: Mapping[str, bytes]) -> str:
         loader=jinja2.FunctionLoader(load),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.globals.update(report=report, stylesheet=stylesheet)
     environment.filters["prose"] = _prose

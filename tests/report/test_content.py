@@ -152,10 +152,11 @@ def test_an_ensemble_is_compared_with_its_members(study):
         ]
         return max(map(np.ptp, courses))
 
-    beaten = sum(widest("both") < widest(member) for member in TWO)
+    rows = report_view(study).findings.steadiness.groups[0].rows
+    assert [row.labels[0] for row in rows] == [*TWO, "both (ensemble)"]
+    assert [row.cells[-1] for row in rows] == [f"{100 * widest(n):.2f}" for n in (*TWO, "both")]
     words = words_of(study)
-    assert f"both is steadier than {beaten} of its 2 members" in words
-    assert f"its widest range is {100 * widest('both'):.2f} pp" in words
+    assert "ensemble stability" in words
     missed = study.assessment.common_misses[0]
     assert f"fog {missed.missed} of {missed.outliers}" in words
 

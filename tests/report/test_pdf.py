@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ import weasyprint
 from pypdf import PdfReader
 from weasyprint.formatting_structure.boxes import TextBox
 
+from safety_case.report.printing import print_pdf
 from safety_case.report.rendering import render
 from tests.report.bundles import WEIGHTS, bundle_of, case_of
 from tests.report.reading import markup_of, pages_of, squeezed
@@ -74,6 +76,16 @@ def test_another_process_writes_the_same_bytes_and_needs_no_torch(rendered, tmp_
     subprocess.run(command, check=True, cwd=pytestconfig.rootpath, env=environment)
     assert (tmp_path / "report.pdf").read_bytes() == rendered.pdf.read_bytes()
     assert (tmp_path / "report.html").read_bytes() == rendered.html.read_bytes()
+
+
+def test_the_bytes_do_not_depend_on_the_time_where_harfbuzz_subset_is_missing(monkeypatch):
+    monkeypatch.setattr("weasyprint.pdf.fonts.harfbuzz_subset", None)
+    monkeypatch.delenv("SOURCE_DATE_EPOCH", raising=False)
+    first = print_pdf("<p>Text</p>").pdf
+    tomorrow = time.time() + 86400
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    assert print_pdf("<p>Text</p>").pdf == first
+    assert "SOURCE_DATE_EPOCH" not in os.environ
 
 
 def test_users_text_stays_text(tmp_path):

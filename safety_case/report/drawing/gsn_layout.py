@@ -168,7 +168,8 @@ class _Planner:
         trunk: list[Point] = [(WIDTH / 2, top.bottom)]
         for row in rows:
             tallest = max(block.height for block in row)
-            if y + tallest - max(layout.cuts, default=0) > _TALLEST or row is not rows[0]:
+            uncut = y - max(layout.cuts, default=0)
+            if row is not rows[0] or (uncut > _TALLEST / 3 and uncut + tallest > _TALLEST):
                 layout.cuts.append(y + 0.8)
             bar = y + _DROP / 2
             # Later rows hang from a trunk in the left margin, which crosses nothing.
@@ -192,8 +193,9 @@ class _Planner:
         if not (left and right):
             left, right = sides[: len(sides) // 2], sides[len(sides) // 2 :]
         y, placed = 0.6, []
+        least = main.height if max(len(left), len(right)) == 1 else 0
         for pair in zip_longest(left, right):
-            height = max(side.height for side in pair if side)
+            height = max(least, *(side.height for side in pair if side))
             if y + height - max(layout.cuts, default=0) > _TALLEST:
                 layout.cuts.append(y - _GAP / 2)
             for side, x in zip(pair, (0.3, WIDTH - _SIDE - 0.3), strict=True):

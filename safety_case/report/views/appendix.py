@@ -127,7 +127,7 @@ def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
         lines.append(line(f"{_VERDICTS[check.verdict]} {flag}", cells, label))
     return Card(
         title=title,
-        counts=f"in brackets: {'; '.join(sides)}"
+        counts=f"in parentheses: {'; '.join(sides)}"
         if len(shared) > 1
         else ", ".join(f"{side} {number}" for side, number in sides.items()),
         heading=line("", ("value", "lower", "upper"), ""),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from safety_case.assessment.records import CheckResult, Verdict
 from safety_case.bundle.records import Bundle
-from safety_case.report.wording import MISSING, count, exact_percent, joined, percent
+from safety_case.report.wording import MISSING, exact_percent, joined, percent
 
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "inconclusive", "pass")
 _SIGNS = {"<=": "≤", ">=": "≥"}
@@ -95,7 +95,7 @@ def bounds(
 def samples(number: int | None, groups: int | None = None) -> str:
     if number is None:
         return MISSING
-    return f"{number:,}" + (f" in {count(groups, 'group')}" if groups else "")
+    return f"{number:,}" + (f" [{groups:,}]" if groups else "")
 
 
 def check_row(bundle: Bundle, check: CheckResult) -> CheckRow:

@@ -117,7 +117,7 @@ def _set_row(bundle: Bundle, samples: SampleSet) -> SetRow:
 def _count(samples: SampleSet, part: Mask) -> Count:
     if not part.any():
         return Count(MISSING, "")
-    groups = "" if samples.groups is None else f"({len(np.unique(samples.groups[part])):,})"
+    groups = "" if samples.groups is None else f"[{len(np.unique(samples.groups[part])):,}]"
     return Count(f"{int(part.sum()):,}", groups)
 
 

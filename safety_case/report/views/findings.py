@@ -11,7 +11,7 @@ from safety_case.report.views.figures import Figure
 from safety_case.report.views.gallery import GalleryStrip, gallery
 from safety_case.report.views.illustration import illustration
 from safety_case.report.views.lookup import measured
-from safety_case.report.wording import count, joined, listed, percent, score
+from safety_case.report.wording import MISSING, joined, listed, percent, score
 
 _MOST_STABILITY_FINDINGS = 30
 
@@ -45,7 +45,6 @@ class Findings:
     """The less severe ones of a long list, for an appendix."""
     other: tuple[FindingRow, ...]
     steadiness: Grid | None
-    ensembles: tuple[str, ...]
     misses: tuple[MissRow, ...]
     gallery: tuple[GalleryStrip, ...]
 
@@ -62,7 +61,6 @@ def findings_view(bundle: Bundle) -> Findings:
     deferred = [ranked[n] for n in sorted(foremost[_MOST_STABILITY_FINDINGS:])]
     other = [_row(bundle, each) for each in assessment.findings if each.topic != "stability"]
     severities = [finding.severity for finding in assessment.findings]
-    steadiness, ensembles = _steadiness(bundle)
     return Findings(
         tally=", ".join(f"{severities.count(s)} {s}" for s in dict.fromkeys(severities)),
         single_checkpoint=all(len(o.checkpoints) < 2 for o in bundle.evidence.outline.values()),
@@ -70,8 +68,7 @@ def findings_view(bundle: Bundle) -> Findings:
         figure=illustration(bundle, kept),
         deferred=tuple(_row(bundle, each) for each in deferred),
         other=tuple(other),
-        steadiness=steadiness,
-        ensembles=ensembles,
+        steadiness=_steadiness(bundle),
         misses=tuple(
             MissRow(
                 pair=joined(each.model, each.checkpoint),
@@ -109,47 +106,32 @@ def _is_own(bundle: Bundle, finding: Finding) -> bool:
     )
 
 
-def _steadiness(bundle: Bundle) -> tuple[Grid | None, tuple[str, ...]]:
+def _steadiness(bundle: Bundle) -> Grid | None:
     """AUROC over the later half of each model's checkpoints, where those are at least two."""
     values = measured(bundle)
-    groups, sentences = [], []
+    ensembles = [name for name, spec in bundle.case.supervisors.items() if spec.members]
+    groups = []
     for model, outline in bundle.evidence.outline.items():
         names = [each.name for each in outline.checkpoints if each.epoch is not None]
         late = names[len(names) // 2 :]
         if len(late) < 2 or not outline.datasets:
             continue
-        rows, ranges = [], {}
+        rows = []
         for supervisor in outline.supervisors:
             keys = [[(model, c, supervisor, d, "auroc") for c in late] for d in outline.datasets]
-            if not all(key in values for course in keys for key in course):
-                # Figures over fewer checkpoints would look steadier than the others.
-                rows.append(GridRow((supervisor,), (percent(None),) * 4))
-                continue
-            courses = [[values[key] for key in course] for course in keys]
-            spreads = [max(course) - min(course) for course in courses]
-            ranges[supervisor] = max(spreads)
-            figures = (fmean(map(fmean, courses)), min(map(min, courses)), fmean(spreads))
-            cells = tuple(percent(figure, unit="") for figure in (*figures, max(spreads)))
-            rows.append(GridRow((supervisor,), cells))
-        if ranges:
+            # Figures over fewer checkpoints would look steadier than the others, so none are given.
+            if all(key in values for course in keys for key in course):
+                cells = _steadiness_of([[values[key] for key in course] for course in keys])
+            else:
+                cells = (MISSING,) * 4
+            rows.append(GridRow((supervisor + " (ensemble)" * (supervisor in ensembles),), cells))
+        if any(row.cells[0] != MISSING for row in rows):
             groups.append(GridGroup(f"{model}, {late[0]} to {late[-1]}", tuple(rows)))
-            sentences += _ensemble_sentences(bundle, model, ranges)
     columns = ("Mean, %", "Lowest, %", "Mean range, pp", "Widest range, pp")
-    return Grid(("Supervisor",), columns, (), tuple(groups)) if groups else None, tuple(sentences)
+    return Grid(("Supervisor",), columns, (), tuple(groups)) if groups else None
 
 
-def _ensemble_sentences(bundle: Bundle, model: str, ranges: dict[str, float]) -> list[str]:
-    sentences = []
-    for name, spec in bundle.case.supervisors.items():
-        members = [ranges[member] for member in spec.members if member in ranges]
-        if members and name in ranges:
-            beaten = sum(ranges[name] < other for other in members)
-            low, high, own = (
-                percent(x, unit="") for x in (min(members), max(members), ranges[name])
-            )
-            sentences.append(
-                f"On {model}, the ensemble {name} is steadier than {beaten} of its "
-                f"{count(len(members), 'member')}: its widest range is {own} pp, and theirs are "
-                f"{low} to {high} pp."
-            )
-    return sentences
+def _steadiness_of(courses: list[list[float]]) -> tuple[str, ...]:
+    ranges = [max(course) - min(course) for course in courses]
+    figures = (fmean(map(fmean, courses)), min(map(min, courses)), fmean(ranges), max(ranges))
+    return tuple(percent(figure, unit="") for figure in figures)

@@ -51,12 +51,16 @@ def gallery(bundle: Bundle, *kinds: str) -> tuple[GalleryStrip, ...]:
 
 
 def _thumbnail(exhibit: Exhibit, picture: str, threshold: float | None) -> Thumbnail:
-    classes = f"read as {exhibit.prediction}" if exhibit.prediction else ""
+    classes = f"read as {_named(exhibit.prediction)}" if exhibit.prediction else ""
     if exhibit.kind == "rejected_inlier" and exhibit.label:
-        classes = ", ".join(filter(None, [f"is {exhibit.label}", classes]))
+        classes = "\n".join(filter(None, [f"is {_named(exhibit.label)}", classes]))
     # The end of a path tells files apart.
     sample = (
         exhibit.sample if len(wrap(exhibit.sample, 20, 5.8)) <= 2 else f"…{exhibit.sample[-27:]}"
     )
     sample = f"sample {sample}" if sample.isdecimal() else sample
     return Thumbnail(picture, sample, score(exhibit.score, limit=threshold), classes)
+
+
+def _named(label: str) -> str:
+    return f"class {label}" if label.isdecimal() else label

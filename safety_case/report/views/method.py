@@ -152,7 +152,9 @@ def _settings(bundle: Bundle) -> tuple[SettingRow, ...]:
                     pair="" if position else joined(model, scores.name),
                     supervisor=supervisor,
                     parameters=setting(pair.parameters) or ("not known" if from_table else "none"),
-                    search=_search(bundle, model, supervisor, pair),
+                    search="not known"
+                    if from_table and not pair.parameters
+                    else _search(bundle, model, supervisor, pair),
                     threshold=MISSING if value is None else score(value),
                 )
             )

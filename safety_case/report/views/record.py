@@ -61,7 +61,8 @@ def record_view(bundle: Bundle) -> Record:
         more_changes=len(bundle.changes) - len(changes),
         environment=_environment(bundle),
         command=bundle.environment.command,
-        releasable=bundle.assessment.decision in ("release", "conditional"),
+        releasable=bundle.assessment.decision in ("release", "conditional")
+        and bundle.assessment.candidate is not None,
     )
 
 

@@ -173,6 +173,8 @@ class _Study:
         if self.candidate and self.candidate.model == model:
             pens.append(("candidate", RING))
         caption = f"Metrics of {model} across training, as point estimates.{self.omission}"
+        if len(metrics) == 1:
+            caption += " The other metrics are in metrics.csv."
         places = self._places(model)[0]
         if undated := [c.name for c in outline.checkpoints if c.name not in places]:
             caption += f" Not shown, for want of an epoch: {listed(undated, most=3)}."

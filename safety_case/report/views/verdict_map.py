@@ -8,7 +8,7 @@ from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
 from safety_case.report.drawing.verdict_strip import Cell, strip
 from safety_case.report.views.checks import WORST_FIRST, anchor
-from safety_case.report.views.figures import Key
+from safety_case.report.views.figures import PAGE_WIDTH, Key
 from safety_case.report.wording import chunks, joined
 from safety_case.scoring.records import CheckpointName
 
@@ -38,6 +38,7 @@ class MapBlock:
     axis: str
     columns: tuple[str, ...]
     pitch: float
+    label_width: float
     rows: tuple[MapRow, ...]
     key: str
     """The checkpoints' names, where the columns are only numbered."""
@@ -106,7 +107,17 @@ def _blocks(
         numbered = [f"{headings[name]}: {name}" for name in some if headings[name].startswith("#")]
         if rows:
             columns = tuple(headings[name] for name in some)
-            blocks.append(MapBlock(model, axis, columns, pitch, tuple(rows), "; ".join(numbered)))
+            blocks.append(
+                MapBlock(
+                    model,
+                    axis,
+                    columns,
+                    pitch,
+                    round(min(PAGE_WIDTH - size * pitch, 100), 1),
+                    tuple(rows),
+                    "; ".join(numbered),
+                )
+            )
     return blocks
 
 
