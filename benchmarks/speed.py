@@ -141,14 +141,14 @@ class Rows:
 
     def scale(self) -> Row:
         cases = [self.bench.case("resnet20", FIXED, count) for count in (500, 5000)]
-        small = min(self.bench.score(cases[0]).seconds for _ in range(REPEATS))
+        runs = [self.bench.score(cases[0]) for _ in range(REPEATS)]
+        small = min(run.seconds for run in runs)
         large = self.bench.score(cases[1])
         measured = f"{large.seconds / small:.1f}x the time"
         met = large.seconds <= 11 * small
         peaks = [self._fresh(case, case.with_name("cache"), "scores")[1]["peak"] for case in cases]
         if all(peaks):
-            added = 0.9 * sum(map(len, large.evidence.models["resnet20"].sets.values()))
-            growth = (peaks[1] - peaks[0]) / added
+            growth = (peaks[1] - peaks[0]) / (_images(large) - _images(runs[0]))
             measured += f", {growth:,.0f} bytes of memory per added image"
             met &= growth < IMAGE_BYTES
         return Row(
@@ -203,6 +203,11 @@ ROWS = [name for name in vars(Rows) if not name.startswith("_")]
 def _checkpoints(run: Run) -> list:
     (model,) = run.evidence.models.values()
     return list(model.checkpoints.values())
+
+
+def _images(run: Run) -> int:
+    (model,) = run.evidence.models.values()
+    return sum(map(len, model.sets.values()))
 
 
 def _odin(run: Run):
