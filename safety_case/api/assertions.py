@@ -1,8 +1,11 @@
 """Requirements given as `test:`, the user's own assertions."""
 
+import functools
 import inspect
 import sys
+import threading
 import traceback
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +31,29 @@ def with_digest(case: Case, reference: str, outcome: AssertionOutcome) -> Assert
     return replace(outcome, source_digest=file_digest(path) if path.is_file() else None)
 
 
+def strictly(test: Callable[..., object]) -> Callable[..., None]:
+    """The test, made to raise where Python would let a failed or unrun assertion go by."""
+
+    @functools.wraps(test)
+    def run(*arguments: object, **keywords: object) -> None:
+        in_threads: list[BaseException | None] = []
+        hook = threading.excepthook
+        threading.excepthook = lambda event: in_threads.append(event.exc_value)
+        try:
+            returned = test(*arguments, **keywords)
+        finally:
+            threading.excepthook = hook
+        if inspect.iscoroutine(returned):
+            returned.close()
+            raise InputError("The test is `async`, and did not run. Call `asyncio.run` inside it.")
+        if returned is not None:
+            raise InputError("The test returns a value. Use `assert` instead.")
+        for error in filter(None, in_threads):
+            raise error
+
+    return run
+
+
 def call_directly(case: Case, reference: str, results: Measured) -> AssertionOutcome:
     """Without pytest, only a plain function that takes at most `safety_results` can run."""
     if sys.flags.optimize:
@@ -48,12 +74,10 @@ def call_directly(case: Case, reference: str, results: Measured) -> AssertionOut
     if set(parameters) - {FIXTURE} or hasattr(function, "pytestmark"):
         return needs_pytest
     try:
-        returned = function(**dict.fromkeys(parameters, results))
+        strictly(function)(**dict.fromkeys(parameters, results))
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         cause = "".join(traceback.format_exception_only(error)).strip()
         return AssertionOutcome("fail" if isinstance(error, AssertionError) else "error", cause)
-    if returned is not None:
-        return AssertionOutcome("error", f"{reference} returns a value. Use `assert` instead.")
     return AssertionOutcome("pass", f"{reference} passed.")

@@ -9,7 +9,7 @@ from safety_case.api.results import Results
 from safety_case.assessment.argument import build_argument
 from safety_case.assessment.assess import Assessor
 from safety_case.assessment.plan import plan_checks
-from safety_case.assessment.records import AssertionOutcome, Assessment, RunFacts
+from safety_case.assessment.records import EXIT_CODES, AssertionOutcome, Assessment, RunFacts
 from safety_case.bundle import layout
 from safety_case.bundle.diff import diff_bundles
 from safety_case.bundle.environment import capture
@@ -19,7 +19,7 @@ from safety_case.bundle.records import Bundle
 from safety_case.bundle.writing import new_run, runs_folder, write_bundle
 from safety_case.case.loading import load_case
 from safety_case.case.records import Case
-from safety_case.errors import CaseError, SafetyCaseError
+from safety_case.errors import BundleError, CaseError, SafetyCaseError
 from safety_case.progress import Progress
 from safety_case.resources import shipped
 from safety_case.scoring.engine import ScoringOptions, score_case, thumbnails
@@ -151,11 +151,15 @@ def now() -> datetime.datetime:
 
 
 def _baseline_folder(given: Path, case: Case) -> Path:
-    """A bundle, or a folder of runs in which the case's latest is meant."""
-    for folder in (runs_folder(given, case.name) / layout.LATEST, given / layout.LATEST):
-        if folder.is_dir():
-            return layout.locate(folder)
-    return layout.locate(given)
+    """A bundle, or an output folder, which stands for the case's newest released run.
+
+    Its latest would not do: a second attempt would then compare a regression with itself.
+    """
+    if not (runs := earlier_runs(given, case.name)):
+        return layout.locate(given)
+    if released := [run for run in runs if EXIT_CODES[run.decision] == 0]:
+        return layout.locate(runs_folder(given, case.name) / released[-1].run)
+    raise BundleError(f"{given}: no run of `{case.name}` in it was released. Name one bundle.")
 
 
 def _own_templates(case: Case) -> Path | None:

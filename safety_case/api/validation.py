@@ -7,15 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
+from safety_case.api.assertions import locate
 from safety_case.api.gate import Gate, Options, now
 from safety_case.api.running import PathLike
 from safety_case.assessment.feasibility import Units, feasibility_warnings
 from safety_case.assessment.findings import requirement_findings
 from safety_case.assessment.messages import counted, listed
-from safety_case.assessment.plan import blocks
+from safety_case.assessment.observations import Selection
+from safety_case.assessment.plan import blocks, metric_of
+from safety_case.assessment.selections import slices
+from safety_case.case.base import INLIERS
 from safety_case.case.records import Case
 from safety_case.data.records import Mask, SampleSet
+from safety_case.errors import CaseError, MeasurementError
 from safety_case.scoring.tables import logit_table, score_table
+
+Tables = dict[str, dict[str, SampleSet]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,14 @@ class Validation:
 def validate(case: PathLike) -> Validation:
     """What `safety-case validate` does. Raises `CaseError` with every problem found."""
     gate = Gate(Path(case), Options(), now())
-    units = _units(gate.case)
+    tables = {
+        name: (logit_table(gate.case, name) or score_table(gate.case, name)).sets
+        for name, model in gate.case.models.items()
+        if model.scores is not None
+    }
+    if problems := list(dict.fromkeys(_doomed(gate, tables))):
+        raise CaseError(*problems)
+    units = _units(gate.case, tables)
     warnings = [
         *feasibility_warnings(gate.case, gate.plan, units),
         *(f"{gate.case.place('requirements')}: {f.text}" for f in requirement_findings(gate.case)),
@@ -44,18 +58,36 @@ def validate(case: PathLike) -> Validation:
     return Validation(checks, tuple(_describe(gate, units)), tuple(warnings))
 
 
-def _units(case: Case) -> dict[str, dict[str, Units]]:
+def _doomed(gate: Gate, tables: Tables) -> Iterator[str]:
+    """Checks that a run would give the verdict `error`, as far as that shows without running."""
+    case = gate.case
+    for index, requirement in enumerate(case.requirements):
+        if requirement.test and not (file := locate(case, requirement.test)[0]).is_file():
+            yield f"{case.place('requirements', index, 'test')}: there is no file {file}."
+        if requirement.slice is None or (metric := metric_of(requirement)) is None:
+            continue
+        own = (check for check in gate.plan.checks if check.requirement is requirement)
+        for model, dataset in dict.fromkeys((check.model, check.dataset) for check in own):
+            sets = tables.get(model or "", {})
+            sides = sets.get(INLIERS) if metric.needs_inliers else None, sets.get(dataset or "")
+            try:
+                if any(side is not None for side in sides):
+                    slices(requirement.slice, sides, Selection(None, None))
+            except MeasurementError as error:
+                yield f"{case.place('requirements', index, 'slice')}: {error}"
+
+
+def _units(case: Case, tables: Tables) -> dict[str, dict[str, Units]]:
     def count(samples: SampleSet, part: Mask) -> int:
         return len(np.unique((samples.names if samples.groups is None else samples.groups)[part]))
 
     units: dict[str, dict[str, Units]] = {}
     images = None
-    for name, model in case.models.items():
-        if model.scores is not None:
-            sets = (logit_table(case, name) or score_table(case, name)).sets
+    for name in case.models:
+        if name in tables:
             units[name] = {
                 key: Units(count(samples, samples.verify), count(samples, samples.calibrate))
-                for key, samples in sets.items()
+                for key, samples in tables[name].items()
             }
             continue
         if images is None:

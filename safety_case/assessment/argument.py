@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from safety_case.assessment.messages import beside, counted, listed, tally
+from safety_case.assessment.plan import is_on
 from safety_case.assessment.records import (
     Argument,
     Assessment,
@@ -91,8 +92,9 @@ class _Builder:
             children = [self.requirement(r) for r in case.requirements if name in r.mitigates]
             for condition, text in hazard.triggering_conditions.items():
                 paths = [t for t in self.traces if (t.hazard, t.condition) == (name, condition)]
-                if all(path.requirement is None for path in paths):
-                    claim = f"{condition} is covered by verification data. {text}"
+                for path in (path for path in paths if path.requirement is None):
+                    how = f"checked on {path.dataset}" if path.dataset else "covered by test data"
+                    claim = f"{condition} is {how}. {text}"
                     children.append(self.support(self.add("goal", claim), []))
             goals.append(self.support(goal, children))
         goals += [self.requirement(r) for r in case.requirements if not r.mitigates]
@@ -116,6 +118,10 @@ class _Builder:
             by_set.setdefault(check.dataset, []).append(check)
         bundles = list(by_set.values()) if len(by_set) <= MOST_SOLUTIONS else [checks]
         solutions = [self.solution(requirement.id, group) for group in bundles]
+        candidate = self.assessment.candidate
+        if checks and candidate and not any(is_on(check, candidate) for check in checks):
+            claim = f"The release candidate itself meets {requirement.id}."
+            solutions.append(self.support(self.add("goal", claim), []))
         rationale = requirement.rationale
         return self.support(
             goal, solutions, [self.add("justification", rationale)] if rationale else []
@@ -242,6 +248,11 @@ def _open_items(
     datasets = dict.fromkeys(d for model in evidence.outline.values() for d in model.datasets)
     if unjudged := [f"`{dataset}`" for dataset in datasets if dataset not in judged]:
         items.append(f"No requirement is checked on {listed(unjudged)}.")
+    for requirement in case.requirements:
+        checked = {c.model for c in assessment.checks if c.requirement == requirement.id}
+        left_out = [f"`{name}`" for name in case.models if name not in checked]
+        if requirement.check and requirement.models is None and left_out:
+            items.append(f"The selectors of {requirement.id} match nothing of {listed(left_out)}.")
     items += [
         f"No evidence is cited that {claim}."
         for claim, citations in _untestable(case)

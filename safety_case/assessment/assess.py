@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import get_args
 
 from safety_case.assessment import findings
+from safety_case.assessment.baselines import baseline_findings
 from safety_case.assessment.decision import decide
 from safety_case.assessment.exhibits import common_misses, exhibits
 from safety_case.assessment.independence import judge_independence, open_assumptions
@@ -106,12 +107,14 @@ class Assessor:
         waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
         found = [
             *findings.second_tries(case, evidence, candidate, facts.earlier),
+            *findings.threshold_findings(grounds, candidate),
+            *baseline_findings(case, grounds.baseline, candidate),
             *findings.data_findings(evidence, self.measurements, candidate),
             *findings.requirement_findings(case),
             *findings.waiver_findings(waivers),
             *stability_findings(case, evidence, self.measurements, checks, candidate),
         ]
-        decision, reason = decide(case, grounds.release, checks)
+        decision, reason = decide(grounds, checks)
         return Assessment(
             decision=decision,
             reason=reason,

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 
+from safety_case.assessment.judging import Grounds
 from safety_case.assessment.messages import counted, listed, tally
-from safety_case.assessment.plan import Pair, blocking_rule
+from safety_case.assessment.observations import all_scores
+from safety_case.assessment.plan import blocking_rule, is_on
 from safety_case.assessment.records import CheckResult, Decision
-from safety_case.case.records import Case
+from safety_case.case.base import INLIERS
+from safety_case.errors import MeasurementError
 
 
-def decide(case: Case, release: Pair | None, checks: Sequence[CheckResult]) -> tuple[Decision, str]:
+def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, str]:
     """The decision, and one sentence on why."""
+    case, release = grounds.case, grounds.release
     blocking = [check for check in checks if check.blocking]
     among = f"{counted(len(blocking), 'blocking check')}"
     if unrun := [check for check in blocking if not check.ran]:
@@ -27,6 +31,15 @@ def decide(case: Case, release: Pair | None, checks: Sequence[CheckResult]) -> t
         return "incomplete", f"No check of {listed(idle)} falls on the release candidate."
     if not enforced:
         return "incomplete", "No requirement blocks, so there is nothing to release on."
+    if release is not None and release.checkpoint is not None:
+        if not any(is_on(check, release) for check in blocking if check.kind != "independence"):
+            return "incomplete", "No blocking requirement is checked on the release candidate."
+        try:
+            all_scores(
+                grounds.evidence, release.model, release.checkpoint, release.supervisor, INLIERS
+            )
+        except MeasurementError as error:
+            return "incomplete", f"The candidate's supervisor does not work: {error}"
     unmet = [check for check in blocking if check.verdict != "pass"]
     if standing := [check for check in unmet if not check.waived]:
         verb = "is" if len(standing) == 1 else "are"

@@ -67,6 +67,7 @@ def _threshold(case: Case, plan: Plan, units: Mapping[str, Mapping[str, Units]])
     if rule.value is not None:
         return
     rate = rule.false_rejection_rate
+    models = [case.release.model] if case.release else []
     for index, requirement in enumerate(case.requirements):
         check, metric = requirement.check, metric_of(requirement)
         if check is None or metric is None or not metric.needs_threshold:
@@ -77,11 +78,12 @@ def _threshold(case: Case, plan: Plan, units: Mapping[str, Mapping[str, Units]])
                 f"reject {rate:g} of the inliers on average, so `{check}` will rarely be shown. "
                 "Calibrate for a rate below the limit."
             )
-        for model in dict.fromkeys(c.model for c in plan.checks if c.requirement is requirement):
-            count = units[model or ""].get(INLIERS, Units(None)).calibrating
-            if count is None:
-                continue
-            try:
-                metrics.calibrate(np.arange(float(count)), false_rejection_rate=rate)
-            except MeasurementError as error:
-                yield f"{case.place('release', 'threshold')}: {error}"
+        models += [c.model for c in plan.checks if c.requirement is requirement and c.model]
+    for model in dict.fromkeys(models):
+        count = units[model].get(INLIERS, Units(None)).calibrating
+        if count is None:
+            continue
+        try:
+            metrics.calibrate(np.arange(float(count)), false_rejection_rate=rate)
+        except MeasurementError as error:
+            yield f"{case.place('release', 'threshold')}: {error}"

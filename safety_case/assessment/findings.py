@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from safety_case.assessment.independence import describe_overlap
+from safety_case.assessment.judging import Grounds
 from safety_case.assessment.messages import counted, listed
 from safety_case.assessment.plan import blocking_rule
 from safety_case.assessment.records import (
@@ -43,12 +44,28 @@ def data_findings(
             yield Finding(
                 "repeated_images",
                 "medium" if count > 0.01 * samples.verify.sum() else "low",
-                f"In the verification part of `{samples.name}`, {counted(count, 'image')} "
-                "repeat another's pixels. The bounds are widened to hold with each counted once.",
+                f"In the verification part of `{samples.name}`, there "
+                f"{'is' if count == 1 else 'are'} {counted(count, 'repeated image')}. The "
+                "bounds are widened to hold with each counted once.",
                 topic="data",
                 dataset=samples.name,
                 numbers={"images": count},
             )
+    for name, model in evidence.models.items():
+        if model.from_table and TRAIN in model.sets and INLIERS in model.sets:
+            both = np.intersect1d(model.sets[TRAIN].names, model.sets[INLIERS].names)
+            # Row numbers coincide in any two sets.
+            if shared := [f"`{sample}`" for sample in both if not sample.isdigit()]:
+                yield Finding(
+                    "shared_names",
+                    "high",
+                    f"The table of `{name}` has {counted(len(shared), 'sample name')} both in "
+                    f"`{TRAIN}` and in `{INLIERS}` ({listed(shared)}). If they are the same "
+                    "images, the results are not independent of training.",
+                    topic="data",
+                    model=name,
+                    numbers={"samples": len(shared)},
+                )
     accuracies = {(m.model, m.checkpoint): m.value for m in measurements if m.metric == "accuracy"}
     for name in evidence.models:
         checkpoint = chosen_checkpoint("last", evidence.outline[name], None)
@@ -126,6 +143,16 @@ def requirement_findings(case: Case) -> Iterator[Finding]:
             topic="method",
             requirements=tuple(unbounded),
         )
+
+
+def threshold_findings(grounds: Grounds, candidate: Candidate | None) -> Iterator[Finding]:
+    if candidate is None or candidate.threshold is not None:
+        return
+    model = grounds.evidence.models.get(candidate.model)
+    if model is not None and model.error is None:
+        cause = grounds.threshold(candidate.model, candidate.checkpoint, candidate.supervisor).error
+        text = f"The candidate has no threshold, so it cannot be deployed. {cause}"
+        yield Finding("no_threshold", "high", text, topic="method")
 
 
 def waiver_findings(waivers: Sequence[WaiverStatus]) -> Iterator[Finding]:

@@ -20,7 +20,7 @@ def judge_independence(grounds: Grounds, checks: Sequence[PlannedCheck]) -> tupl
         return "error", " ".join([*unseen, *faults])
     if faults:
         return "fail", " ".join(faults)
-    chosen = "no verification sample informed a parameter, a threshold or the choice of checkpoint"
+    chosen = "no metric that is checked rests on a choice made on the verification data"
     if all(model.from_table for model in evidence.models.values()):
         return "pass", f"In this run {chosen}. A score table has no pixels to compare."
     return "pass", f"No image stands in two roles, and {chosen}."
@@ -117,6 +117,12 @@ def open_assumptions(case: Case, evidence: Evidence) -> tuple[str, ...]:
             if case.data.train is None
             else "It is assumed that `train` holds all that the network learnt from; overlap was "
             "checked against it alone."
+        )
+    tests = any(requirement.test for requirement in case.requirements)
+    if case.data.split is None and tests:
+        assumptions.append(
+            "With `split: none`, whatever was tuned or calibrated saw the "
+            "verification data. It is assumed that no `test:` requirement relies on it."
         )
     if case.release is not None and case.release.threshold.value is not None:
         assumptions.append(

@@ -7,6 +7,7 @@ import numpy as np
 
 from safety_case import metrics
 from safety_case.assessment import selections
+from safety_case.assessment.baselines import counterpart, old_threshold
 from safety_case.assessment.messages import measured_message
 from safety_case.assessment.observations import Selection, observe, sample_set, verifying
 from safety_case.assessment.plan import Pair, PlannedCheck
@@ -17,7 +18,6 @@ from safety_case.case.records import Case
 from safety_case.case.requirements import Expression, Requirement
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Interval, Metric, Observations
-from safety_case.scoring.choice import chosen_checkpoint
 from safety_case.scoring.records import Evidence
 
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "inconclusive", "pass")
@@ -60,7 +60,9 @@ class Judge:
         if self.requirement.slice is None:
             worst = self._outcome(whole, 1)
         else:
-            parts = selections.slices(self.requirement.slice, self._sides(), whole)
+            scored = self.grounds.evidence.models[self.model].checkpoints.values()
+            classes = max((checkpoint.classes or 0 for checkpoint in scored), default=0)
+            parts = selections.slices(self.requirement.slice, self._sides(), whole, classes)
             outcomes = {name: self._outcome(part, len(parts)) for name, part in parts.items()}
             names = sorted(outcomes, key=lambda name: self._rank(outcomes[name]))
             worst = outcomes[names[0]]
@@ -70,7 +72,10 @@ class Judge:
         if self.expression.form == "drop":
             baseline, before = self._before()
             names = [before.model, before.checkpoint or "", before.supervisor]
-            message += f" Compared with {' / '.join(filter(None, names))} of run {baseline.run}."
+            message += f" Compared with {' / '.join(filter(None, names))} of run {baseline.run}"
+            if not sliced and _counts(worst.selection) != _counts(whole):
+                message += f", which lacks the rest of the {sum(filter(None, _counts(whole))):,}"
+            message += "."
         return replace(result, message=message)
 
     def _filled(self, blank: CheckResult, outcome: _Outcome) -> CheckResult:
@@ -166,7 +171,7 @@ class Judge:
                 before.checkpoint or "",
                 before.supervisor or None,
                 self.check.dataset,
-                _old_threshold(baseline, before) if self.metric.needs_threshold else None,
+                old_threshold(baseline, before) if self.metric.needs_threshold else None,
                 selection=old_rows,
             )
         except MeasurementError as error:
@@ -176,26 +181,12 @@ class Judge:
         return metrics.drop_interval(self.metric, old, new, confidence, paired=True), new, new_rows
 
     def _before(self) -> tuple[Baseline, Pair]:
-        """The candidate answers to the baseline's candidate; any other pair, to its namesake."""
-        baseline, release = self.grounds.baseline, self.grounds.release
+        baseline = self.grounds.baseline
         if baseline is None:
             raise MeasurementError(
                 "`drop` needs an earlier bundle to compare with: pass --safety-baseline=BUNDLE"
             )
-        supervisor = self.check.supervisor or ""
-        if (
-            (old := baseline.candidate) is not None
-            and release is not None
-            and (self.model, self._checkpoint) == (release.model, release.checkpoint)
-            and self.check.supervisor in (None, release.supervisor)
-        ):
-            return baseline, Pair(old.model, old.checkpoint, supervisor and old.supervisor)
-        outline = baseline.evidence.outline.get(self.model)
-        if outline is None:
-            raise MeasurementError(f"the baseline {baseline.run} has no model `{self.model}`")
-        if any(checkpoint.name == self._checkpoint for checkpoint in outline.checkpoints):
-            return baseline, Pair(self.model, self._checkpoint, supervisor)
-        return baseline, Pair(self.model, chosen_checkpoint("last", outline, None), supervisor)
+        return baseline, counterpart(baseline, self.grounds.release, self.check)
 
     def _observe(self, checkpoint: str, selection: Selection) -> Observations:
         grounds, supervisor = self.grounds, self.check.supervisor
@@ -239,13 +230,6 @@ class Judge:
         if self.check.checkpoint is None:
             raise MeasurementError("the most accurate checkpoint could not be chosen")
         return self.check.checkpoint
-
-
-def _old_threshold(baseline: Baseline, pair: Pair) -> float:
-    for threshold in baseline.thresholds:
-        if Pair(threshold.model, threshold.checkpoint, threshold.supervisor) == pair:
-            return frozen_value(threshold)
-    raise MeasurementError(f"`{pair.supervisor}` has no threshold at `{pair.checkpoint}`")
 
 
 def _counts(selection: Selection) -> tuple[int | None, int | None]:

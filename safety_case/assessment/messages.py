@@ -51,7 +51,8 @@ def measured_message(check: CheckResult, expression: Expression, column: str | N
     if check.span:
         subject += f" over {counted(len(check.span), 'checkpoint')}"
     if check.slices:
-        subject += f" at the worst of {len(check.slices)} slices, {column} {check.slices[0].name},"
+        slices = counted(len(check.slices), "slice")
+        subject += f" at the worst of {slices}, {column} {check.slices[0].name},"
     required = f"{expression.comparator} {limit:g}"
     if check.value is None:
         return f"{subject} has no verification samples; required {required}."

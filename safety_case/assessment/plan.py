@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from safety_case.assessment.records import Candidate, CheckResult
 from safety_case.case.base import INDEPENDENCE
 from safety_case.case.records import Case
 from safety_case.case.requirements import EpochRange, NamedCheckpoint, Requirement, Waiver
@@ -57,13 +58,8 @@ def blocking_rule(case: Case, requirement: Requirement) -> str:
     return requirement.blocking or ("release" if case.release else "all")
 
 
-def blocks(case: Case, check: PlannedCheck, release: Pair | None) -> bool:
-    """While the release's checkpoint is unknown, a check at any checkpoint may block."""
-    if check.requirement is None:
-        return True
-    rule = blocking_rule(case, check.requirement)
-    if rule != "release" or release is None:
-        return rule != "none"
+def is_on(check: PlannedCheck | CheckResult, release: Pair | Candidate) -> bool:
+    """Whether every coordinate of the check is the candidate's, as far as that is known yet."""
     if check.model not in (None, release.model):
         return False
     if check.supervisor not in (None, release.supervisor):
@@ -73,6 +69,15 @@ def blocks(case: Case, check: PlannedCheck, release: Pair | None) -> bool:
     if check.span:
         return release.checkpoint in check.span
     return check.checkpoint in (None, release.checkpoint)
+
+
+def blocks(case: Case, check: PlannedCheck, release: Pair | None) -> bool:
+    if check.requirement is None:
+        return True
+    rule = blocking_rule(case, check.requirement)
+    if rule != "release" or release is None:
+        return rule != "none"
+    return is_on(check, release)
 
 
 def plan_checks(case: Case, outline: Outline) -> Plan:
@@ -160,7 +165,7 @@ def _expand(
         if metric.needs_outliers:
             # Another model's set that this one lacks is an `error` for it, not an omission.
             everyones = dict.fromkeys(d for other in outline.values() for d in other.datasets)
-            datasets = requirement.datasets or model.datasets or list(everyones)
+            datasets = requirement.datasets or list(everyones)
         for checkpoint, supervisor, dataset in itertools.product(
             checkpoints, supervisors, datasets
         ):
@@ -236,7 +241,12 @@ def _unusable(
         else:
             cause = "no checkpoint and supervisor meet all of its selectors."
         return [f"{where} matches nothing: {cause}"]
-    problems = []
+    checked = {check.model for check in checks}
+    problems = [
+        f"{where} names the model `{name}`, but its other selectors match nothing of it."
+        for name in requirement.models or ()
+        if name not in checked
+    ]
     if metric.needs_labels:
         problems += [
             f"{where} needs labels and predictions, which model `{name}` lacks. Add the columns "

@@ -11,6 +11,7 @@ from safety_case.errors import MeasurementError, suggestion
 
 CLASS = "class"
 MOST_SLICES = 5000
+LEAST_SHARED = 0.9
 
 Sides = tuple[SampleSet | None, SampleSet | None]
 """The inlier set and the outlier set of a check."""
@@ -20,11 +21,12 @@ def class_name(samples: SampleSet, label: int) -> str:
     return samples.classes[label] if 0 <= label < len(samples.classes) else str(label)
 
 
-def slices(column: str, sides: Sides, whole: Selection) -> dict[str, Selection]:
+def slices(column: str, sides: Sides, whole: Selection, classes: int = 0) -> dict[str, Selection]:
     """One selection for each value of the column, even for one that no verification sample has.
 
-    A side without the column is taken whole. Outliers' classes are not the inliers' classes, so
-    `class` divides outliers only where the metric has no inliers.
+    Each of the network's `classes` is a value of `class`. A side without the column is taken
+    whole. Outliers' classes are not the inliers' classes, so `class` divides outliers only where
+    the metric has no inliers.
     """
     inliers, outliers = sides
     by_inlier = _column(inliers, column)
@@ -39,6 +41,8 @@ def slices(column: str, sides: Sides, whole: Selection) -> dict[str, Selection]:
         raise MeasurementError(
             f"there is no annotation `{column}` in {names}.{suggestion(column, known)}"
         )
+    if column == CLASS and inliers is not None:
+        present.append(np.array([class_name(inliers, label) for label in range(classes)], np.str_))
     levels = np.unique(np.concatenate(present))
     if len(levels) > MOST_SLICES:
         raise MeasurementError(f"`{column}` has {len(levels):,} values, too many to be slices")
@@ -115,9 +119,13 @@ def shared(old_sides: Sides, new_sides: Sides, new: Selection) -> tuple[Selectio
         _, here, there = np.intersect1d(
             _keys(samples)[rows], _keys(old)[old_rows], return_indices=True
         )
-        if not len(here):
+        # Otherwise leaving out the samples that got worse would hide a drop.
+        kept = np.isin(_keys(old)[old_rows], _keys(samples)[samples.verify]).sum()
+        if kept < LEAST_SHARED * len(old_rows) or not len(here):
             raise MeasurementError(
-                f"`{samples.name}` shares no verification sample with the baseline's"
+                f"only {kept:,} of the {len(old_rows):,} samples of `{samples.name}` that verified "
+                f"there verify here, and {LEAST_SHARED:.0%} must. Run the earlier model on "
+                "today's data and split to make a baseline"
             )
         return old_rows[there], rows[here]
 

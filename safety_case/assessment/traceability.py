@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from safety_case.assessment.messages import counted, listed
-from safety_case.assessment.plan import metric_of
+from safety_case.assessment.plan import is_on, metric_of
 from safety_case.assessment.records import Area, Assessment, CheckResult, GoalState, Trace
 from safety_case.case.records import Case
 from safety_case.case.requirements import Requirement
@@ -39,19 +39,7 @@ def deciding_checks(assessment: Assessment, requirement: str) -> list[CheckResul
     if blocking := [check for check in own if check.blocking]:
         return blocking
     candidate = assessment.candidate
-    if candidate is None:
-        return own
-    return [
-        check
-        for check in own
-        if check.model in (None, candidate.model)
-        and check.supervisor in (None, candidate.supervisor)
-        and (
-            candidate.checkpoint in check.span
-            if check.span
-            else check.checkpoint in (None, candidate.checkpoint)
-        )
-    ]
+    return [check for check in own if candidate is None or is_on(check, candidate)]
 
 
 def traces(case: Case, assessment: Assessment) -> Iterator[Trace]:
@@ -62,12 +50,15 @@ def traces(case: Case, assessment: Assessment) -> Iterator[Trace]:
     ) -> Trace:
         checks = [c for c in deciding[requirement.id] if dataset in (None, c.dataset)]
         gap = None
-        if not checks:
+        candidate = assessment.candidate
+        elsewhere = not any(candidate is None or is_on(check, candidate) for check in checks)
+        if elsewhere:
             gap = f"{requirement.id} is not checked on the release candidate."
         elif hazard is None:
             gap = f"{requirement.id} mitigates no declared hazard."
         ids = tuple(check.id for check in checks)
-        return Trace(hazard, condition, dataset, requirement.id, ids, state_of(checks), gap)
+        state = weakest([state_of(checks), "undeveloped" if elsewhere else "supported"])
+        return Trace(hazard, condition, dataset, requirement.id, ids, state, gap)
 
     for name, hazard in case.hazards.items():
         requirements = [r for r in case.requirements if name in r.mitigates]

@@ -116,7 +116,7 @@ def _recomputed(folder: Path, log: _Log) -> Bundle | None:
         assessment = bundle.assessment
         if not log.holds(
             conclusion_problems(bundle, same_tool=same_tool),
-            f"The stored scores give the same {len(assessment.thresholds)} thresholds, "
+            f"The stored scores give the same thresholds, "
             f"{len(assessment.measurements)} measurements and {len(assessment.checks)} verdicts "
             f"with their bounds, and the decision `{assessment.decision}`.",
         ):
@@ -237,6 +237,8 @@ def _check_release(bundle: Bundle, today: datetime.date, log: _Log) -> None:
         problems.append(f"The decision is `{assessment.decision}`. {assessment.reason}")
     elif assessment.candidate is None:
         problems.append("There is no candidate to release. Declare `release` in the case file.")
+    elif assessment.candidate.threshold is None:
+        problems.append("The candidate has no threshold, so it cannot be deployed.")
     ends = []
     for check in (check for check in assessment.checks if check.blocking and check.waived):
         ends.append(max(w.expires for w in assessment.waivers if check.id in w.checks))

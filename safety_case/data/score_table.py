@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from safety_case.case.base import INLIERS, TRAIN
 from safety_case.case.records import Case
+from safety_case.case.requirements import Requirement, Waiver
 from safety_case.data.cells import folded
 from safety_case.data.records import Names, SampleSet
 from safety_case.data.splits import split_masks
@@ -231,11 +232,15 @@ class ScoreTable:
         return {name: Coded.of(column) for name, column in cells.items()}
 
 
+def _scoped(case: Case) -> list[Requirement | Waiver]:
+    return [*case.requirements, *case.waivers]
+
+
 def _datasets(table: Table, case: Case) -> Coded:
     cells = table.text("dataset")
     reserved = {folded(name): name for name in _KINDS}
     spelling = {cell: reserved.get(folded(cell), cell) for cell in set(cells)}
-    selected = [x for item in (*case.requirements, *case.waivers) for x in item.datasets or ()]
+    selected = [x for item in _scoped(case) for x in item.datasets or ()]
     found = coordinate(table, "dataset", [spelling[x] for x in cells], [*case.data.ood, *selected])
     if INLIERS not in found.names:
         listed = ", ".join(f"`{name}`" for name in found.names[:10])
@@ -265,7 +270,7 @@ def _supervisors(table: Table, case: Case) -> Coded:
         only_tables = all(model.scores is not None for model in case.models.values())
         own = only_tables and len(case.supervisors) == 1
         return Coded.of([next(iter(case.supervisors)) if own else DEFAULT_SUPERVISOR] * len(table))
-    declared = [x for item in (*case.requirements, *case.waivers) for x in item.supervisors or ()]
+    declared = [x for item in _scoped(case) for x in item.supervisors or ()]
     if case.release and case.release.supervisor:
         declared.append(case.release.supervisor)
     return coordinate(

@@ -13,10 +13,11 @@ from safety_case.bundle import layout
 MOST_LISTED = 8
 
 
-def summary_lines(results: Results) -> Iterator[str]:
+def summary_lines(results: Results, *, declared: bool) -> Iterator[str]:
     candidate = results.candidate
     if candidate is None:
-        yield "candidate: none; there is no release candidate to deploy"
+        why = "its checkpoint could not be chosen" if declared else "no `release` is declared"
+        yield f"candidate: none; there is no candidate to deploy, as {why}"
     else:
         threshold = "none" if candidate.threshold is None else f"{candidate.threshold:.6g}"
         yield (

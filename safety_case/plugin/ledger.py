@@ -56,7 +56,7 @@ class Ledger:
             judged = [entry for entry in entries if entry.verdict is not None]
             reference = check.requirement.test if check.requirement else None
             if skipped := [entry for entry in entries if entry.skipped]:
-                not_run[check.id] = f"it was skipped ({skipped[0].message})"
+                not_run[check.id] = f"it was skipped ({skipped[0].message or 'no reason given'})"
             elif not judged or len(self._finished[key]) < judged[0].items:
                 not_run[check.id] = "it was deselected, or the run or its worker stopped first"
             elif reference is not None:

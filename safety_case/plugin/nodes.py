@@ -100,9 +100,6 @@ class OwnTest(pytest.Module):
                 f"pytest finds no test `{self.wanted}` in {self.path}."
                 + suggestion(self.wanted, found)
             )
-        for item in items:
-            # To pytest, a test that returns False has passed.
-            item.add_marker(pytest.mark.filterwarnings("error::pytest.PytestReturnNotNoneWarning"))
         return items
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from safety_case.api.assertions import strictly
 from safety_case.api.gate import now
 from safety_case.api.results import Measured
 from safety_case.api.running import command_for, nearby
@@ -18,7 +19,7 @@ from safety_case.errors import SafetyCaseError
 from safety_case.plugin.cases import CaseRun
 from safety_case.plugin.closing import publish_step_summary, summary_lines
 from safety_case.plugin.ledger import Ledger
-from safety_case.plugin.nodes import CaseFile
+from safety_case.plugin.nodes import CaseFile, OwnTest
 from safety_case.plugin.reporting import annotate
 from safety_case.plugin.settings import read_options, select_cases
 
@@ -83,6 +84,12 @@ class GateSession:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if self.is_worker and (file := item.getparent(CaseFile)):
             file.run.take_over()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        if isinstance(item, pytest.Function) and item.getparent(OwnTest):
+            item.obj = strictly(item.obj)
+        return (yield)
 
     @pytest.fixture
     def safety_results(self, request: pytest.FixtureRequest) -> Measured:
@@ -153,7 +160,11 @@ class GateSession:
                 f"{name}: incomplete, after an internal error", traceback.format_exc(), code=2
             )
             return pytest.ExitCode.INTERNAL_ERROR
-        details = [run.problem, *summary_lines(results), publish_step_summary(results)]
+        details = [
+            run.problem,
+            *summary_lines(results, declared=gate.case.release is not None),
+            publish_step_summary(results),
+        ]
         headline = f"{name}: {results.decision}. {results.reason}"
         self._say(headline, *filter(None, details), code=results.exit_code)
         return results.exit_code

@@ -105,4 +105,8 @@ def test_classes_without_samples_are_a_finding(tmp_path):
     assert "unverified_classes" not in [f.kind for f in safety_case.run(case).findings]
     images, labels = coloured(300, 2)
     np.savez(tmp_path / "test.npz", images=images[labels < 2], labels=labels[labels < 2])
-    assert "unverified_classes" in [f.kind for f in safety_case.run(case).findings]
+    case.write_text(case.read_text().replace("auroc >= 0.6", "accuracy >= 0.01, slice: class"))
+    results = safety_case.run(case)
+    assert "unverified_classes" in [finding.kind for finding in results.findings]
+    sliced = next(check for check in results.checks if check.checkpoint == "epoch_2")
+    assert (sliced.verdict, sliced.slices[0].name) == ("inconclusive", "2")

@@ -50,6 +50,15 @@ def test_a_condition_without_data_is_a_gap_everywhere(argue):
     assert known_hazardous.entries == ("TC-3: identified, but not tested.",)
 
 
+def test_a_covering_set_that_is_not_checked_leaves_its_hazard_undeveloped(gate):
+    case = (CASE % {"limit": "0.9, datasets: [far]", "condition": "", "extra": CITED}).replace(
+        "[TC-2]", "[TC-1, TC-2]"
+    )
+    results = gate(case)
+    assert results.decision == "release"
+    assert read_bundle(results.bundle).argument.nodes[0].state == "undeveloped"
+
+
 def test_results_fall_into_the_four_areas(argue):
     areas = {(a.known, a.hazardous): " ".join(a.entries) for a in argue(limit=0.9).areas}
     assert "`near`" in areas[True, True]

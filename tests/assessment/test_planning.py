@@ -48,6 +48,8 @@ def test_an_id_holds_only_the_coordinates_that_apply(tmp_path, requirement, firs
     [
         ("check: auroc >= 0.5, datasets: [faar]", "Did you mean `far`"),
         ("check: auroc >= 0.5, checkpoints: [epoch_101]", "Did you mean `epoch_10"),
+        ("test: 'nowhere.py::test_it'", "there is no file"),
+        ("check: auroc >= 0.5, slice: weather", "no annotation `weather`"),
         ("check: auroc >= 0.5, supervisors: [c]", "no supervisor `c`"),
         ("check: auroc >= 0.5, checkpoints: {from_epoch: 101}", "matches nothing"),
         ("check: spread(auroc) <= 0.5, checkpoints: {from_epoch: 100}", "at least two checkpoints"),

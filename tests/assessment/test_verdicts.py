@@ -3,7 +3,8 @@ import datetime
 import numpy as np
 import pytest
 
-from tests.projects import normal, separated, series
+import safety_case
+from tests.projects import normal, separated, series, table_case, write_table
 
 TODAY = datetime.datetime.now(datetime.UTC).date()
 UNSPLIT = "data: {split: none}\n"
@@ -129,6 +130,36 @@ def test_too_few_calibration_samples_are_an_error(gate):
     assert "no threshold" in only(results).message
 
 
+def test_a_candidate_without_a_threshold_cannot_be_deployed(gate):
+    release = "release: {model: net, threshold: {false_rejection_rate: 0.01}}\n"
+    results = gate(release + requirement("check: auroc >= 0.6"))
+    assert "no_threshold" in kinds(results)
+    assert not safety_case.verify(results.bundle, require_release=True).ok
+
+
+def test_a_candidate_whose_supervisor_cannot_score_is_not_released(gate):
+    rows = separated(label=0, prediction=0)
+    rows[3]["score"] = "nan"
+    results = gate("release: {model: net}\n" + requirement("check: accuracy >= 0.8"), rows)
+    assert results.decision == "incomplete"
+
+
+def test_checks_on_other_pairs_do_not_release_the_candidate(gate):
+    rows = separated(far=-6, supervisor="a") + separated(supervisor="b")
+    body = requirement("check: auroc >= 0.6, supervisors: [b], blocking: all")
+    assert gate("release: {model: net, supervisor: a}\n" + body, rows).decision == "incomplete"
+
+
+def test_a_set_that_one_model_lacks_is_an_error_for_it(gate, tmp_path):
+    write_table(tmp_path / "other.csv", [row for row in separated() if row["dataset"] != "near"])
+    case = table_case(tmp_path, requirement("check: auroc >= 0.6"))
+    case.write_text(case.read_text().replace("{net:", "{other: {scores: other.csv}, net:"))
+    results = safety_case.run(case)
+    assert [(c.model, c.dataset) for c in results.checks if c.verdict == "error"] == [
+        ("other", "near")
+    ]
+
+
 def test_a_given_threshold_needs_no_split_but_a_calibrated_one_does(gate):
     check = requirement("check: miss_rate <= 0.1, datasets: [far]")
     given = gate(UNSPLIT + "release: {model: net, threshold: {value: 2.5}}\n" + check)
@@ -216,10 +247,19 @@ class TestDrop:
 
     def test_other_samples_under_the_same_name_are_not_compared(self, gate):
         old = gate(self.CHECK)
-        rows = [row | {"sample": f"new-{row['sample']}"} for row in separated(near=3)]
+        rows = separated(near=3)
+        rows[400:500] = [row | {"sample": f"new-{row['sample']}"} for row in rows[400:500]]
         check = only(gate(self.CHECK, rows, baseline=old.bundle))
         assert check.verdict == "error"
-        assert "shares no verification sample" in check.message
+        assert "of the 360 samples of `near`" in check.message
+
+    def test_a_second_attempt_is_not_compared_with_the_first(self, gate):
+        gate(self.CHECK.replace("drop(auroc) <=", "auroc >="))
+        for _ in range(2):
+            worse = gate(self.CHECK, separated(near=0), baseline="evidence")
+            assert worse.decision == "blocked"
+            assert "weak_baseline" not in kinds(worse)
+        assert "weak_baseline" in kinds(gate(self.CHECK, separated(near=0), baseline=worse.bundle))
 
     def test_each_run_keeps_its_own_threshold(self, gate):
         body = "release: {model: net}\n" + requirement(
@@ -298,3 +338,13 @@ def test_accuracy_near_chance_points_at_normalisation_and_class_order(gate, shif
     rows = series("in_distribution", normal(0), label=labels, prediction=(labels + shift) % 4)
     results = gate(requirement("check: accuracy >= 0.5"), rows)
     assert ("accuracy_near_chance" in kinds(results)) == found
+
+
+@pytest.mark.parametrize(("prefix", "found"), [("in_distribution", True), ("train", False)])
+def test_names_shared_with_the_training_rows_are_a_finding(gate, prefix, found):
+    names = [f"{prefix}-{row}" for row in range(50)]
+    rows = separated() + series("train", normal(0, 50), sample=names)
+    for row in rows:
+        row |= {"logit_0": row.pop("score"), "logit_1": -9}
+    results = gate("supervisors: [energy]\n" + requirement("check: auroc >= 0.6"), rows)
+    assert ("shared_names" in kinds(results)) == found

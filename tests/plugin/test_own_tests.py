@@ -10,7 +10,11 @@ from tests.projects import table_case
 
 CHECKS = """
 import sys
+import threading
+import unittest
 import pytest
+
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 @pytest.fixture
 def budget():
@@ -62,6 +66,24 @@ def leaky():
 def test_bad_teardown(leaky):
     pass
 
+async def test_async():
+    assert False
+
+def test_in_a_thread():
+    thread = threading.Thread(target=lambda: exec("assert False"))
+    thread.start()
+    thread.join()
+
+class Classic(unittest.TestCase):
+    def test_passes(self):
+        self.assertTrue(True)
+
+    def test_returns(self):
+        return False
+
+    async def test_async(self):
+        assert False
+
 class TestGroup:
     def test_inside(self):
         assert True
@@ -87,6 +109,11 @@ def write(pytester, name, extra=""):
         ("test_fails", "fail", 1),
         ("test_each", "fail", 1),
         ("test_expected_to_fail", "fail", 1),
+        ("test_in_a_thread", "fail", 1),
+        ("Classic::test_passes", "pass", 0),
+        ("Classic::test_returns", "error", 2),
+        ("Classic::test_async", "error", 2),
+        ("test_async", "error", 2),
         ("test_empty", "error", 2),
         ("test_raises", "error", 2),
         ("test_exits", "error", 2),
