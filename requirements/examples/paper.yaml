@@ -82,7 +82,7 @@ supervisors:
 # The paper ships nothing and sets no limits. This candidate and these limits are examples.
 release:
   model: densenet121
-  checkpoint: last
+  checkpoint: best  # Under `split: none`, the most accurate on the test set, as in Table I.
   supervisor: odin
 
 requirements:
