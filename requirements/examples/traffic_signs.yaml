@@ -44,15 +44,17 @@ hazards:
 
 models:
   signs:
-    factory: resnet-8
+    factory: traffic_signs.py:network
     args: {classes: 35}
     checkpoints: ${RUNS:-../../runs}/signs/epoch_*.pt
     log: ${RUNS:-../../runs}/signs/log.csv
-    input: {size: 32, mean: [0.34, 0.31, 0.32], std: [0.27, 0.26, 0.27]}
+    # Only the middle: from two tracks a class, a network would learn their backgrounds.
+    input: {resize: 56, size: 32, mean: [0.34, 0.31, 0.32], std: [0.27, 0.26, 0.27]}
     training:
-      epochs: 60
+      epochs: 15
+      checkpoint_every: 5
       batch_size: 32
-      learning_rate: 0.05
+      learning_rate: 0.01
       crop_padding: 2
       flip: false     # a mirrored "turn left" is "turn right"
       holdout: 0      # the last epoch ships, so no track is spent on choosing one
@@ -129,6 +131,6 @@ requirements:
     text: Late in training, AUROC on unknown signs shall vary by at most five points.
     check: spread(auroc) <= 0.05
     datasets: [unknown_signs]
-    checkpoints: {from_epoch: 40}
+    checkpoints: {from_epoch: 10}
     rationale: A result that holds at one checkpoint only would not survive retraining.
     mitigates: [H-1]

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from safety_case.case.loading import load_case
 from safety_case.data.overlap import find_overlaps
+from safety_case.data.sets import SetSize, check_sources
+from safety_case.resources import shipped
 from tests.data.builders import images, inliers, labelled, pixels, refusal, save_files, sets
 
 CIFAR = images(12, shape=(32, 32, 3))
@@ -121,3 +124,11 @@ def test_the_real_gtsrb(tmp_path, shared):
     samples = inliers(tmp_path, path=str(shared / "data/gtsrb")).samples
     assert (len(samples), len(set(samples.groups)), len(set(samples.labels))) == (3954, 164, 43)
     assert not set(samples.groups[samples.verify]) & set(samples.groups[~samples.verify])
+
+
+def test_the_traffic_sign_example_has_the_tracks_that_its_tutorial_gives(shared, monkeypatch):
+    monkeypatch.setenv("GTSRB", str(shared / "data/gtsrb"))
+    sizes = check_sources(load_case(shipped("requirements") / "examples/traffic_signs.yaml"))
+    assert sizes["train"].samples == 1588
+    assert sizes["in_distribution"] == SetSize(1557, 44, 19)
+    assert sizes["unknown_signs"] == SetSize(809, 32, 0)
