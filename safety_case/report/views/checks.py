@@ -150,5 +150,6 @@ def _note(check: CheckResult) -> str:
     if check.verdict == "error" or check.kind in ("test", "independence"):
         return check.message
     if check.verdict == "inconclusive" and check.samples_needed:
-        return f"About {check.samples_needed:,} fresh, independent samples would decide it."
+        units = "groups" if check.inlier_groups or check.outlier_groups else "samples"
+        return f"About {check.samples_needed:,} fresh, independent {units} would decide it."
     return ""

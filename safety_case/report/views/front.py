@@ -14,7 +14,7 @@ from safety_case.report.wording import MISSING, count, listed
 _LINE, _PADDING = 3.65, 1.5
 _ID = 25 / BOLD
 _CONTENTS = 58.0
-_ROOM = 154.0
+_ROOM = 161.0
 """For the rows and the title's further lines, once the headings and the banner have theirs."""
 
 _HEADLINES: dict[Decision, str] = {
@@ -104,7 +104,7 @@ def front_view(bundle: Bundle) -> Front:
         more_open_items=len(open_items) - shown[1],
         standings=tuple(standings[: shown[2]]),
         more_standings=len(standings) - shown[2],
-        holds_contents=sum(map(sum, heights)) + _CONTENTS <= room + 16,
+        holds_contents=sum(map(sum, heights)) + _CONTENTS <= room + 9,
     )
 
 
