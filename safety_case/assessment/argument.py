@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Literal
 
 from safety_case.assessment.messages import beside, counted, listed, tally
@@ -19,7 +20,7 @@ from safety_case.assessment.records import (
 from safety_case.assessment.traceability import areas, deciding_checks, state_of, traces, weakest
 from safety_case.case.base import INDEPENDENCE
 from safety_case.case.records import Case
-from safety_case.case.requirements import Requirement
+from safety_case.case.requirements import Expression, Requirement
 from safety_case.scoring.records import Evidence
 
 Kind = Literal[
@@ -88,13 +89,13 @@ class _Builder:
         strategy = self.add("strategy", f"Argue over {over}.")
         goals = []
         for name, hazard in case.hazards.items():
-            goal = self.add("goal", f"{name} is mitigated. {hazard.text or ''}".strip())
+            goal = self.add("goal", _claim(f"{name} is mitigated", hazard.text))
             children = [self.requirement(r) for r in case.requirements if name in r.mitigates]
             for condition, text in hazard.triggering_conditions.items():
                 paths = [t for t in self.traces if (t.hazard, t.condition) == (name, condition)]
                 for path in (path for path in paths if path.requirement is None):
                     how = f"checked on {path.dataset}" if path.dataset else "covered by test data"
-                    claim = f"{condition} is {how}. {text}"
+                    claim = _claim(f"{condition} is {how}", text)
                     children.append(self.support(self.add("goal", claim), []))
             goals.append(self.support(goal, children))
         goals += [self.requirement(r) for r in case.requirements if not r.mitigates]
@@ -107,7 +108,7 @@ class _Builder:
         if requirement.id in self.goals:
             return self.goals[requirement.id]
         checks = deciding_checks(self.assessment, requirement.id)
-        rule = str(requirement.check) if requirement.check else f"{requirement.test} passes"
+        rule = _rule(requirement.check) if requirement.check else f"{requirement.test} passes"
         claim = f"{requirement.text} ({rule})" if requirement.text else rule
         if not any(check.blocking for check in checks):
             claim += " Advisory: it does not block."
@@ -138,7 +139,7 @@ class _Builder:
         if len(checks) > 1:
             result = tally(checks)
         elif first.value is not None and first.limit is not None:
-            result = f"{beside(first.value, first.limit)}, {first.verdict}"
+            result = f"{_percent(beside(first.value, first.limit), first.kind)}, {first.verdict}"
         else:
             result = first.verdict if first.ran else "not run"
         node = self.add("solution", f"{subject}: {result}", requirement=requirement)
@@ -218,6 +219,20 @@ class _Builder:
 
     def state(self, node: str) -> GoalState:
         return self.nodes[node].state or "undeveloped"
+
+
+def _rule(check: Expression) -> str:
+    sign = {"<=": "≤", ">=": "≥"}.get(check.comparator, check.comparator)
+    return f"{check.quantity} {sign} {_percent(repr(check.limit), check.form)}"
+
+
+def _percent(fraction: str, form: str) -> str:
+    """As the report's tables show it: a difference is in percentage points."""
+    return f"{Decimal(fraction).scaleb(2):f}{'%' if form == 'value' else ' pp'}"
+
+
+def _claim(claim: str, subject: str | None) -> str:
+    return f"{claim}: “{subject}”" if subject else f"{claim}."
 
 
 def _untestable(case: Case) -> tuple[tuple[str, tuple[str, ...]], ...]:
