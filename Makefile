@@ -8,7 +8,7 @@ evidence: $(VENV)/.installed
 	$(BIN)/pytest --safety-requirements
 
 test: develop
-	$(BIN)/pytest -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: develop
 	$(BIN)/ruff check .

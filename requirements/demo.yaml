@@ -9,7 +9,7 @@ context:
   operating_domain: Single, centred, handwritten digits from 0 to 5.
   on_reject: The field is passed to an operator, and no setting is applied.
   assumptions:
-    - The writers in the data set represent those in operation.
+    - The writers, who are the same in training and test, represent those in operation.
     - Patches from different places of a photograph count as independent samples.
 
 hazards:

@@ -78,5 +78,5 @@ def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
             tool.run("python", "examples.py", cwd=copy)
         for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
             words = shlex.split(line, comments=True)
-            if words[:1] == ["safety-case"] and "demo" in line and words[1] != "train":
+            if words[:1] == ["safety-case"] and ("demo" in line or "keygen" in words):
                 tool.run(*words, cwd=copy)
