@@ -1,8 +1,10 @@
 """Runs jobs on a dask.distributed cluster whose workers share this machine's files."""
 
 import pickle
+import sys
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -17,6 +19,8 @@ from safety_case.scoring.jobs import Finished, Job, Outcome
 from safety_case.scoring.local import Report
 
 CONNECT_SECONDS = 5
+POLL_SECONDS = 5
+_REMINDER_SECONDS = 60
 
 # A worker has one device and one set of precision settings, so its threads take turns.
 _WORKER_BUSY = threading.Lock()
@@ -35,7 +39,7 @@ class ClusterRunner:
 
     def run(self, jobs: Sequence[Job], report: Report) -> Finished:
         """The scheduler gives a lost worker's job to another, which goes on from the cache."""
-        from distributed import KilledWorker, as_completed
+        from distributed import KilledWorker
 
         futures = {
             # As bytes, which Dask neither searches for tasks nor needs our package to relay.
@@ -49,7 +53,7 @@ class ClusterRunner:
             ): job
             for job in jobs
         }
-        for future in as_completed(futures, loop=self._client.loop):  # type: ignore[no-untyped-call]
+        for future in self._as_finished(futures):
             job = futures[future]
             try:
                 outcome = future.result()
@@ -69,6 +73,39 @@ class ClusterRunner:
                 ) from error
             yield job, outcome
 
+    def _as_finished(self, futures: Collection[Any]) -> Iterator[Any]:
+        """There is no deadline, since a batch queue may take hours to start a worker.
+
+        The jobs are submitted first, because an adaptive cluster starts none before it has work.
+        """
+        from distributed import as_completed
+
+        finished = as_completed(futures, loop=self._client.loop)  # type: ignore[no-untyped-call]
+        told = None
+        for _ in futures:
+            while not self._any_ready(finished):
+                due = told is None or time.monotonic() - told >= _REMINDER_SECONDS
+                if due and self._lacks_workers():
+                    told = time.monotonic()
+                    print(
+                        f"The scheduler at {self._address} has no workers, so the run is waiting."
+                        f" Start one with `dask worker {self._address}`, or stop with Ctrl-C.",
+                        file=sys.stderr,
+                        flush=True,
+                    )
+            yield next(finished)
+
+    def _any_ready(self, finished: Any) -> bool:
+        with finished.thread_condition:
+            return bool(finished.thread_condition.wait_for(finished.has_ready, POLL_SECONDS))
+
+    def _lacks_workers(self) -> bool:
+        try:
+            return not self._client.nthreads()
+        except Exception:
+            # A scheduler that is lost cancels the jobs, which reports it.
+            return False
+
 
 @contextmanager
 def connected(address: str, device: str, cache: Path) -> Iterator[ClusterRunner]:
@@ -76,7 +113,7 @@ def connected(address: str, device: str, cache: Path) -> Iterator[ClusterRunner]
         from distributed import Client
     except ImportError as error:
         raise SafetyCaseError(
-            "--safety-scheduler needs Dask. Install it with `pip install 'safety-case[cluster]'`."
+            "--safety-scheduler needs Dask. Install it with `pip install 'dask[distributed]'`."
         ) from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]

@@ -3,6 +3,8 @@
 import os
 import pickle
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -15,12 +17,12 @@ from tests.scoring.projects import KNN, ODIN, ODIN_GRID, SCORED, Project, assert
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="module")
-def scheduler():
-    with distributed.LocalCluster(
-        n_workers=2,
+def local_cluster(workers, *, processes):
+    return distributed.LocalCluster(
+        n_workers=workers,
         threads_per_worker=1,
-        processes=True,
+        processes=processes,
+        protocol="tcp://",
         host="127.0.0.1",
         scheduler_port=0,
         dashboard_address=None,
@@ -29,7 +31,12 @@ def scheduler():
         # interfaces.
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         memory_limit=0,
-    ) as running:
+    )
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with local_cluster(2, processes=True) as running:
         yield running.scheduler_address
 
 
@@ -80,6 +87,25 @@ def test_a_checkpoint_that_kills_every_worker_is_an_error(project, scheduler, mo
 
     monkeypatch.setattr(distributed.Future, "result", killed)
     assert "Every worker that took `epoch_1`" in at(project.score(scheduler=scheduler)).error
+
+
+@pytest.mark.parametrize("ending", ["a worker joins", "the scheduler stops"])
+def test_a_scheduler_without_workers_is_said_to_be_waited_for(project, capsys, monkeypatch, ending):
+    monkeypatch.setattr(cluster, "POLL_SECONDS", 0.05)
+    with ThreadPoolExecutor(1) as pool, local_cluster(0, processes=False) as empty:
+        run = pool.submit(project.score, scheduler=empty.scheduler_address)
+        said, deadline = "", time.monotonic() + 60
+        while "has no workers" not in said and time.monotonic() < deadline:
+            time.sleep(0.05)
+            said += capsys.readouterr().err
+        assert f"The scheduler at {empty.scheduler_address} has no workers" in said
+        if ending == "a worker joins":
+            empty.scale(1)
+            assert at(run.result(60)).error is None
+        else:
+            empty.close()
+            with pytest.raises(SafetyCaseError, match="Check that its scheduler is up"):
+                run.result(60)
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(project, monkeypatch):
