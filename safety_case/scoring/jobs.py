@@ -23,6 +23,13 @@ class Method:
     error: str | None = None
 
 
+@dataclass
+class Structure:
+    """Shared by the jobs of a model, so that a warm run builds its network only once."""
+
+    digest: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     case: Case
@@ -35,6 +42,7 @@ class Job:
     file_digest: str | None = None
     code: str = ""
     """The digest of the factory's source."""
+    structure: Structure = field(default_factory=Structure)
     tf32: bool = False
     batch_size: int | None = None
     logits: Mapping[str, NDArray[np.float64]] | None = None

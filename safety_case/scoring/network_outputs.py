@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from safety_case.case.base import INLIERS, TRAIN
 from safety_case.errors import InputError, MeasurementError
@@ -17,7 +17,7 @@ from safety_case.scoring.cache import Entry, Folder, key_of, tool_key
 from safety_case.scoring.faults import Halt, attempt
 from safety_case.scoring.feeding import Feeder, default_batch_size, read_rows
 from safety_case.scoring.jobs import Job
-from safety_case.scoring.opening import Opened, load_module, open_network
+from safety_case.scoring.opening import Loaded, Opened, build_module, load_module, open_network
 from safety_case.scoring.outputs import Outputs
 from safety_case.scoring.passes import Normaliser, SharedPass
 from safety_case.scoring.tasks import Rider
@@ -27,7 +27,7 @@ PROBE_IMAGES = 8
 
 
 class StaleSummary(Halt):
-    """The network no longer opens as the cache says, as on another kind of processor."""
+    """The network no longer opens as the cache says, as on another processor or setting."""
 
 
 class NetworkOutputs(Outputs):
@@ -49,27 +49,27 @@ class NetworkOutputs(Outputs):
         self._job = job
         self._count = count
         self._model = model = job.case.models[job.model]
-        self._loaded: tuple[nn.Module, str] | None = None
+        self._loaded: Loaded | None = None
         self._network: Network | None = None
         self._unopened: str | None = None
         self._held: dict[tuple[str, Block], Tensor] = {}
         self._failed: dict[Block, str] = {}
         self._probe = self._read_probe()
 
+        if afresh or job.file_digest is None:
+            self._loaded = load_module(job)
+        elif job.structure.digest is None:
+            job.structure.digest = build_module(job)[1]
+        self._structure = self._loaded.structure if self._loaded else job.structure.digest
         setup = key_of(
             tool_key(),
-            job.code,
+            [job.code, self._structure],
             [model.factory, model.args, model.state_key, model.features, model.output],
             [model.rewrite, model.input.mean, model.input.std, feeder.device.type, job.tf32],
         )
-        if job.file_digest is None:
-            self._loaded = load_module(job)
+        content = job.file_digest or (self._loaded and self._loaded.weights)
         # The file leads to a summary, and the summary to the outputs of the tensors as loaded.
-        by_file = Folder(
-            cache,
-            key_of("file", setup, self._loaded[1] if self._loaded else job.file_digest),
-            look_only=look_only,
-        )
+        by_file = Folder(cache, key_of("file", setup, content), look_only=look_only)
         locks.enter_context(by_file.locked())
         key = key_of(self._probe.shape, hashlib.sha256(self._probe.numpy().tobytes()).hexdigest())
         if afresh or (summary := by_file.get(key)) is None:
@@ -160,11 +160,12 @@ class NetworkOutputs(Outputs):
         return self._network
 
     def _open(self, only: Sequence[str] | None) -> Opened:
-        module, digest = self._loaded or load_module(self._job)
-        self._loaded = None
+        loaded, self._loaded = self._loaded or load_module(self._job), None
+        if loaded.structure != self._structure:
+            raise StaleSummary
         device = self.feeder.device
         probe = Normaliser(self._model.input, device)(self._probe.to(device))
-        return open_network(self._job, module, digest, probe, self._count, only=only)
+        return open_network(self._job, loaded, probe, self._count, only=only)
 
     def _read_probe(self) -> Tensor:
         """Real images to try the network on. They verify only where the case has no others."""

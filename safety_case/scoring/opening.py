@@ -18,6 +18,7 @@ from safety_case.models.network import Network
 from safety_case.models.rewrite import rewritten
 from safety_case.scoring.cache import Entry
 from safety_case.scoring.jobs import Job
+from safety_case.scoring.structure import structure_digest
 from safety_case.supervisors.witness import witness
 
 # Importing a user's module and tracing a network both change the state of the whole process.
@@ -25,10 +26,19 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
+class Loaded:
+    """The user's module with the checkpoint's weights."""
+
+    module: nn.Module
+    structure: str
+    weights: str
+
+
+@dataclass(frozen=True, eq=False)
 class Opened:
     network: Network
     summary: Entry
-    """All that is needed of the network apart from its outputs, so a warm run never builds it."""
+    """All that is needed of the network apart from its outputs, so a warm run never loads it."""
 
 
 class CountedNetwork(Network):
@@ -50,8 +60,8 @@ class CountedNetwork(Network):
         return super()._pass(images, tap)
 
 
-def load_module(job: Job) -> tuple[nn.Module, str]:
-    """The user's module with the checkpoint's weights, and their digest."""
+def build_module(job: Job) -> tuple[nn.Module, str]:
+    """The module as the factory gives it, and the digest of its structure."""
     with _ONE_AT_A_TIME:
         module = build_model(job.case, job.model)
         if code_digest(job.case, job.model) != job.code:
@@ -59,6 +69,11 @@ def load_module(job: Job) -> tuple[nn.Module, str]:
                 f"The source of model `{job.model}` is not what it was when the run began, or a"
                 " worker sees another version of it. Run again."
             )
+        return module, structure_digest(module, job.case.file)
+
+
+def load_module(job: Job) -> Loaded:
+    module, structure = build_module(job)
     if (path := job.checkpoint.path) is not None:
         before = _stamp(path)
         load_weights(module, path, key=job.case.models[job.model].state_key)
@@ -66,13 +81,12 @@ def load_module(job: Job) -> tuple[nn.Module, str]:
             raise InputError(
                 f"{path}: the file changed during the run. Run again once it has been written."
             )
-    return module, weights_digest(module.state_dict())
+    return Loaded(module, structure, weights_digest(module.state_dict()))
 
 
 def open_network(
     job: Job,
-    module: nn.Module,
-    digest: str,
+    loaded: Loaded,
     probe: Tensor,
     count: Callable[[int], None],
     *,
@@ -81,14 +95,14 @@ def open_network(
     """Inspect the network on the probe and rewrite it, with the rewrites in `only` if given."""
     model = job.case.models[job.model]
     with _ONE_AT_A_TIME:
-        network: Network = CountedNetwork(module, model, probe.device, count)
+        network: Network = CountedNetwork(loaded.module, model, probe.device, count)
         network.inspect(probe)
         head: dict[str, Tensor] = {}
         if network.no_head is None:
             weight, bias = network.head()
             head = {"weight": weight.detach().cpu(), "bias": bias.detach().cpu()}
         facts = {
-            "weights": digest,
+            "weights": loaded.weights,
             "classes": network.classes,
             "no_features": network.no_features,
             "no_head": network.no_head,

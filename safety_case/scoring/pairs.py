@@ -20,9 +20,10 @@ from safety_case.scoring.jobs import Job
 from safety_case.scoring.outputs import Outputs
 from safety_case.scoring.records import PairScores
 from safety_case.scoring.search import Choice, Searcher
+from safety_case.scoring.structure import structure_digest
 from safety_case.scoring.tasks import Rider, Task, checked
 from safety_case.supervisors.protocol import Supervisor
-from safety_case.supervisors.registry import code_digest, supervisor_class
+from safety_case.supervisors.registry import BUILT_IN, code_digest, create, supervisor_class
 
 
 @dataclass(eq=False)
@@ -111,7 +112,10 @@ class Pairs:
             raise InputError(
                 f"The source of `{spec.method}` is not what it was when the run began. Run again."
             )
-        pair.fitter = Fitter(spec.name, cls, method.code, self._outputs, members, job.unread)
+        code = method.code
+        if spec.method not in BUILT_IN:
+            code = key_of(code, structure_digest(create(cls, spec.settings[0]), job.case.file))
+        pair.fitter = Fitter(spec.name, cls, code, self._outputs, members, job.unread)
         choice = job.settled.get(spec.name) if spec.searches else Choice(spec.settings[0])
         if isinstance(choice, str):
             raise MeasurementError(choice)

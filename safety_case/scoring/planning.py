@@ -14,7 +14,7 @@ from safety_case.progress import Progress
 from safety_case.scoring.blocks import Feed, feed_of
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.fitting import needs_training
-from safety_case.scoring.jobs import Job, Method
+from safety_case.scoring.jobs import Job, Method, Structure
 from safety_case.scoring.records import ModelOutline
 from safety_case.scoring.tables import LogitTable
 from safety_case.scoring.tasks import rides
@@ -55,13 +55,13 @@ def network_jobs(
     if INLIERS not in feeds:
         raise InputError(unread.get(INLIERS, f"Model `{model}` needs `data.{INLIERS}`."))
 
-    code = code_digest(case, model)
+    code, structure = code_digest(case, model), Structure()
     files = {file.name: file for file in find_checkpoints(case, model)}
     jobs = []
     # Those of the outline and no others: a training run may have written more since.
     for planned in outline.checkpoints:
         file = files.get(planned.name, CheckpointFile(planned.name, planned.epoch, None))
-        job = Job(case, model, file, feeds, methods, unread, code=code)
+        job = Job(case, model, file, feeds, methods, unread, code=code, structure=structure)
         with attempt(f"Reading checkpoint `{file.name}`") as tried:
             if file.name not in files:
                 raise InputError(f"The file of checkpoint `{file.name}` is no longer there.")

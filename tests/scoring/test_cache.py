@@ -53,7 +53,7 @@ class Random(Supervisor):
 
 
 @pytest.mark.parametrize("checkpoint", ["last", "best"])
-def test_a_warm_run_neither_builds_the_network_nor_writes(series, checkpoint, monkeypatch):
+def test_a_warm_run_neither_loads_a_checkpoint_nor_writes(series, checkpoint, monkeypatch):
     series.model["rewrite"] = True
     series.supervisors |= {"odin": ODIN_GRID, "knn": KNN | {"k": [1, 3], "tune_at": "each"}}
     series.supervisors["both"] = {"method": "ensemble", "members": ["odin", "knn"]}
@@ -61,7 +61,7 @@ def test_a_warm_run_neither_builds_the_network_nor_writes(series, checkpoint, mo
     cold = series.score()
     written = {entry: entry.stat().st_mtime_ns for entry in series.entries()}
     series.spec["requirements"][0]["check"] = "auroc >= 0.7"
-    monkeypatch.delattr(opening, "build_model")
+    monkeypatch.delattr(opening, "load_weights")
     warm = series.score()
     assert (series.log(), warm.network_passes) == ([], 0)
     assert {entry: entry.stat().st_mtime_ns for entry in series.entries()} == written
