@@ -89,6 +89,14 @@ def signed_statement(folder: Path, key: Ed25519PublicKey) -> dict[str, Json]:
     )
 
 
+def signed_for_another(folder: Path, manifest_digest: str) -> bool:
+    """Whether a statement is there and names another manifest, which shows without any key."""
+    with suppress(BundleError, LookupError, TypeError, ValueError):
+        claim = codec.parse(_from_base64(_read_envelope(folder).payload), layout.SIGNATURE)
+        return _resource(layout.MANIFEST, manifest_digest) not in claim["subject"]
+    return False
+
+
 def pre_authentication_encoding(payload_type: str, payload: bytes) -> bytes:
     """The bytes that DSSE signs."""
     kind = payload_type.encode()

@@ -9,7 +9,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from safety_case.bundle import layout
-from safety_case.bundle.attestation import signed_statement, statement
+from safety_case.bundle.attestation import signed_for_another, signed_statement, statement
 from safety_case.bundle.consistency import evidence_problems
 from safety_case.bundle.environment import installed_versions, tool_digest
 from safety_case.bundle.escaping import printable
@@ -182,7 +182,10 @@ def _taken_on_trust(bundle: Bundle, folder: Path, same_tool: bool) -> Iterator[s
 
 
 def _check_origin(bundle: Bundle, folder: Path, key: Ed25519PublicKey | None, log: _Log) -> None:
+    problem = f"{layout.SIGNATURE} was made for another bundle, or for this one before a change."
     if key is None:
+        if signed_for_another(folder, manifest_digest(folder)):
+            log.problems.append(f"{problem} Get the bundle again from whoever signed it.")
         signed = os.path.lexists(folder / layout.SIGNATURE)
         cause = "No key was given to check its signature" if signed else "It is not signed"
         log.not_recomputed.append(
@@ -191,9 +194,6 @@ def _check_origin(bundle: Bundle, folder: Path, key: Ed25519PublicKey | None, lo
         return
     try:
         genuine = signed_statement(folder, key) == statement(bundle, manifest_digest(folder))
-        problem = (
-            f"{layout.SIGNATURE} was made for another bundle, or for this one before a change."
-        )
     except BundleError as error:
         genuine, problem = False, str(error)
     log.holds([] if genuine else [problem], f"The key {key_id(key)[:16]} signed this bundle.")

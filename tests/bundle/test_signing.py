@@ -87,8 +87,12 @@ def test_a_signature_covers_what_cannot_be_recomputed(released, tmp_path, keys):
     folder = seal(released, tmp_path)
     sign_bundle(folder, keys[0])
     rewrite(folder, "report.html", "report", "another report")
+    for key in (None, keys[1]):
+        assert "before a change" in verify_bundle(folder, key=key).problems[0]
+    with pytest.raises(BundleError, match="before a change"):
+        sign_bundle(folder, generate_key(tmp_path / "second")[0])
+    (folder / "signature.json").unlink()
     assert verify_bundle(folder).ok
-    assert "another bundle" in verify_bundle(folder, key=keys[1]).problems[0]
 
 
 @pytest.mark.parametrize(
