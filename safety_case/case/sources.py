@@ -18,9 +18,11 @@ from safety_case.case.base import (
     Whole,
     none_for,
 )
+from safety_case.case.scalars import as_typed, read_whole
 
 MOST_PIXELS = 150_000_000
 MOST_GENERATED = 10_000_000
+MOST_CLASSES = 1_000_000
 
 Generator = Literal["gaussian_noise", "uniform_noise", "fake_data"]
 Corruption = Literal["fog", "glare", "low_light", "blur", "occlusion", "sensor_noise"]
@@ -29,7 +31,7 @@ ChannelOrder = Literal["first", "last"]
 Seed = Annotated[Whole, Field(ge=0)]
 Count = Annotated[Whole, Field(ge=1)]
 
-_SELECTING = {"classes", "class_order", "portion", "where", "seed", "limit"}
+_SELECTING = {"classes", "class_file", "class_order", "portion", "where", "seed", "limit"}
 _DESCRIBING = {"annotations", "name_column", "unlisted", "label", "group"}
 _READ = _SELECTING | _DESCRIBING
 _OPTIONS = {
@@ -93,8 +95,13 @@ class Source(Section):
     several where the groups are numbered within another column."""
     where: dict[str, Many[Text]] = Field(default_factory=dict)
     """Keeps the samples that have one of these values in each of these columns."""
-    classes: Many[Text] = ()
-    """Keeps these classes, and numbers them in this order: that of the network's outputs."""
+    classes: Annotated[
+        tuple[Text, ...] | dict[str, Whole], AlsoTyped({"type": ["string", "number"]})
+    ] = ()
+    """Keeps these classes: a list in the order of the network's outputs, or each with the
+    position of its output, as in `{goldfish: 1, school bus: 779}`."""
+    class_file: PathText | None = None
+    """A text or JSON file that names all of the network's classes, in the order of its outputs."""
     class_order: ClassOrder | None = None
     """How to number folders whose names are numbers: sorted as text, or by their value."""
     portion: tuple[Number, Number] | None = None
@@ -115,6 +122,26 @@ class Source(Section):
     @property
     def has_images(self) -> bool:
         return self.kind is not None
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _names_or_outputs(cls, given: Any) -> Any:
+        typed = given if isinstance(given, list | tuple | dict) else [given]
+        values = typed.values() if isinstance(typed, dict) else typed
+        if not all(isinstance(one, int | float | str) and as_typed(one).strip() for one in values):
+            raise ValueError("Give a list of classes, or their outputs, as in `{goldfish: 1}`.")
+        if not isinstance(typed, dict):
+            return tuple(map(as_typed, typed))
+        outputs = {name: read_whole(as_typed(output)) for name, output in typed.items()}
+        taken: dict[int, str] = {}
+        for name, output in outputs.items():
+            if not 0 <= output < MOST_CLASSES:
+                raise ValueError(f"The output of `{name}` must be from 0 to {MOST_CLASSES - 1:,}.")
+            if taken.setdefault(output, name) != name:
+                raise ValueError(
+                    f"`{taken[output]}` and `{name}` are both output {output}. Give each its own."
+                )
+        return outputs
 
     @field_validator("portion")
     @classmethod
@@ -161,8 +188,9 @@ class Source(Section):
         if self.annotations is None:
             for key in sorted(given & {"name_column", "unlisted"}):
                 yield key, f"`{key}` needs `annotations` beside it."
-        if self.classes and self.class_order:
-            yield "class_order", "`classes` already gives the order. Remove one of the two."
+        orders = [key for key in ("classes", "class_file", "class_order") if getattr(self, key)]
+        for key in orders[1:]:
+            yield key, f"`{orders[0]}` already gives the order. Remove one of the two."
         if self.mirror and not self.mirror.startswith(("https://", "http://")):
             yield "mirror", "It must start with `https://` or `http://`. For a folder, use `path`."
 

@@ -1,14 +1,16 @@
 """Numbers the classes as the network does, the same way in training data and inliers."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from safety_case.case.base import INLIERS, TRAIN
 from safety_case.case.sources import Source
 from safety_case.data.annotations import plain
+from safety_case.data.class_files import read_classes
 from safety_case.data.listing import Listing, some_of
 from safety_case.errors import InputError, suggestion
 
@@ -40,6 +42,18 @@ def choose_classes(listing: Listing, source: Source, known_elsewhere: Collection
     values = np.array([int(name) for name in listing.classes], np.int64)
     labels = values[listing.labels]
     return replace(listing, labels=labels, classes=(), order_guessed=False, empty_folders=())
+
+
+def classes_from_file(listing: Listing, path: Path, known_elsewhere: Collection[str]) -> Listing:
+    """Applies `class_file`, which keeps every sample."""
+    names = [*listing.classes]
+    order = read_classes(path, used=names, elsewhere=known_elsewhere)
+    if listing.labels is None:
+        return listing
+    if not names:
+        return replace(listing, classes=tuple(order))
+    check_labels(listing)
+    return _renumbered(listing, order)
 
 
 def check_labels(listing: Listing) -> None:
@@ -108,7 +122,9 @@ def follow(listing: Listing, name: str, leader: Listing) -> Listing:
     return _renumbered(listing, leader.classes)
 
 
-def _selected(listing: Listing, wanted: Sequence[str], known_elsewhere: Collection[str]) -> Listing:
+def _selected(
+    listing: Listing, wanted: Sequence[str] | Mapping[str, int], known_elsewhere: Collection[str]
+) -> Listing:
     assert listing.labels is not None
     own = class_names(listing)
     titles = {plain(title): title for title in own.values()}
@@ -117,6 +133,9 @@ def _selected(listing: Listing, wanted: Sequence[str], known_elsewhere: Collecti
     order = [titles.get(plain(name), plain(name)) for name in wanted]
     if twice := [name for name, count in Counter(order).items() if count > 1]:
         raise InputError(f"`classes` lists {some_of(twice)} twice. List each class once.")
+    if isinstance(wanted, Mapping):
+        named = dict(zip(wanted.values(), order, strict=True))
+        order = [named.get(output, f"output {output}") for output in range(max(named) + 1)]
     selected = _renumbered(listing, order)
     # A list that leaves nothing out may name classes of the network that this set lacks.
     if len(selected) < len(listing):

@@ -65,6 +65,8 @@ def select_samples(
             inlying = name in (TRAIN, INLIERS)
             listing = _portion(listing, sources[name])
             listing = classes.choose_classes(listing, sources[name], known if inlying else ())
+            if file := _class_file(sources, name):
+                listing = classes.classes_from_file(listing, case.path(file), known)
             if inlying:
                 _check_folders(listing)
                 classes.check_labels(listing)
@@ -116,6 +118,13 @@ def _public_name(source: Source) -> str | None:
     return source.download or (name if name in downloads.CATALOGUE and not source.args else None)
 
 
+def _class_file(sources: dict[str, Source], name: str) -> str | None:
+    """The file of `train` serves the inliers too, and the reverse, unless they have an order."""
+    source = sources[name]
+    other = sources.get({TRAIN: INLIERS, INLIERS: TRAIN}.get(name, name), source)
+    return source.class_file or (None if source.classes or source.class_order else other.class_file)
+
+
 def _portion(listing: Listing, source: Source) -> Listing:
     if source.portion is None:
         return listing
@@ -147,7 +156,7 @@ def _align(
         return
     pair.sort(
         key=lambda name: (
-            not sources[name].classes,
+            not (sources[name].classes or sources[name].class_file),
             not chosen[name].classes,
             chosen[name].order_guessed,
         )
