@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.case.sources import Source
+from safety_case.data.folders import IMAGE_NAME
 from safety_case.data.listing import Listing, some_of, texts
 from safety_case.data.records import Mask, Names
 from safety_case.errors import InputError, suggestion
@@ -172,6 +173,8 @@ def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
     else:
         key = find_column(columns, NAME_COLUMNS if listing.named else _POSITION_COLUMNS)
         key = key or find_column(columns, NAME_COLUMNS)
+        if key is None and listing.named:
+            key = _column_of_file_names(columns)
     if key is None and listing.named:
         raise InputError(
             f"{path}: no column names the image of each row; it has {some_of(columns, 8)}. "
@@ -185,6 +188,14 @@ def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
     _same_length(listing, len(next(iter(columns.values()), ())), path)
     listing = replace(listing, annotations=listing.annotations | columns)
     return listing if key is None else with_names(listing, columns[key], key)
+
+
+def _column_of_file_names(columns: dict[str, Names]) -> str | None:
+    """Under any heading; or else stems, under `id`. Two such columns, as with masks, are none."""
+    files = [key for key, cells in columns.items() if all(map(IMAGE_NAME.search, cells.tolist()))]
+    if files:
+        return files[0] if len(files) == 1 else None
+    return find_column(columns, ["id"])
 
 
 def _are_positions(values: Names, count: int) -> bool:

@@ -1,6 +1,7 @@
 """Images in `.npy` and `.npz` files, read a piece at a time whatever their size."""
 
 import math
+import re
 import shutil
 import tempfile
 import tokenize
@@ -96,7 +97,8 @@ class ArrayReader:
 
 def list_arrays(path: Path, source: Source) -> Listing:
     arrays = _of_division(path, _contents(path), source.split)
-    images = arrays.pop(_image_key(path, arrays, source.array))
+    image_key = _image_key(path, arrays, source.array)
+    images = arrays.pop(image_key)
     try:
         reader = ArrayReader(images, *_encoding(images, source))
     except InputError as error:
@@ -119,7 +121,7 @@ def list_arrays(path: Path, source: Source) -> Listing:
         if len(set(titles)) == len(titles):
             listing = replace(listing, classes=titles)
             del arrays[key]
-    label = find_column(arrays, [source.label] if source.label else _LABEL_KEYS)
+    label = find_column(arrays, [source.label] if source.label else _label_keys(image_key))
     if label and (arrays[label].shape[:1] != (count,) or len(arrays[label].shape) > 2):
         raise InputError(
             f"{path}: `{label}` is {arrays[label].shape}, not one for each of {count} images."
@@ -207,6 +209,15 @@ def _image_key(path: Path, arrays: dict[str, StoredArray], declared: str | None)
             f"{some_of(arrays, 8) or 'none'}. Choose with `split`, or with `array` and `label`."
         )
     return possible[0]
+
+
+def _label_keys(image_key: str) -> list[str]:
+    """`y_test` goes with `x_test`, and `val_labels` with `val_images`."""
+    words = re.split(r"[_ -]", image_key.casefold())
+    twins = [
+        "_".join(label if word in _IMAGE_KEYS else word for word in words) for label in _LABEL_KEYS
+    ]
+    return [*twins, *_LABEL_KEYS]
 
 
 def _encoding(images: StoredArray, source: Source) -> tuple[ChannelOrder | None, PixelRange | None]:

@@ -17,7 +17,7 @@ from safety_case.data.pictures import Picture, PixelRange, read_file, strict_dec
 from safety_case.errors import InputError
 
 # Formats that cannot be decoded are here too, so that they give an error and are not dropped.
-_IMAGE_NAME = re.compile(
+IMAGE_NAME = re.compile(
     r"\.(jpe?g|jpe|jfif|mpo|png|p[bgnp]m|bmp|tiff?|gif|webp|avif|jp2|j2k|tga"
     r"|hei[cf]|jxl|dng|cr[23]|nef|arw|exr|dcm)$",
     re.IGNORECASE,
@@ -103,7 +103,7 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:
-    if _IMAGE_NAME.search(entry.name):
+    if IMAGE_NAME.search(entry.name):
         return True
     with Path(entry.path).open("rb") as stream:
         start = stream.read(12)

@@ -53,7 +53,7 @@ WHOLE = "file,label,track\n1.png,0,a\n2.png,1,b\né.png,1,c\n"
         (WHOLE.replace("png,0", "png,"), {}, "blank for `1.png`"),
         (WHOLE, {"group": "trak"}, "Did you mean `track`?"),
         (WHOLE, {"where": {"track": "z"}}, "which no sample has"),
-        (WHOLE.replace("file", "crop"), {}, "`name_column`"),
+        (WHOLE.replace("file", "crop").replace(".png", ""), {}, "`name_column`"),
     ],
 )
 def test_a_table_that_does_not_fit_is_an_error(tmp_path, table, text, options, said):
@@ -88,3 +88,9 @@ def test_annotations_of_an_array(tmp_path, table, text, expected):
         assert expected in refusal(tmp_path, **source)
     else:
         assert labelled(inliers(tmp_path, **source)) == expected
+
+
+def test_two_columns_of_file_names_need_a_choice(tmp_path):
+    save_files(tmp_path / "d", ["a.png", "b.png"])
+    (tmp_path / "a.csv").write_text("left,right,label\na.png,b.png,0\nb.png,a.png,1\n")
+    assert "`name_column`" in refusal(tmp_path, path="d", annotations="a.csv")
