@@ -168,6 +168,11 @@ def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
     declared = [source.name_column, source.label, *source.group, *source.where]
     table = read_table(path, expect=[*filter(None, declared), *NAME_COLUMNS, *_LABEL_COLUMNS])
     columns = {heading: texts(table.text(heading)) for heading in table.columns}
+    if file := next(filter(IMAGE_NAME.search, columns), None):
+        raise InputError(
+            f"{path}: its first row is about the image `{file}`, so it has no header. "
+            "Add a row of headings above it, such as `filename` and `label`."
+        )
     if source.name_column:
         key: str | None = _declared(columns, source.name_column, "name_column")
     else:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +33,10 @@ DEFAULT_CHECKPOINT = "table"
 DEFAULT_SUPERVISOR = "score"
 
 _MOST_GAPS = 50_000_000
+_SUMMARY = re.compile(
+    r"(.* )?((sub)?total|sum|mean|average|summe|gesamt|(gesamt)?ergebnis|mittelwert):?",
+    re.IGNORECASE,
+)
 _KINDS: Mapping[str, Literal["train", "inlier"]] = {TRAIN: "train", INLIERS: "inlier"}
 
 Rows = NDArray[np.int64]
@@ -249,6 +254,12 @@ def _datasets(table: Table, case: Case) -> Coded:
             f"{listed}."
         )
     outliers = [name for name in found.names if name not in _KINDS]
+    for name in outliers:
+        if _SUMMARY.fullmatch(name) and name not in case.data.ood and cells.count(name) == 1:
+            raise InputError(
+                f"{table.place(cells.index(name))}: `{name}` looks like a spreadsheet's summary "
+                "row, not an outlier set. Remove the row, or declare the set under `data.ood`."
+            )
     if absent := [name for name in case.data.ood if name not in outliers]:
         raise InputError(
             f"{table}: `data.ood` declares {', '.join(f'`{name}`' for name in absent)}, but the "

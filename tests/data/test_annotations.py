@@ -51,6 +51,7 @@ WHOLE = "file,label,track\n1.png,0,a\n2.png,1,b\né.png,1,c\n"
         (WHOLE + "2.png,0,d\n", {}, "t.csv:3"),
         (WHOLE.replace(",b", ","), {"group": "track"}, "blank for `2.png`"),
         (WHOLE.replace("png,0", "png,"), {}, "blank for `1.png`"),
+        ("1.png,0\n2.png,1\né.png,1\n", {"unlisted": "skip"}, "has no header"),
         (WHOLE, {"group": "trak"}, "Did you mean `track`?"),
         (WHOLE, {"where": {"track": "z"}}, "which no sample has"),
         (WHOLE.replace("file", "crop").replace(".png", ""), {}, "`name_column`"),

@@ -190,6 +190,7 @@ REFUSED = [
     ("dataset,score,label IN,1,0 IN,1,", {}, "has no label"),
     ("dataset,score,label,prediction IN,1,-1,-1", {}, "not a class"),
     ("dataset,score,label,prediction IN,1,cat,0", {}, "names in both"),
+    ("dataset,score IN,1 fog,2 Total,3", {}, "csv:4: `Total` looks like a spreadsheet's summary"),
     ("dataset,score,groups IN,1,x", {}, "Did you mean `group`"),
     ("dataset,score,method IN,1,x", {}, "Did you mean `supervisor`"),
     ("model,dataset,score a,IN,1 b,IN,1", {}, "several models"),
@@ -213,6 +214,10 @@ def test_tables_that_are_refused_before_a_run(make, rows, sections, cause):
     case = make(rows, **sections)
     with pytest.raises(SafetyCaseError, match=cause):
         outline_table(case, "m")
+
+
+def test_a_set_may_have_the_name_of_a_summary(make):
+    assert outline_table(make("dataset,score IN,1 mean,2 mean,3"), "m").datasets == ("mean",)
 
 
 def test_logits(make):
