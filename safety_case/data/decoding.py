@@ -1,6 +1,7 @@
 """The pass over a source's images that fills the cache."""
 
 import functools
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from safety_case.progress import Progress
 
 # Enough that a flip at even odds goes unnoticed once in 65,000 runs.
 _REPEATS = 16
+_TRIAL_IMAGES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,21 @@ class Decoder:
 
     def _pixels_entry(self, preparation: Preparation) -> Path:
         steps = preparation.spec.model_dump(exclude={"mean", "std"})
-        return self._entry("pixels", steps, preparation.transform_digest)
+        trial = None
+        if preparation.transform is not None:
+            # Its source does not show the settings that it reads, but its results do.
+            with reading():
+                pictures = self.reader.read(self.rows[:_TRIAL_IMAGES])
+                trial = [self._trial(picture, preparation) for picture in pictures]
+        return self._entry("pixels", steps, preparation.transform_digest, trial)
+
+    def _trial(self, picture: Picture, preparation: Preparation) -> str | None:
+        try:
+            row = prepare_picture(picture, preparation.spec, preparation.transform)
+        except InputError:
+            # Decoding reports it, with the sample's name.
+            return None
+        return digest_of(row.shape, hashlib.sha256(row.tobytes()).hexdigest())
 
     def _decode(self, entries: dict[Path, Preparation | None], progress: Progress) -> None:
         with ExitStack() as stack, reading():

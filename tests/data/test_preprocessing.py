@@ -54,6 +54,13 @@ def test_a_transform_is_applied_and_an_edit_of_it_is_seen(tmp_path):
         np.testing.assert_allclose(found, images(3) / 255 - shift, atol=1e-6)
 
 
+def test_a_setting_that_a_transform_reads_is_seen(tmp_path, monkeypatch):
+    step = "lambda image: ToTensor()(image) - int(__import__('os').environ['SHIFT'])"
+    for shift in (1, 2):
+        monkeypatch.setenv("SHIFT", str(shift))
+        np.testing.assert_allclose(transformed(tmp_path, step), images(3) / 255 - shift, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("expression", "said"),
     [

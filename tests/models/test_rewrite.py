@@ -209,3 +209,33 @@ def test_winograd_gives_the_same_bits_for_any_batch_and_threads(kernel, monkeypa
     assert torch.equal(layer(maps), singly)
     with pytest.raises(TypeError):
         layer(maps[:, :8])
+
+
+def _by_count(net, maps):
+    return net.conv(maps) if maps[maps > 12].numel() else net.other(maps)
+
+
+def _by_nonzero(net, maps):
+    return net.conv(maps) if len(torch.nonzero(maps > 12)) else net.other(maps)
+
+
+def _through_flatten(net, maps):
+    maps = net.norm(maps)
+    maps.flatten(1).clamp_(max=12)
+    return maps.relu()
+
+
+def _through_a_slice(net, maps):
+    maps = net.norm(maps)
+    maps[:, :, ::2, ::2].clamp_(max=12)
+    return maps.relu()
+
+
+@pytest.mark.parametrize("body", [_by_count, _by_nonzero, _through_flatten, _through_a_slice])
+def test_behaviour_that_only_later_images_reach_survives(body):
+    module = around(body)
+    module.other = nn.Conv2d(16, 16, 3, padding=1)
+    network = inspected(module, IMAGES)
+    with torch.no_grad():
+        found, expected = (n(40 * UNSEEN) for n in (rewritten(network, IMAGES).network, network))
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)

@@ -1,6 +1,7 @@
 """Chooses cheaper stand-ins for recorded calls, from their shapes and data flow alone."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -31,6 +32,8 @@ _RELUS = (functional.relu, torch.relu, Tensor.relu)
 _ADDITIONS = (Tensor.add, torch.add)
 # Their results are new tensors that their own gradients do not need.
 _OVERWRITABLE = (torch.conv2d, functional.batch_norm, *_ADDITIONS)
+_MAY_COPY = frozenset({"view", "view_as", "reshape", "reshape_as", "flatten", "contiguous"})
+_IN_PLACE_NAME = re.compile(r"[a-z].*_|__i[a-z]+__|__setitem__")
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +146,8 @@ def _channels_last(plan: _Plan) -> bool:
     # On a GPU this layout pays only with tensor cores, which full float32 does not use.
     if not plan.convolutions or not all(c.weight.is_cpu for c in plan.convolutions.values()):
         return False
+    if _writes_through_a_view(plan.calls):
+        return False
     for position, layer in plan.convolutions.items():
         weight = layer.weight.to(memory_format=torch.channels_last)
         plan.convolutions[position] = replace(layer, weight=weight, layout=torch.channels_last)
@@ -154,6 +159,25 @@ def _channels_last(plan: _Plan) -> bool:
             pool = partial(functional.avg_pool2d, kernel_size=1, stride=stride)
             plan.replacements[call.position] = _on_input(pool)
     return True
+
+
+def _writes_through_a_view(calls: list[Call]) -> bool:
+    """In another layout a view may become a copy, which a later change in place would miss."""
+    viewed: set[int] = set()
+    for call in calls:
+        target = call.args[0] if call.name == "__setitem__" else call.result
+        if not isinstance(target, Tensor) or target.layout != torch.strided:
+            continue
+        memory = target.untyped_storage().data_ptr()
+        if call.name in _MAY_COPY or _subsampling(call):
+            viewed.add(memory)
+        elif memory in viewed and (
+            _IN_PLACE_NAME.fullmatch(call.name)
+            or call.kwargs.get("inplace")
+            or "out" in call.kwargs
+        ):
+            return True
+    return False
 
 
 def _subsampling(call: Call) -> list[int] | None:

@@ -19,6 +19,8 @@ Pass = Callable[[Tensor], dict[str, Tensor]]
 _READS_VALUES = frozenset(
     {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero", "data_ptr", "__contains__"}
     | {"__bool__", "__int__", "__float__", "__index__", "__array__", "__dlpack__"}
+    # The size of these results tells the values too.
+    | {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "bincount"}
 )
 
 
@@ -120,7 +122,7 @@ class _Recorder(TorchFunctionMode):
             if id(tensor) in self._writers:
                 sources[id(tensor)] = self._writers[id(tensor)]
         call = Call(position, func, args, kwargs or {}, result, sources)
-        self.read_values |= bool(sources) and call.name in _READS_VALUES
+        self.read_values |= bool(sources) and _reads_values(call)
         written = list(_tensors(args[0] if call.name == "__setitem__" else result))
         if sources and written:
             self.note_uses((args, kwargs))
@@ -150,6 +152,15 @@ class _Replacer(TorchFunctionMode):
             raise Untraceable("its passes do not all make the same calls")
         self.position += 1
         return self._replacements.get(position, func)(*args, **(kwargs or {}))
+
+
+def _reads_values(call: Call) -> bool:
+    if call.name == "__getitem__":
+        masks = (index for index in _tensors(call.args[1]) if index.dtype == torch.bool)
+        return any(id(mask) in call.sources for mask in masks)
+    return call.name in _READS_VALUES or (
+        call.name == "where" and len(call.sources) == len(call.args) == 1 and not call.kwargs
+    )
 
 
 def _given(tensor: Tensor) -> Call:
