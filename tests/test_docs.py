@@ -31,6 +31,7 @@ requirements: [{id: SR-1, check: accuracy >= 0.5}]
 )
 def test_an_example_is_a_case_or_sections_of_one(example, tmp_path):
     yaml = YAML()
+    yaml.width = 10_000
     sections = yaml.load(example)
     if "safety_case" not in sections:
         whole, text = yaml.load(AROUND), io.StringIO()

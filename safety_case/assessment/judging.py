@@ -199,6 +199,11 @@ class Judge:
             self.check.dataset,
             selection=selection,
         )
+        if self.metric.needs_labels and observed.correct is None:
+            raise MeasurementError(
+                f"`{INLIERS}` has no labels. Use class folders, or name the column or array that "
+                "holds them with `label`"
+            )
         if self.metric.needs_threshold and supervisor is not None:
             threshold = frozen_value(grounds.threshold(self.model, checkpoint, supervisor))
             observed = replace(observed, threshold=threshold)

@@ -73,12 +73,15 @@ def index_of(bundle: Bundle) -> tuple[Index, dict[str, bytes]]:
 def judged(bundle: Bundle) -> EarlierRun:
     """What a later run needs to know of this one to notice a second try."""
     split, candidate = bundle.case.data.split, bundle.assessment.candidate
+    # A run that measured nothing told nobody anything about the data.
+    measured = any(found.value is not None for found in bundle.assessment.measurements)
+    digests = data_digests(bundle.evidence, candidate.model if candidate else None)
     return EarlierRun(
         run=bundle.run,
         decision=bundle.assessment.decision,
         candidate=candidate,
         split_seed=split.seed if split else None,
-        data_digests=data_digests(bundle.evidence, candidate.model if candidate else None),
+        data_digests=digests if measured else {},
     )
 
 

@@ -27,7 +27,7 @@ def chosen_checkpoint(
         dated = [
             checkpoint.name for checkpoint in outline.checkpoints if checkpoint.epoch is not None
         ]
-        return dated[-1] if dated else None
+        return dated[-1] if dated else "last" if "last" in names else None
     if scores is None or INLIERS not in scores.sets:
         return None
     return most_accurate(outline, scores.checkpoints, scores.sets[INLIERS])

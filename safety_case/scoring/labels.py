@@ -27,6 +27,7 @@ def check_class_order(data: Data, samples: SampleSet, classes: int) -> None:
     if by_name and not stated and len(samples.classes) != classes:
         raise MeasurementError(
             f"`{samples.name}` has {len(samples.classes)} classes and the network has {classes}"
-            " outputs, so which output stands for which class cannot be told. List the network's"
-            " classes, in its order, under `classes`."
+            " outputs, so which output stands for which class cannot be told. Give each class its"
+            " output, as in `classes: {goldfish: 1}`, or name a file of all the network's classes"
+            " as `class_file`."
         )

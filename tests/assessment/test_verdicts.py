@@ -348,3 +348,15 @@ def test_names_shared_with_the_training_rows_are_a_finding(gate, prefix, found):
         row |= {"logit_0": row.pop("score"), "logit_1": -9}
     results = gate("supervisors: [energy]\n" + requirement("check: auroc >= 0.6"), rows)
     assert ("shared_names" in kinds(results)) == found
+
+
+def test_a_run_that_measured_nothing_was_no_try(gate):
+    body = "release: {model: net}\n" + requirement("check: auroc >= 0.6")
+    assert gate(body, [row | {"score": "nan"} for row in separated()]).decision == "incomplete"
+    assert "second_try" not in kinds(gate(body))
+
+
+def test_without_epochs_last_is_the_checkpoint_of_that_name(gate):
+    rows = separated(checkpoint="last") + separated(checkpoint="best")
+    results = gate("release: {model: net}\n" + requirement("check: auroc >= 0.6"), rows)
+    assert results.candidate.checkpoint == "last"

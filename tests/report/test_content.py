@@ -316,3 +316,11 @@ def test_every_kind_of_bundle_is_reported_for_what_it_is(build, expected):
     assert not re.search(r"\b(None|nan|inf)\b(?![.:] | are)", words)
     anchors = set(re.findall(r' id="([^"]+)"', markup_of(bundle)))
     assert set(re.findall('href="#([^"]+)"', markup_of(bundle))) <= anchors
+
+
+def test_the_arguments_of_a_factory_name_the_network():
+    case = case_of()
+    model = case.models["net"].model_copy(update={"args": {"model_name": "resnet18.a1_in1k"}})
+    bundle = bundle_of(case, evidence_of(case))
+    bundle = replace(bundle, case=replace(case, models={"net": model}))
+    assert words_of(bundle).count("resnet18.a1_in1k") == 2

@@ -7,7 +7,7 @@ import numpy as np
 from safety_case.bundle.records import Bundle
 from safety_case.data.records import Mask, Overlap, SampleSet, Sighting
 from safety_case.report.drawing.typeface import column_width
-from safety_case.report.views.identity import Fact
+from safety_case.report.views.identity import Fact, source_of
 from safety_case.report.wording import MISSING, count, exact_percent, listed, parameter
 
 _KINDS = {"train": "training", "inlier": "inliers", "outlier": "outliers"}
@@ -134,7 +134,7 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
     scores = bundle.evidence.models.get(name)
     if scores is None:
         return (Fact("Not scored", "The run stopped before this model was scored."),)
-    facts = [Fact("Score table" if scores.from_table else "Factory", scores.source)]
+    facts = [Fact("Score table" if scores.from_table else "Factory", source_of(bundle, name))]
     if scores.source_digest:
         facts.append(
             Fact(

@@ -40,6 +40,12 @@ def identity(bundle: Bundle) -> tuple[Fact, ...]:
     return tuple(facts)
 
 
+def source_of(bundle: Bundle, model: str) -> str:
+    """With its arguments, which for a model zoo's factory are what names the network."""
+    source, arguments = bundle.evidence.models[model].source, bundle.case.models[model].args
+    return f"{source} with {setting(arguments)}" if arguments else source
+
+
 def _of_candidate(bundle: Bundle, candidate: Candidate) -> list[Fact]:
     model = bundle.evidence.models.get(candidate.model)
     scores = scores_at(bundle, candidate.model, candidate.checkpoint)
@@ -47,7 +53,10 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> list[Fact]:
     method = f" (method {spec.method})" if spec and spec.method != candidate.supervisor else ""
     members = f", combining {listed(spec.members)}" if spec and spec.members else ""
     facts = [
-        Fact("Model", candidate.model + (f", from {model.source}" if model else "")),
+        Fact(
+            "Model",
+            candidate.model + (f", from {source_of(bundle, candidate.model)}" if model else ""),
+        ),
         Fact("Checkpoint", f"{candidate.checkpoint} ({_CHOICES[candidate.chosen_by]})"),
         Fact("Weights SHA-256", candidate.weights_digest or "not known", code=True),
     ]
