@@ -1,0 +1,2 @@
+def test_threshold(safety_results):
+    assert safety_results.candidate.threshold is not None
