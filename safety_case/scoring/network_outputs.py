@@ -64,7 +64,7 @@ class NetworkOutputs(Outputs):
         setup = key_of(
             tool_key(),
             [job.code, self._structure],
-            [model.factory, model.args, model.state_key, model.features, model.output],
+            [model.args, model.state_key, model.features, model.output],
             [model.rewrite, model.input.mean, model.input.std, feeder.device.type, job.tf32],
         )
         content = job.file_digest or (self._loaded and self._loaded.weights)

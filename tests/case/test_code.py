@@ -103,8 +103,9 @@ def test_projects_with_the_same_file_names_stay_apart(project):
 
 
 def test_an_unchanged_module_runs_once(project):
-    case = project({"net.py": "class A: pass"})
-    assert load_object(case, "../net.py:A") is load_object(case, "../net.py:A")
+    # A name of its own: one that other code in the process has imported is loaded anew each time.
+    case = project({"run_once.py": "class A: pass"})
+    assert load_object(case, "../run_once.py:A") is load_object(case, "../run_once.py:A")
 
 
 def test_a_module_imported_before_an_edit_is_not_reused(project):
