@@ -140,6 +140,6 @@ CG1:
   undeveloped: true
 
 CG2:
-  text: "Finding (medium): `drop` is measured against run 20261225T090229.847Z-4ebd65, which was incomplete. Being no worse than a run that was not released shows little."
+  text: "Finding (medium): `drop` is measured against run 20261225T094645.648Z-e79c2c, which was incomplete. Being no worse than a run that was not released shows little."
   challenges: "G8"
   undeveloped: true

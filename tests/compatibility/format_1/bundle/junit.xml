@@ -1,9 +1,9 @@
 <?xml version="1.0" encoding="utf-8"?>
 <testsuites name="safety-case" tests="35" failures="0" errors="0">
-  <testsuite name="case" timestamp="2026-12-25T09:02:39" time="0" tests="35" failures="0" errors="0" skipped="4">
+  <testsuite name="case" timestamp="2026-12-25T09:46:53" time="0" tests="35" failures="0" errors="0" skipped="4">
     <properties>
       <property name="decision" value="conditional" />
-      <property name="run" value="20261225T090239.896Z-d7647a" />
+      <property name="run" value="20261225T094653.040Z-358394" />
     </properties>
     <testcase classname="case" name="independence" time="0">
       <system-out>No image stands in two roles, and no metric that is checked rests on a choice made on the verification data.</system-out>
@@ -72,13 +72,13 @@
       <skipped type="inconclusive, not blocking" message="inconclusive, not blocking: spread(accuracy) over 2 checkpoints is 0.0500 (bounds 0.0000 to 0.1216, each at 95% confidence); required &lt;= 0.05; on 180 inliers in 90 groups. The value is too close to the limit for any practical sample size.">spread(accuracy) over 2 checkpoints is 0.0500 (bounds 0.0000 to 0.1216, each at 95% confidence); required &lt;= 0.05; on 180 inliers in 90 groups. The value is too close to the limit for any practical sample size.</skipped>
     </testcase>
     <testcase classname="case" name="SR-5[net-release-baseline-grey]" time="0">
-      <system-out>drop(auroc) is 0.0000 (bounds -0.0333 to 0.0333, each at 95% confidence); required &lt;= 0.1; on 180 inliers in 90 groups and 160 outliers. Compared with net / epoch_2 / baseline of run 20261225T090229.847Z-4ebd65.</system-out>
+      <system-out>drop(auroc) is 0.0000 (bounds -0.0333 to 0.0333, each at 95% confidence); required &lt;= 0.1; on 180 inliers in 90 groups and 160 outliers. Compared with net / epoch_2 / baseline of run 20261225T094645.648Z-e79c2c.</system-out>
     </testcase>
     <testcase classname="case" name="SR-5[net-release-knn-grey]" time="0">
-      <system-out>drop(auroc) is 0.0000 (bounds -0.0333 to 0.0333, each at 95% confidence); required &lt;= 0.1; on 180 inliers in 90 groups and 160 outliers. Compared with net / epoch_2 / knn of run 20261225T090229.847Z-4ebd65.</system-out>
+      <system-out>drop(auroc) is 0.0000 (bounds -0.0333 to 0.0333, each at 95% confidence); required &lt;= 0.1; on 180 inliers in 90 groups and 160 outliers. Compared with net / epoch_2 / knn of run 20261225T094645.648Z-e79c2c.</system-out>
     </testcase>
     <testcase classname="case" name="SR-5[net-release-both-grey]" time="0">
-      <system-out>drop(auroc) is 0.0000 (bounds -0.0333 to 0.0333, each at 95% confidence); required &lt;= 0.1; on 180 inliers in 90 groups and 160 outliers. Compared with net / epoch_2 / both of run 20261225T090229.847Z-4ebd65.</system-out>
+      <system-out>drop(auroc) is 0.0000 (bounds -0.0333 to 0.0333, each at 95% confidence); required &lt;= 0.1; on 180 inliers in 90 groups and 160 outliers. Compared with net / epoch_2 / both of run 20261225T094645.648Z-e79c2c.</system-out>
     </testcase>
     <testcase classname="case" name="SR-6[net-epoch_1-baseline-grey]" time="0">
       <system-out>selective_cov10 is 0.3033 (point estimate, no bound); required &gt;= 0.01; on 180 inliers in 90 groups and 160 outliers.</system-out>
