@@ -9,7 +9,7 @@ context:
   operating_domain: Single, centred, handwritten digits from 0 to 5.
   on_reject: The field is passed to an operator, and no setting is applied.
   assumptions:
-    - The writers, who are the same in training and test, represent those in operation.
+    - Training and test share writers, who represent operation.
     - Patches from different places of a photograph count as independent samples.
 
 hazards:
