@@ -80,3 +80,18 @@ def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
             words = shlex.split(line, comments=True)
             if words[:1] == ["safety-case"] and ("demo" in line or "keygen" in words):
                 tool.run(*words, cwd=copy)
+
+
+def test_the_demo_starts_in_a_checkout_without_the_test_tools():
+    script = (
+        "import sys, pytest\n"
+        "sys.modules.update(dict.fromkeys(['hypothesis', 'pypdf', 'jsonschema', 'pytorch_ood']))\n"
+        "options = ['--safety-requirements', '--collect-only', '-p', 'safety_case.plugin']\n"
+        "sys.exit(pytest.main(options))"
+    )
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "SR-1[dial-epoch_30-knn-photos]" in done.stdout
