@@ -51,7 +51,7 @@ def slices(column: str, sides: Sides, whole: Selection, classes: int = 0) -> dic
         return rows if rows is None or values is None else rows[values[rows] == level]
 
     return {
-        str(level) or "(blank)": Selection(
+        str(level): Selection(
             narrowed(whole.inliers, by_inlier, level), narrowed(whole.outliers, by_outlier, level)
         )
         for level in levels
@@ -64,7 +64,8 @@ def _column(samples: SampleSet | None, column: str) -> Names | None:
     if column == CLASS and samples.labels is not None:
         return np.array([class_name(samples, int(label)) for label in samples.labels])
     folded = {_folded(name): values for name, values in samples.annotations.items()}
-    return folded.get(_folded(column))
+    values = folded.get(_folded(column))
+    return None if values is None else np.where(values == "", "(blank)", values)
 
 
 def _folded(name: str) -> str:

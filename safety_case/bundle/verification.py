@@ -44,6 +44,10 @@ class Verification:
     problems: tuple[str, ...]
     not_recomputed: tuple[str, ...]
 
+    def __bool__(self) -> bool:
+        """So that `if verify(...)` cannot deploy a bundle that failed."""
+        return self.ok
+
     def text(self) -> str:
         """For a terminal."""
         sections = {

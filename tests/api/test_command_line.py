@@ -121,3 +121,8 @@ def test_every_public_name_loads():
     assert all(getattr(safety_case, name) is not None for name in safety_case.__all__)
     with pytest.raises(AttributeError):
         _ = safety_case.no_such_name
+
+
+def test_a_failed_verification_is_false_in_python(bundle):
+    assert safety_case.verify(bundle(0.6), require_release=True)
+    assert not safety_case.verify(bundle(0.9), require_release=True)

@@ -360,3 +360,11 @@ def test_without_epochs_last_is_the_checkpoint_of_that_name(gate):
     rows = separated(checkpoint="last") + separated(checkpoint="best")
     results = gate("release: {model: net}\n" + requirement("check: auroc >= 0.6"), rows)
     assert results.candidate.checkpoint == "last"
+
+
+def test_samples_with_a_blank_slice_are_judged_beside_those_called_blank(gate):
+    wrong = np.arange(400) % 2
+    weather = np.where(wrong, "", "(blank)")
+    rows = series("in_distribution", normal(0), label=0, prediction=wrong, weather=weather)
+    check = only(gate(UNSPLIT + requirement("check: accuracy >= 0.9, slice: weather"), rows))
+    assert (check.verdict, check.inliers) == ("fail", 400)
