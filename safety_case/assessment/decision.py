@@ -15,7 +15,7 @@ def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, s
     """The decision, and one sentence on why."""
     case, release = grounds.case, grounds.release
     blocking = [check for check in checks if check.blocking]
-    among = f"{counted(len(blocking), 'blocking check')}"
+    among = counted(len(blocking), "blocking check")
     if unrun := [check for check in blocking if not check.ran]:
         return "incomplete", f"{len(unrun):,} of {among} did not run."
     if release is not None and release.checkpoint is None:

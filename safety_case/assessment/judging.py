@@ -33,6 +33,29 @@ class Grounds:
     baseline: Baseline | None
     threshold: Callable[[str, str, str], Threshold]
 
+    def observe(
+        self,
+        metric: Metric,
+        model: str,
+        checkpoint: str,
+        supervisor: str | None,
+        dataset: str | None,
+        selection: Selection,
+    ) -> Observations:
+        """The selected samples, with the pair's threshold where the metric needs it."""
+        observed = observe(
+            self.case, self.evidence, model, checkpoint, supervisor, dataset, selection=selection
+        )
+        if metric.needs_labels and observed.correct is None:
+            raise MeasurementError(
+                f"`{INLIERS}` has no labels. Use class folders, or name the column or array that "
+                "holds them with `label`"
+            )
+        if metric.needs_threshold and supervisor is not None:
+            threshold = frozen_value(self.threshold(model, checkpoint, supervisor))
+            observed = replace(observed, threshold=threshold)
+        return observed
+
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
@@ -151,9 +174,6 @@ class Judge:
             series = [self._observe(checkpoint, selection) for checkpoint in self.check.span]
             return metrics.spread_interval(self.metric, series, confidence), series[-1]
         observed = self._observe(self._checkpoint, selection)
-        if confidence is None:
-            value = metrics.estimate(self.metric, observed)
-            return Interval(value, value, value, "point estimate", "approximate"), observed
         return metrics.interval(self.metric, observed, confidence), observed
 
     def _drop(
@@ -189,25 +209,10 @@ class Judge:
         return baseline, counterpart(baseline, self.grounds.release, self.check)
 
     def _observe(self, checkpoint: str, selection: Selection) -> Observations:
-        grounds, supervisor = self.grounds, self.check.supervisor
-        observed = observe(
-            grounds.case,
-            grounds.evidence,
-            self.model,
-            checkpoint,
-            supervisor,
-            self.check.dataset,
-            selection=selection,
+        check = self.check
+        return self.grounds.observe(
+            self.metric, self.model, checkpoint, check.supervisor, check.dataset, selection
         )
-        if self.metric.needs_labels and observed.correct is None:
-            raise MeasurementError(
-                f"`{INLIERS}` has no labels. Use class folders, or name the column or array that "
-                "holds them with `label`"
-            )
-        if self.metric.needs_threshold and supervisor is not None:
-            threshold = frozen_value(grounds.threshold(self.model, checkpoint, supervisor))
-            observed = replace(observed, threshold=threshold)
-        return observed
 
     def _sides(
         self, evidence: Evidence | None = None, model: str | None = None

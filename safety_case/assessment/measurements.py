@@ -1,11 +1,8 @@
 """Point estimates for every pair, whether or not a requirement judges them."""
 
-from dataclasses import replace
-
 from safety_case.assessment.judging import Grounds
-from safety_case.assessment.observations import observe, verifying
+from safety_case.assessment.observations import verifying
 from safety_case.assessment.records import Measurement
-from safety_case.assessment.thresholds import frozen_value
 from safety_case.errors import MeasurementError, suggestion
 from safety_case.metrics import METRIC_NAMES, PAPER_METRICS, Metric, estimate, find_metric
 
@@ -27,15 +24,8 @@ def measure(
     supervisor: str | None,
     dataset: str | None,
 ) -> float:
-    evidence = grounds.evidence
-    rows = verifying(evidence, model, dataset, inliers=metric.needs_inliers)
-    observed = observe(
-        grounds.case, evidence, model, checkpoint, supervisor, dataset, selection=rows
-    )
-    if metric.needs_threshold and supervisor is not None:
-        threshold = frozen_value(grounds.threshold(model, checkpoint, supervisor))
-        observed = replace(observed, threshold=threshold)
-    return estimate(metric, observed)
+    rows = verifying(grounds.evidence, model, dataset, inliers=metric.needs_inliers)
+    return estimate(metric, grounds.observe(metric, model, checkpoint, supervisor, dataset, rows))
 
 
 def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:

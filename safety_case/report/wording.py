@@ -5,7 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeVar
 
+from safety_case.assessment.messages import counted
+
 MISSING = "–"
+count = counted
 _Item = TypeVar("_Item")
 
 
@@ -43,10 +46,6 @@ def score(value: float, *, limit: float | None = None) -> str:
         if limit is None or (float(text) < limit) == (value < limit):
             break
     return text.replace("-", "−")
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listed(names: Iterable[str], *, most: int | None = None) -> str:
