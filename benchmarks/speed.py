@@ -22,7 +22,7 @@ import torch
 from speed_bench import CLOCKS, Bench, Run, shared_folder
 from speed_peer import Peer
 
-from safety_case.case.methods import METHODS
+from safety_case.case.parsing.parameters import METHODS
 from safety_case.models.devices import describe
 from safety_case.models.precision import exact_arithmetic
 

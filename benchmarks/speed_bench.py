@@ -17,14 +17,14 @@ import torch
 
 from safety_case.case.loading import load_case
 from safety_case.data.sets import open_sets
+from safety_case.models.backends.module.fusion import rewritten
+from safety_case.models.backends.module.network import Network
 from safety_case.models.devices import resolve_devices
 from safety_case.models.factory import build_model, load_weights
-from safety_case.models.network import Network
 from safety_case.models.precision import exact_arithmetic
-from safety_case.models.rewrite import rewritten
+from safety_case.scoring.checkpoint.feeding import default_batch_size
 from safety_case.scoring.engine import ScoringOptions, score_case
-from safety_case.scoring.feeding import default_batch_size
-from safety_case.scoring.outline import outline_case
+from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import Evidence
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]

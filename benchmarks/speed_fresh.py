@@ -10,7 +10,7 @@ from safety_case.assessment.assess import assess
 from safety_case.assessment.records import RunFacts
 from safety_case.case.loading import load_case
 from safety_case.scoring.engine import ScoringOptions, score_case
-from safety_case.scoring.outline import outline_case
+from safety_case.scoring.preflight import outline_case
 
 
 def peak_bytes() -> int | None:

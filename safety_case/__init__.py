@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from safety_case.api.auditing import diff, open_bundle, verify
     from safety_case.api.guard import load_guard
     from safety_case.api.results import Measured, Results
-    from safety_case.api.running import run
+    from safety_case.api.run_case import run
     from safety_case.api.validation import validate
     from safety_case.errors import CaseError, MeasurementError, SafetyCaseError
-    from safety_case.supervisors.checking import check_supervisor
     from safety_case.supervisors.protocol import Batch, FitData, Supervisor
+    from safety_case.supervisors.testing.checking import check_supervisor
 
 __all__ = [
     "Batch",
@@ -39,10 +39,10 @@ _HOMES = {
     "api.auditing": ("diff", "open_bundle", "verify"),
     "api.guard": ("load_guard",),
     "api.results": ("Measured", "Results"),
-    "api.running": ("run",),
+    "api.run_case": ("run",),
     "api.validation": ("validate",),
     "errors": ("CaseError", "MeasurementError", "SafetyCaseError"),
-    "supervisors.checking": ("check_supervisor",),
+    "supervisors.testing.checking": ("check_supervisor",),
     "supervisors.protocol": ("Batch", "FitData", "Supervisor"),
 }
 

@@ -101,7 +101,7 @@ def train(
     """Train the models that have a `training` section. Resumes a run that was stopped."""
     from safety_case.api import training
     from safety_case.api.gate import CACHE_FOLDER
-    from safety_case.api.running import nearby
+    from safety_case.api.run_case import nearby
     from safety_case.api.terminal import show_progress
     from safety_case.case.loading import load_case
 
@@ -162,7 +162,7 @@ def keygen(
     path: Annotated[Path, typer.Argument(help="The file for the private key.")],
 ) -> None:
     """Make an Ed25519 key pair for `sign` and `verify --key`."""
-    from safety_case.bundle.signing import generate_key
+    from safety_case.bundle.signing.sign import generate_key
 
     private, public = generate_key(path)
     typer.echo(f"wrote {private}, to keep secret\nwrote {public}, to give to auditors")
@@ -174,7 +174,7 @@ def sign(
     key: Annotated[Path, typer.Option(help="An Ed25519 private key in PEM form.")],
 ) -> None:
     """Sign a bundle that verifies."""
-    from safety_case.bundle.signing import sign_bundle
+    from safety_case.bundle.signing.sign import sign_bundle
 
     typer.echo(f"wrote {sign_bundle(bundle, key)}")
 
@@ -186,6 +186,6 @@ def diff(
 ) -> None:
     """Show what changed between two bundles, and flag what makes a pass easier."""
     from safety_case.api import auditing
-    from safety_case.bundle.diff import diff_text
+    from safety_case.bundle.diff.changes import diff_text
 
     typer.echo(diff_text(auditing.diff(old, new)))

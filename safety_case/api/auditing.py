@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safety_case.api.results import Results
-from safety_case.api.running import PathLike
-from safety_case.bundle import layout
-from safety_case.bundle.diff import diff_bundles
+from safety_case.api.run_case import PathLike
+from safety_case.bundle.diff.changes import diff_bundles
+from safety_case.bundle.format import layout
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.records import Change
-from safety_case.bundle.verification import Verification, verify_bundle
+from safety_case.bundle.verify.verification import Verification, verify_bundle
 from safety_case.errors import BundleError, InputError
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from safety_case.api.results import Results
-from safety_case.assessment.argument import build_argument
+from safety_case.assessment.argument.goals import build_argument
 from safety_case.assessment.assess import Assessor
-from safety_case.assessment.plan import plan_checks
+from safety_case.assessment.checks.plan import plan_checks
 from safety_case.assessment.records import EXIT_CODES, AssertionOutcome, Assessment, RunFacts
-from safety_case.bundle import layout
-from safety_case.bundle.diff import diff_bundles
+from safety_case.bundle.diff.changes import diff_bundles
 from safety_case.bundle.environment import capture
+from safety_case.bundle.format import layout
 from safety_case.bundle.history import as_baseline, earlier_runs
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.records import Bundle
@@ -23,7 +23,7 @@ from safety_case.errors import BundleError, CaseError, SafetyCaseError
 from safety_case.progress import Progress
 from safety_case.resources import shipped
 from safety_case.scoring.engine import ScoringOptions, score_case, thumbnails
-from safety_case.scoring.outline import outline_case
+from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import Evidence, ModelScores
 
 OUTPUT_FOLDER = "evidence"

@@ -9,23 +9,23 @@ import torch
 from torch import nn
 
 from safety_case.assessment.records import Candidate
-from safety_case.bundle import layout
+from safety_case.bundle.format import layout
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.records import Bundle
-from safety_case.bundle.verification import verify_bundle
-from safety_case.case.networks import Model
+from safety_case.bundle.verify.verification import verify_bundle
+from safety_case.case.sections.models import Model
 from safety_case.errors import BundleError, InputError
-from safety_case.models.checkpoints import weights_digest
-from safety_case.models.network import Network
+from safety_case.guard.deployed import Guard, device_of
+from safety_case.guard.identity import made_up_images, same_network, witness
+from safety_case.guard.intake import Transform
+from safety_case.models.backends.module.fusion import rewritten
+from safety_case.models.backends.module.network import Network
+from safety_case.models.checkpoints.weights import weights_digest
 from safety_case.models.precision import exact_arithmetic
-from safety_case.models.rewrite import rewritten
 from safety_case.scoring.records import CheckpointScores
-from safety_case.supervisors.guard import Guard, device_of
-from safety_case.supervisors.intake import Transform
 from safety_case.supervisors.protocol import Supervisor
 from safety_case.supervisors.registry import BUILT_IN, as_supervisor_class, create
 from safety_case.supervisors.state import load_state
-from safety_case.supervisors.witness import made_up_images, same_network, witness
 
 
 def load_guard(

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.assessment.assess import Assessor
-from safety_case.assessment.measurements import known_metric, measure
-from safety_case.assessment.observations import all_scores, sample_set
+from safety_case.assessment.checks.measurements import known_metric, measure
+from safety_case.assessment.checks.observations import all_scores, sample_set
 from safety_case.assessment.records import (
     EXIT_CODES,
     Assessment,
@@ -18,10 +18,10 @@ from safety_case.assessment.records import (
     Finding,
     Measurement,
 )
-from safety_case.bundle import layout
+from safety_case.bundle.format import layout
 from safety_case.bundle.records import Bundle
-from safety_case.case.base import INLIERS
 from safety_case.errors import MeasurementError, suggestion
+from safety_case.names import INLIERS
 
 Part = Literal["verify", "calibrate", "tune", "all"]
 

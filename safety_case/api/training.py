@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from safety_case.case.base import TRAIN
-from safety_case.case.networks import Training
 from safety_case.case.records import Case
-from safety_case.case.sources import Split
+from safety_case.case.sections.data import Split
+from safety_case.case.sections.models import Training
 from safety_case.data.records import Mask, SampleSet
 from safety_case.data.sets import ImageSet, open_sets
 from safety_case.data.splits import split_masks
@@ -19,6 +18,7 @@ from safety_case.models.devices import resolve_devices
 from safety_case.models.training.batches import TrainingData
 from safety_case.models.training.destination import Destination, find_destination
 from safety_case.models.training.run import train_model
+from safety_case.names import TRAIN
 from safety_case.progress import Progress, silent
 
 

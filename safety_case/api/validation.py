@@ -9,17 +9,17 @@ import numpy as np
 
 from safety_case.api.assertions import locate
 from safety_case.api.gate import Gate, Options, now
-from safety_case.api.running import PathLike
-from safety_case.assessment.feasibility import Units, feasibility_warnings
-from safety_case.assessment.findings import requirement_findings
-from safety_case.assessment.messages import counted, listed
-from safety_case.assessment.observations import Selection
-from safety_case.assessment.plan import blocks, metric_of
-from safety_case.assessment.selections import slices
-from safety_case.case.base import INLIERS
+from safety_case.api.run_case import PathLike
+from safety_case.assessment.checks.feasibility import UnitCounts, feasibility_warnings
+from safety_case.assessment.checks.observations import Selection
+from safety_case.assessment.checks.plan import blocks, metric_of
+from safety_case.assessment.checks.selections import slices
+from safety_case.assessment.findings.method import requirement_findings
 from safety_case.case.records import Case
 from safety_case.data.records import Mask, SampleSet
 from safety_case.errors import CaseError, MeasurementError
+from safety_case.names import INLIERS
+from safety_case.phrases import counted, listed
 from safety_case.scoring.tables import logit_table, score_table
 
 Tables = dict[str, dict[str, SampleSet]]
@@ -77,16 +77,16 @@ def _doomed(gate: Gate, tables: Tables) -> Iterator[str]:
                 yield f"{case.place('requirements', index, 'slice')}: {error}"
 
 
-def _units(case: Case, tables: Tables) -> dict[str, dict[str, Units]]:
+def _units(case: Case, tables: Tables) -> dict[str, dict[str, UnitCounts]]:
     def count(samples: SampleSet, part: Mask) -> int:
         return len(np.unique((samples.names if samples.groups is None else samples.groups)[part]))
 
-    units: dict[str, dict[str, Units]] = {}
+    units: dict[str, dict[str, UnitCounts]] = {}
     images = None
     for name in case.models:
         if name in tables:
             units[name] = {
-                key: Units(count(samples, samples.verify), count(samples, samples.calibrate))
+                key: UnitCounts(count(samples, samples.verify), count(samples, samples.calibrate))
                 for key, samples in tables[name].items()
             }
             continue
@@ -94,12 +94,14 @@ def _units(case: Case, tables: Tables) -> dict[str, dict[str, Units]]:
             from safety_case.data.sets import check_sources
 
             sizes = check_sources(case)
-            images = {key: Units(size.verifying, size.calibrating) for key, size in sizes.items()}
+            images = {
+                key: UnitCounts(size.verifying, size.calibrating) for key, size in sizes.items()
+            }
         units[name] = images
     return units
 
 
-def _describe(gate: Gate, units: dict[str, dict[str, Units]]) -> Iterator[str]:
+def _describe(gate: Gate, units: dict[str, dict[str, UnitCounts]]) -> Iterator[str]:
     case, plan = gate.case, gate.plan
     yield case.title
     for name, model in gate.outline.items():

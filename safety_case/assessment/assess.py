@@ -5,14 +5,17 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import get_args
 
-from safety_case.assessment import findings
-from safety_case.assessment.baselines import baseline_findings
+from safety_case.assessment.checks.baselines import baseline_findings
+from safety_case.assessment.checks.independence import judge_independence, open_assumptions
+from safety_case.assessment.checks.judging import Grounds, Judge
+from safety_case.assessment.checks.measurements import measure_all
+from safety_case.assessment.checks.plan import Pair, PlannedCheck, blocks, metric_of, plan_checks
+from safety_case.assessment.checks.thresholds import threshold_of
+from safety_case.assessment.checks.waivers import is_waived, waiver_status
 from safety_case.assessment.decision import decide
-from safety_case.assessment.exhibits import common_misses, exhibits
-from safety_case.assessment.independence import judge_independence, open_assumptions
-from safety_case.assessment.judging import Grounds, Judge
-from safety_case.assessment.measurements import measure_all
-from safety_case.assessment.plan import Pair, PlannedCheck, blocks, metric_of, plan_checks
+from safety_case.assessment.findings import method
+from safety_case.assessment.findings.exhibits import common_misses, exhibits
+from safety_case.assessment.findings.stability import stability_findings
 from safety_case.assessment.records import (
     AssertionOutcome,
     Assessment,
@@ -24,13 +27,10 @@ from safety_case.assessment.records import (
     Severity,
     Threshold,
 )
-from safety_case.assessment.stability import stability_findings
-from safety_case.assessment.thresholds import threshold_of
-from safety_case.assessment.waivers import is_waived, waiver_status
 from safety_case.case.records import Case
-from safety_case.case.requirements import NamedCheckpoint
+from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.errors import MeasurementError
-from safety_case.scoring.choice import chosen_checkpoint
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import Evidence
 
 
@@ -106,12 +106,12 @@ class Assessor:
         checks = tuple(self._result(check, facts) for check in self.checks.values())
         waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
         found = [
-            *findings.second_tries(case, evidence, candidate, facts.earlier),
-            *findings.threshold_findings(grounds, candidate),
+            *method.second_tries(case, evidence, candidate, facts.earlier),
+            *method.threshold_findings(grounds, candidate),
             *baseline_findings(case, grounds.baseline, candidate),
-            *findings.data_findings(evidence, self.measurements, candidate),
-            *findings.requirement_findings(case),
-            *findings.waiver_findings(waivers),
+            *method.data_findings(evidence, self.measurements, candidate),
+            *method.requirement_findings(case),
+            *method.waiver_findings(waivers),
             *stability_findings(case, evidence, self.measurements, checks, candidate),
         ]
         decision, reason = decide(grounds, checks)

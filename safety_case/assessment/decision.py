@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from safety_case.assessment.judging import Grounds
-from safety_case.assessment.messages import counted, listed, tally
-from safety_case.assessment.observations import all_scores
-from safety_case.assessment.plan import blocking_rule, is_on
+from safety_case.assessment.checks.judging import Grounds
+from safety_case.assessment.checks.messages import tally
+from safety_case.assessment.checks.observations import all_scores
+from safety_case.assessment.checks.plan import blocking_rule, is_on
 from safety_case.assessment.records import CheckResult, Decision
-from safety_case.case.base import INLIERS
 from safety_case.errors import MeasurementError
+from safety_case.names import INLIERS
+from safety_case.phrases import counted, listed
 
 
 def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, str]:

@@ -4,13 +4,14 @@ import datetime
 from dataclasses import dataclass, field
 from typing import Literal
 
-from safety_case.case.supervision import Parameters
+from safety_case.case.sections.supervisors import Parameters
 from safety_case.scoring.records import Evidence
 
 Verdict = Literal["pass", "fail", "inconclusive", "error"]
 Decision = Literal["release", "conditional", "blocked", "incomplete"]
 Severity = Literal["high", "medium", "low", "info"]
 
+WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "inconclusive", "pass")
 EXIT_CODES: dict[Decision, int] = {"release": 0, "conditional": 0, "blocked": 1, "incomplete": 2}
 
 

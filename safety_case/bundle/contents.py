@@ -1,13 +1,13 @@
 """The bytes of a bundle's files, but for its scores. They depend on the bundle alone."""
 
-from safety_case.bundle import codec, layout
-from safety_case.bundle.codec import Json
-from safety_case.bundle.gsn import gsn_yaml
-from safety_case.bundle.index import index_of
-from safety_case.bundle.junit import junit_xml
+from safety_case.bundle.exports.gsn import gsn_yaml
+from safety_case.bundle.exports.junit import junit_xml
+from safety_case.bundle.exports.spreadsheet import metrics_csv
+from safety_case.bundle.exports.summary import summary_markdown
+from safety_case.bundle.format import layout, strict_json
+from safety_case.bundle.format.index import index_of
+from safety_case.bundle.format.strict_json import Json
 from safety_case.bundle.records import FORMAT, Bundle
-from safety_case.bundle.spreadsheet import metrics_csv
-from safety_case.bundle.summary import summary_markdown
 from safety_case.scoring.records import Evidence
 
 
@@ -16,13 +16,17 @@ def files_of(bundle: Bundle) -> dict[str, bytes]:
     return {
         **attachments,
         layout.CASE: bundle.case.source,
-        layout.INDEX: codec.dump(codec.encode(index, {Evidence: lambda _: layout.BASELINE})),
-        layout.ARGUMENT: codec.dump({"format": FORMAT, **codec.encode(bundle.argument)}),
+        layout.INDEX: strict_json.dump(
+            strict_json.encode(index, {Evidence: lambda _: layout.BASELINE})
+        ),
+        layout.ARGUMENT: strict_json.dump(
+            {"format": FORMAT, **strict_json.encode(bundle.argument)}
+        ),
         layout.GSN: gsn_yaml(bundle.argument).encode(),
         layout.METRICS: metrics_csv(bundle.assessment.measurements).encode(),
         layout.JUNIT: junit_xml(bundle).encode(),
         layout.SUMMARY: summary_markdown(bundle).encode(),
-        layout.RESULTS: codec.dump(results_of(bundle)),
+        layout.RESULTS: strict_json.dump(results_of(bundle)),
     }
 
 
@@ -33,5 +37,5 @@ def results_of(bundle: Bundle) -> dict[str, Json]:
         "title": bundle.case.title,
         "run": bundle.run,
         "date": bundle.facts.date.isoformat(),
-        **codec.encode(bundle.assessment),
+        **strict_json.encode(bundle.assessment),
     }

@@ -6,7 +6,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from safety_case.bundle import layout
+from safety_case.bundle.format import layout
 from safety_case.errors import BundleError
 
 _ATTEMPTS = 20

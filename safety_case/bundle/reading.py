@@ -3,11 +3,11 @@
 from pathlib import Path, PureWindowsPath
 
 from safety_case.assessment.records import Argument, Assessment
-from safety_case.bundle import codec, layout
-from safety_case.bundle.index import Index, NewerFormatError, read_document
-from safety_case.bundle.manifest import digest_problems
+from safety_case.bundle.format import layout, strict_json
+from safety_case.bundle.format.arrays import load_evidence
+from safety_case.bundle.format.index import Index, NewerFormatError, read_document
+from safety_case.bundle.format.manifest import digest_problems
 from safety_case.bundle.records import Bundle
-from safety_case.bundle.scores import load_evidence
 from safety_case.case.loading import parse_case
 from safety_case.case.records import Case
 from safety_case.errors import BundleError, CaseError
@@ -20,7 +20,7 @@ def read_bundle(folder: Path, *, sealed: bool = True) -> Bundle:
     if sealed and (problems := seal_problems(folder)):
         raise BundleError("\n  ".join([f"{folder}: is not as its run left it:", *problems]))
     place = str(folder / layout.INDEX)
-    index = codec.decode(
+    index = strict_json.decode(
         Index,
         read_document(folder, layout.INDEX),
         place,
@@ -40,8 +40,8 @@ def read_bundle(folder: Path, *, sealed: bool = True) -> Bundle:
         case=_stored_case(folder, index),
         evidence=load_evidence(folder),
         facts=index.facts,
-        assessment=codec.decode(Assessment, results, str(folder / layout.RESULTS)),
-        argument=codec.decode(Argument, argument, str(folder / layout.ARGUMENT)),
+        assessment=strict_json.decode(Assessment, results, str(folder / layout.RESULTS)),
+        argument=strict_json.decode(Argument, argument, str(folder / layout.ARGUMENT)),
         environment=index.environment,
         changes=index.changes,
         thumbnails={(t.dataset, t.index): content(t.file) for t in index.thumbnails},

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from safety_case.bundle import layout
 from safety_case.bundle.contents import files_of
+from safety_case.bundle.format import layout
+from safety_case.bundle.format.arrays import cannot_write, save_evidence
+from safety_case.bundle.format.manifest import write_manifest
 from safety_case.bundle.latest import point_latest
-from safety_case.bundle.manifest import write_manifest
 from safety_case.bundle.records import Bundle
-from safety_case.bundle.scores import cannot_write, save_evidence
 from safety_case.errors import BundleError
 
 

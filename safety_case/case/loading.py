@@ -7,21 +7,28 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
-from safety_case.case.base import Section, Text
-from safety_case.case.coherence import Sections, conflicts
-from safety_case.case.document import read_document
-from safety_case.case.narrative import CitedEvidence, Context, Hazard, Published, ReportOptions
-from safety_case.case.networks import Model
-from safety_case.case.paths import shown
-from safety_case.case.presets import Library, SupervisorReader, preset_files, read_start
-from safety_case.case.problems import Keys, Problems
+from safety_case.case.parsing.document import read_document
+from safety_case.case.parsing.paths import shown
+from safety_case.case.parsing.presets import Library, SupervisorReader, preset_files, read_start
+from safety_case.case.parsing.problems import Keys, Problems
 from safety_case.case.records import Case
-from safety_case.case.references import check_references
-from safety_case.case.requirements import Release, Requirement, Waiver
-from safety_case.case.scalars import as_typed
-from safety_case.case.sources import Data
-from safety_case.case.validation import validated
+from safety_case.case.sections.data import Data
+from safety_case.case.sections.models import Model
+from safety_case.case.sections.narrative import (
+    CitedEvidence,
+    Context,
+    Hazard,
+    Published,
+    ReportOptions,
+)
+from safety_case.case.sections.requirements import Release, Requirement, Waiver
+from safety_case.case.validation.coherence import Sections, conflicts
+from safety_case.case.validation.explanations import validated
+from safety_case.case.validation.references import check_references
 from safety_case.errors import CaseError, suggestion
+from safety_case.phrases import quoted
+from safety_case.values.fields import Section, Text
+from safety_case.values.scalars import as_typed
 
 FORMAT = 1
 SUPERVISOR_ENTRY_POINTS = "safety_case.supervisors"
@@ -192,7 +199,7 @@ def _release(
     if not isinstance(model, dict) or "scores" in model or not supervisors:
         return release
     if len(supervisors) > 1:
-        names = ", ".join(f"`{name}`" for name in supervisors)
+        names = quoted(supervisors, None)
         problems.add(("release",), f"`supervisor` is missing in `release`. Choose from {names}.")
     return release.model_copy(update={"supervisor": next(iter(supervisors))})
 

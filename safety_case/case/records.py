@@ -4,13 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from safety_case.case.narrative import CitedEvidence, Context, Hazard, Published, ReportOptions
-from safety_case.case.networks import Model
-from safety_case.case.paths import expand, matches, shown
-from safety_case.case.problems import Keys, line_of
-from safety_case.case.requirements import Release, Requirement, Waiver
-from safety_case.case.sources import Data
-from safety_case.case.supervision import SupervisorSpec
+from safety_case.case.parsing.paths import expand, matches, shown
+from safety_case.case.parsing.problems import Keys, line_of
+from safety_case.case.sections.data import Data
+from safety_case.case.sections.models import Model
+from safety_case.case.sections.narrative import (
+    CitedEvidence,
+    Context,
+    Hazard,
+    Published,
+    ReportOptions,
+)
+from safety_case.case.sections.requirements import Release, Requirement, Waiver
+from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.errors import CaseError
 
 

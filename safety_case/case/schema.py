@@ -7,14 +7,14 @@ from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from safety_case.case.base import Many, Text
-from safety_case.case.grids import OWN_KEYS, Range
 from safety_case.case.loading import CaseFile
-from safety_case.case.methods import METHODS, Method
-from safety_case.case.networks import Model
-from safety_case.case.presets import SupervisorOptions
-from safety_case.case.requirements import Release, Requirement, Waiver
-from safety_case.case.sources import Data
+from safety_case.case.parsing.grids import OWN_KEYS, Range
+from safety_case.case.parsing.parameters import METHODS, Method
+from safety_case.case.parsing.presets import SupervisorOptions
+from safety_case.case.sections.data import Data
+from safety_case.case.sections.models import Model
+from safety_case.case.sections.requirements import Release, Requirement, Waiver
+from safety_case.values.fields import Many, Text
 
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _SPELT_NUMBER = {"type": "string", "pattern": "^[-+−]?[0-9.,][0-9.,_ '’]*([eE][-+]?[0-9]+)? ?%?$"}

@@ -5,18 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from safety_case.case import code
-from safety_case.case.base import INLIERS, TRAIN
 from safety_case.case.records import Case
-from safety_case.case.sources import Source
-from safety_case.data import classes, downloads
-from safety_case.data.annotations import annotate
-from safety_case.data.datasets import list_dataset, torchvision_factory
-from safety_case.data.decoding import reading
-from safety_case.data.layouts import list_path
-from safety_case.data.listing import Listing, some_of
+from safety_case.case.sections.data import Source
+from safety_case.case.usercode import loader
+from safety_case.data.images.decoding import reading
+from safety_case.data.labels import classes
+from safety_case.data.labels.annotations import annotate
+from safety_case.data.sources import downloads
+from safety_case.data.sources.datasets import list_dataset, torchvision_factory
+from safety_case.data.sources.layouts import list_path
+from safety_case.data.sources.listing import Listing
 from safety_case.data.splits import portion_mask
 from safety_case.errors import CaseError, InputError
+from safety_case.names import INLIERS, TRAIN
+from safety_case.phrases import quoted
 from safety_case.progress import Progress
 
 
@@ -27,7 +29,7 @@ def sources_of(case: Case) -> dict[str, Source]:
 
 
 @dataclass
-class Problems:
+class SetProblems:
     """Why sets cannot be read, each at its line of the case file."""
 
     case: Case
@@ -46,7 +48,7 @@ class Problems:
 
 
 def select_samples(
-    case: Case, problems: Problems, *, cache: Path | None, progress: Progress
+    case: Case, problems: SetProblems, *, cache: Path | None, progress: Progress
 ) -> dict[str, Listing]:
     """The sets that are read from somewhere. Without a cache, nothing is fetched or run."""
     sources = sources_of(case)
@@ -87,9 +89,9 @@ def _list(case: Case, name: str, cache: Path | None, progress: Progress) -> List
         return list_path(path, source)
     if source.factory:
         if cache is None:
-            code.source_digest(case, source.factory)
+            loader.source_digest(case, source.factory)
             return None
-        factory = code.load_object(case, source.factory)
+        factory = loader.load_object(case, source.factory)
         title = f"the factory `{source.factory}`"
         return list_dataset(title, lambda: factory(**source.args), source, progress, outliers)
     folder = path or (cache and cache / "downloads")
@@ -138,7 +140,7 @@ def _check_folders(listing: Listing) -> None:
     loose = [name for name in listing.names.tolist() if "/" not in name]
     if listing.labels is None and 0 < len(loose) < len(listing):
         raise InputError(
-            f"{some_of(loose)} lies beside the class folders and so has no class. "
+            f"{quoted(loose)} lies beside the class folders and so has no class. "
             "Move it into one, or give the labels as `annotations`."
         )
 
@@ -146,7 +148,7 @@ def _check_folders(listing: Listing) -> None:
 def _align(
     chosen: dict[str, Listing],
     sources: dict[str, Source],
-    problems: Problems,
+    problems: SetProblems,
     *,
     unseen_training: bool,
 ) -> None:

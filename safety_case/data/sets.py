@@ -7,20 +7,20 @@ from typing import Literal
 
 import numpy as np
 
-from safety_case.case import code
-from safety_case.case.base import INLIERS, TRAIN
-from safety_case.case.networks import Input
 from safety_case.case.records import Case
-from safety_case.case.sources import Source
-from safety_case.data.corruptions import CorruptedReader
-from safety_case.data.decoding import Decoder, Preparation
-from safety_case.data.generators import NoiseReader
-from safety_case.data.image_set import Fitted, ImageSet, Pixels, Plan, untransformed
-from safety_case.data.listing import Listing, digest_of
+from safety_case.case.sections.data import Source
+from safety_case.case.sections.models import Input
+from safety_case.case.usercode import loader
+from safety_case.data.images.decoding import Decoder, Preparation
+from safety_case.data.images.image_set import Fitted, ImageSet, Pixels, Plan, untransformed
 from safety_case.data.records import Mask, SampleSet
-from safety_case.data.selection import Problems, select_samples, sources_of
+from safety_case.data.selection import SetProblems, select_samples, sources_of
+from safety_case.data.sources.corruptions import CorruptedReader
+from safety_case.data.sources.generators import NoiseReader
+from safety_case.data.sources.listing import Listing, digest_of
 from safety_case.data.splits import split_masks
 from safety_case.errors import CaseError, InputError
+from safety_case.names import INLIERS, TRAIN
 from safety_case.progress import Progress, silent
 
 __all__ = ["ImageSet", "OpenedSets", "Pixels", "SetSize", "check_sources", "open_sets"]
@@ -46,7 +46,7 @@ class OpenedSets:
 
 def check_sources(case: Case) -> dict[str, SetSize]:
     """Finds the problems that show without decoding, downloading or running the user's code."""
-    problems = Problems(case)
+    problems = SetProblems(case)
     planned = _plan_samples(case, problems, cache=None, progress=silent)
     if problems.by_set:
         raise CaseError(*problems.by_set.values())
@@ -60,7 +60,7 @@ def check_sources(case: Case) -> dict[str, SetSize]:
 def open_sets(case: Case, *, cache: Path, progress: Progress = silent) -> OpenedSets:
     """Every set that can be read, and the reason for each that cannot."""
     cache = cache.resolve()
-    problems = Problems(case)
+    problems = SetProblems(case)
     planned = _plan_samples(case, problems, cache=cache, progress=progress)
     opener = _Opener(case, cache / "decoded", progress, {})
     for name, source in sources_of(case).items():
@@ -77,7 +77,7 @@ def _kind(name: str) -> Literal["train", "inlier", "outlier"]:
 
 
 def _plan_samples(
-    case: Case, problems: Problems, *, cache: Path | None, progress: Progress
+    case: Case, problems: SetProblems, *, cache: Path | None, progress: Progress
 ) -> dict[str, tuple[Listing, Parts]]:
     listings = select_samples(case, problems, cache=cache, progress=progress)
     planned: dict[str, tuple[Listing, Parts]] = {}
@@ -184,8 +184,8 @@ class _Opener:
     def _preparation(self, spec: Input) -> Preparation:
         if spec.transform is None:
             return Preparation(spec)
-        digest = code.source_digest(self.case, spec.transform)
-        return Preparation(spec, code.load_object(self.case, spec.transform), digest)
+        digest = loader.source_digest(self.case, spec.transform)
+        return Preparation(spec, loader.load_object(self.case, spec.transform), digest)
 
 
 def describe_source(source: Source) -> str:

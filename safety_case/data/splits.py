@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from safety_case.case.sources import Split
+from safety_case.case.sections.data import Split
 from safety_case.data.records import Mask
 
 Keys = Sequence[str] | NDArray[Any]

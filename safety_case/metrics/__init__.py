@@ -1,13 +1,13 @@
 """Metrics and their confidence bounds, as plain functions on arrays."""
 
+from safety_case.metrics.bounds.changes import drop_interval, spread_interval
+from safety_case.metrics.bounds.intervals import BOUND_METHODS, Interval, interval, verdict
 from safety_case.metrics.calibration import calibrate
 from safety_case.metrics.catalogue import METRIC_NAMES, PAPER_METRICS, Metric, find_metric
-from safety_case.metrics.changes import drop_interval, spread_interval
-from safety_case.metrics.curves import risk_coverage, roc_curve
-from safety_case.metrics.estimates import auroc, estimate
-from safety_case.metrics.intervals import BOUND_METHODS, Interval, interval, verdict
+from safety_case.metrics.estimates.curves import risk_coverage, roc_curve
+from safety_case.metrics.estimates.points import auroc, estimate
 from safety_case.metrics.observations import Observations
-from safety_case.metrics.planning import best_bound, samples_to_decide
+from safety_case.metrics.sample_sizes import best_bound, samples_to_decide
 
 __all__ = [
     "BOUND_METHODS",

@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
-from safety_case.case.code import source_digest
-from safety_case.case.networks import BUILT_IN_MODELS
 from safety_case.case.records import Case
+from safety_case.case.sections.models import BUILT_IN_MODELS
+from safety_case.case.usercode.loader import source_digest
 from safety_case.files import file_digest
 
 

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from safety_case.case.code import load_object
-from safety_case.case.networks import BUILT_IN_MODELS
 from safety_case.case.records import Case
+from safety_case.case.sections.models import BUILT_IN_MODELS
+from safety_case.case.usercode.loader import load_object
 from safety_case.errors import InputError, SafetyCaseError, suggestion
 from safety_case.models.architectures.catalogue import ARCHITECTURES
-from safety_case.models.checkpoints import weights_digest
+from safety_case.models.checkpoints.loading import load_weights
+from safety_case.models.checkpoints.weights import weights_digest
 from safety_case.models.code import code_digest
-from safety_case.models.loading import load_weights
 
 __all__ = ["build_model", "code_digest", "load_weights"]
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from safety_case.api.results import Results
-from safety_case.api.running import nearby
-from safety_case.assessment.messages import counted, tally
-from safety_case.bundle import layout
+from safety_case.api.run_case import nearby
+from safety_case.assessment.checks.messages import tally
+from safety_case.bundle.format import layout
+from safety_case.phrases import counted
 
 MOST_LISTED = 8
 

@@ -113,7 +113,7 @@ def _flattened(
             yield from _flattened(f"{prefix}{node.name}::", node.collect())
 
 
-class CaseFile(pytest.File):
+class CaseCollector(pytest.File):
     def __init__(self, *, run: CaseRun, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.run = run

@@ -13,14 +13,14 @@ import pytest
 from safety_case.api.assertions import strictly
 from safety_case.api.gate import now
 from safety_case.api.results import Measured
-from safety_case.api.running import command_for, nearby
+from safety_case.api.run_case import command_for, nearby
 from safety_case.assessment.records import EXIT_CODES
 from safety_case.errors import SafetyCaseError
+from safety_case.plugin.annotation import annotate
 from safety_case.plugin.cases import CaseRun
 from safety_case.plugin.closing import publish_step_summary, summary_lines
-from safety_case.plugin.ledger import Ledger
-from safety_case.plugin.nodes import CaseFile, OwnTest
-from safety_case.plugin.reporting import annotate
+from safety_case.plugin.nodes import CaseCollector, OwnTest
+from safety_case.plugin.outcomes import PhaseReports
 from safety_case.plugin.settings import read_options, select_cases
 
 LISTING_OPTIONS = ("collectonly", "showfixtures", "show_fixtures_per_test", "cacheshow")
@@ -32,7 +32,7 @@ class GateSession:
         self.config = config
         self.options = read_options(config)
         self.paths = select_cases(config)
-        self.ledger = Ledger()
+        self.reports = PhaseReports()
         self.runs: dict[Path, CaseRun] = {}
         self.lines: list[tuple[str, dict[str, bool]]] = []
         shared = getattr(config, "workerinput", {}).get("safety_case")
@@ -56,19 +56,23 @@ class GateSession:
             "handover": str(self.handover),
         }
 
-    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> CaseCollector | None:
         if (run := self.runs.get(file_path.resolve())) is None:
             return None
         inside = file_path.is_relative_to(self.config.rootpath)
         nodeid = None if inside else file_path.name
-        return CaseFile.from_parent(parent, path=file_path, nodeid=nodeid, run=run)
+        return CaseCollector.from_parent(parent, path=file_path, nodeid=nodeid, run=run)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         """Scores before any item runs, so that no worker repeats another's inference."""
         runs_items = not (self._only_lists() or self.config.getoption("setuponly", False))
         if runs_items and not self.is_worker:
-            selected = {file.run for item in session.items if (file := item.getparent(CaseFile))}
+            selected = {
+                file.run for item in session.items if (file := item.getparent(CaseCollector))
+            }
             for run in self.runs.values():
                 if self.handover is not None or run in selected:
                     run.score()
@@ -76,13 +80,15 @@ class GateSession:
             session.items = [
                 item
                 for item in session.items
-                if not ((file := item.getparent(CaseFile)) and file.run.gate and file.run.problem)
+                if not (
+                    (file := item.getparent(CaseCollector)) and file.run.gate and file.run.problem
+                )
             ]
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        if self.is_worker and (file := item.getparent(CaseFile)):
+        if self.is_worker and (file := item.getparent(CaseCollector)):
             file.run.take_over()
 
     @pytest.hookimpl(wrapper=True)
@@ -94,7 +100,7 @@ class GateSession:
     @pytest.fixture
     def safety_results(self, request: pytest.FixtureRequest) -> Measured:
         """The scores and metrics of the case whose `test:` requirement this is."""
-        file = request.node.getparent(CaseFile)
+        file = request.node.getparent(CaseCollector)
         if file is None or file.run.gate is None:
             pytest.fail("Only a test that a requirement names with `test:` has results.", False)
         return Measured(file.run.assessor(file.run.gate))
@@ -108,7 +114,7 @@ class GateSession:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.ledger.record(report)
+        self.reports.record(report)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -147,7 +153,7 @@ class GateSession:
             return 0
         try:
             assessor = run.assessor(gate)
-            not_run, assertions = self.ledger.settle(gate, assessor)
+            not_run, assertions = self.reports.settle(gate, assessor)
             command = command_for(run.path, self.options)
             results = gate.publish(
                 assessor, command=command, not_run=not_run, assertions=assertions

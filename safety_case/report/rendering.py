@@ -6,10 +6,10 @@ from pathlib import Path
 from safety_case.bundle.records import Bundle
 from safety_case.errors import BundleError, InputError
 from safety_case.files import write_whole
+from safety_case.phrases import listed
 from safety_case.report.printing import NoPrinterError, print_pdf
 from safety_case.report.templating import fill, read_templates
 from safety_case.report.views.document import report_view
-from safety_case.report.wording import listed
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,11 @@
 """Numbers and lists as the report prints them."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from safety_case.assessment.messages import counted
-
 MISSING = "–"
-count = counted
 _Item = TypeVar("_Item")
 
 
@@ -46,14 +43,6 @@ def score(value: float, *, limit: float | None = None) -> str:
         if limit is None or (float(text) < limit) == (value < limit):
             break
     return text.replace("-", "−")
-
-
-def listed(names: Iterable[str], *, most: int | None = None) -> str:
-    """`a, b and c`, or `a, b and 4 more`."""
-    items = list(names)
-    if most is not None and len(items) > most:
-        items = [*items[:most], f"{len(items) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def joined(*parts: str | None) -> str:

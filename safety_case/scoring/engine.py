@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from safety_case.case.records import Case
-from safety_case.data.training_log import read_training_log
+from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import SafetyCaseError
 from safety_case.progress import Progress, silent
 from safety_case.scoring.faults import attempt

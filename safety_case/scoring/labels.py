@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from safety_case.case.sources import Data
+from safety_case.case.sections.data import Data
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
 

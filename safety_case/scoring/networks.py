@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safety_case.case.base import INLIERS
 from safety_case.case.records import Case
-from safety_case.data.overlap import find_overlaps
+from safety_case.data.leakage.overlap import find_overlaps
 from safety_case.data.sets import open_sets
+from safety_case.names import INLIERS
 from safety_case.progress import Progress, silent
-from safety_case.scoring.cache import make_cache
+from safety_case.scoring.cache.entries import make_cache
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.options import ScoringOptions
-from safety_case.scoring.planning import network_jobs, table_jobs
 from safety_case.scoring.records import (
     CheckpointScores,
     Evidence,
@@ -19,8 +18,9 @@ from safety_case.scoring.records import (
     ModelScores,
     Outline,
 )
-from safety_case.scoring.running import run_studies, runner_for
-from safety_case.scoring.study import Study
+from safety_case.scoring.schedule.dispatch import run_studies, runner_for
+from safety_case.scoring.schedule.order import Study
+from safety_case.scoring.schedule.planning import network_jobs, table_jobs
 from safety_case.scoring.tables import LogitTable
 
 

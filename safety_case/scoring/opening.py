@@ -9,17 +9,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from safety_case.case.networks import Model
+from safety_case.case.sections.models import Model
 from safety_case.errors import InputError
 from safety_case.files import file_digest
-from safety_case.models.checkpoints import weights_digest
+from safety_case.guard.identity import witness
+from safety_case.models.backends.module.fusion import rewritten
+from safety_case.models.backends.module.network import Network
+from safety_case.models.checkpoints.weights import weights_digest
 from safety_case.models.factory import build_model, code_digest, load_weights
-from safety_case.models.network import Network
-from safety_case.models.rewrite import rewritten
-from safety_case.scoring.cache import Entry
-from safety_case.scoring.jobs import Job
+from safety_case.scoring.cache.entries import Entry
+from safety_case.scoring.schedule.jobs import Job
 from safety_case.scoring.structure import structure_digest
-from safety_case.supervisors.witness import witness
 
 # Importing a user's module and tracing a network both change the state of the whole process.
 _ONE_AT_A_TIME = threading.RLock()

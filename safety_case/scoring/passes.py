@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from safety_case.case.networks import Input
-from safety_case.models.network import Network
+from safety_case.case.sections.models import Input
+from safety_case.models.backends.module.network import Network
+from safety_case.scoring.checkpoint.feeding import Collector
 from safety_case.scoring.faults import attempt
-from safety_case.scoring.feeding import Collector
 from safety_case.scoring.tasks import Rider
 from safety_case.supervisors.protocol import Batch
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from safety_case.case.supervision import Parameters
+from safety_case.case.sections.supervisors import Parameters
 from safety_case.data.records import Overlap, SampleSet, TrainingLog
 
 

@@ -23,7 +23,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.utils.hooks import RemovableHandle
 
-from safety_case.models.checkpoints import weights_digest
+from safety_case.models.checkpoints.weights import weights_digest
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, PurePath)
 # They lead to the state of the whole process.

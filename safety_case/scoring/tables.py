@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safety_case.case.base import INLIERS, TRAIN
-from safety_case.case.coherence import supervisor_need
-from safety_case.case.methods import METHODS
+from safety_case.case.parsing.parameters import METHODS
 from safety_case.case.records import Case
-from safety_case.case.supervision import SupervisorSpec
+from safety_case.case.sections.supervisors import SupervisorSpec
+from safety_case.case.validation.coherence import supervisor_need
 from safety_case.data.records import SampleSet
-from safety_case.data.score_table import ScoreTable, SetRows
+from safety_case.data.tables.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
-from safety_case.models.discovery import epoch_in_name
+from safety_case.models.checkpoints.discovery import epoch_in_name
+from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring.records import (
     CheckpointName,
     CheckpointScores,

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from safety_case.errors import MeasurementError
-from safety_case.scoring.blocks import Block
+from safety_case.scoring.checkpoint.blocks import Block
+from safety_case.scoring.checkpoint.feeding import Collector
 from safety_case.scoring.faults import attempt
-from safety_case.scoring.feeding import Collector
 from safety_case.supervisors.protocol import Batch, Need
 
 Results = dict[Block, Tensor | str]

@@ -11,26 +11,26 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from safety_case.case.methods import METHODS
+from safety_case.case.parsing.parameters import METHODS
 from safety_case.case.records import Case
 from safety_case.errors import InputError, SafetyCaseError, suggestion
-from safety_case.supervisors.adapter import PytorchOod
-from safety_case.supervisors.ash import Ash
-from safety_case.supervisors.baseline import Baseline
-from safety_case.supervisors.energy import Energy
-from safety_case.supervisors.ensemble import Ensemble
-from safety_case.supervisors.fdbd import Fdbd
-from safety_case.supervisors.gen import Gen
-from safety_case.supervisors.knn import Knn
-from safety_case.supervisors.mahalanobis import Mahalanobis
-from safety_case.supervisors.max_logit import MaxLogit
-from safety_case.supervisors.odin import Odin
-from safety_case.supervisors.openmax import OpenMax
+from safety_case.supervisors.methods.ensemble import Ensemble
+from safety_case.supervisors.methods.features.fdbd import Fdbd
+from safety_case.supervisors.methods.features.knn import Knn
+from safety_case.supervisors.methods.features.mahalanobis import Mahalanobis
+from safety_case.supervisors.methods.features.relative_mahalanobis import RelativeMahalanobis
+from safety_case.supervisors.methods.features.vim import Vim
+from safety_case.supervisors.methods.logits.baseline import Baseline
+from safety_case.supervisors.methods.logits.energy import Energy
+from safety_case.supervisors.methods.logits.gen import Gen
+from safety_case.supervisors.methods.logits.max_logit import MaxLogit
+from safety_case.supervisors.methods.logits.odin import Odin
+from safety_case.supervisors.methods.logits.openmax import OpenMax
+from safety_case.supervisors.methods.shaping.ash import Ash
+from safety_case.supervisors.methods.shaping.react import ReAct
+from safety_case.supervisors.methods.shaping.scale import Scale
 from safety_case.supervisors.protocol import Need, Supervisor
-from safety_case.supervisors.react import ReAct
-from safety_case.supervisors.relative_mahalanobis import RelativeMahalanobis
-from safety_case.supervisors.scale import Scale
-from safety_case.supervisors.vim import Vim
+from safety_case.supervisors.pytorch_ood.adapter import PytorchOod
 
 ENTRY_POINT_GROUP = "safety_case.supervisors"
 NEEDS = frozenset(get_args(Need))
@@ -61,7 +61,7 @@ def supervisor_class(method: str, case: Case | None = None) -> type[Supervisor]:
     if method in BUILT_IN:
         return BUILT_IN[method]
     if ":" in method:
-        from safety_case.case.code import load_object
+        from safety_case.case.usercode.loader import load_object
 
         return as_supervisor_class(load_object(_case_for(method, case), method), method)
     entry = _entry_point(method)
@@ -114,7 +114,7 @@ def code_digest(method: str, case: Case | None = None) -> str:
     """Changes whenever the code behind `method` does."""
     parts = [method, _our_digest()]
     if ":" in method:
-        from safety_case.case.code import source_digest
+        from safety_case.case.usercode.loader import source_digest
 
         parts.append(source_digest(_case_for(method, case), method))
     elif method not in BUILT_IN:

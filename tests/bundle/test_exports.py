@@ -12,12 +12,12 @@ from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
 from safety_case.assessment.records import Argument, Finding, Measurement, Node, RunFacts
-from safety_case.bundle.escaping import INVISIBLE, markdown_message, markdown_text, one_line
-from safety_case.bundle.gsn import gsn_yaml
-from safety_case.bundle.junit import junit_xml
+from safety_case.bundle.exports.escaping import INVISIBLE, markdown_message, markdown_text, one_line
+from safety_case.bundle.exports.gsn import gsn_yaml
+from safety_case.bundle.exports.junit import junit_xml
+from safety_case.bundle.exports.spreadsheet import metrics_csv
+from safety_case.bundle.exports.summary import summary_markdown
 from safety_case.bundle.records import Change
-from safety_case.bundle.spreadsheet import metrics_csv
-from safety_case.bundle.summary import summary_markdown
 from tests.bundle.builders import MET, TODAY, make_bundle, reassessed
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from safety_case.assessment.records import RunFacts
-from safety_case.bundle.splitting import split_problems
-from safety_case.bundle.verification import verify_bundle
+from safety_case.bundle.verify.splitting import split_problems
+from safety_case.bundle.verify.verification import verify_bundle
 from safety_case.case.loading import load_case
 from safety_case.data.sets import open_sets
 from safety_case.scoring.engine import ScoringOptions, score_case
-from safety_case.scoring.outline import outline_case
+from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import ModelScores
 from tests.bundle.builders import TODAY, reassessed, seal
 

@@ -13,10 +13,10 @@ import pytest
 
 from safety_case.assessment.records import RunFacts
 from safety_case.bundle.environment import capture
+from safety_case.bundle.format.manifest import write_manifest
 from safety_case.bundle.history import as_baseline, earlier_runs
-from safety_case.bundle.manifest import write_manifest
 from safety_case.bundle.reading import read_bundle
-from safety_case.bundle.verification import verify_bundle
+from safety_case.bundle.verify.verification import verify_bundle
 from safety_case.bundle.writing import new_run, write_bundle
 from safety_case.errors import BundleError
 from tests.bundle.builders import MET, STARTED, TODAY, contents, make_bundle, make_case, seal

@@ -14,14 +14,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from safety_case.assessment.records import Assessment, Finding, RunFacts
-from safety_case.bundle import codec
-from safety_case.bundle.index import Index
-from safety_case.bundle.manifest import write_manifest
+from safety_case.bundle.format import strict_json
+from safety_case.bundle.format.arrays import load_evidence, save_evidence
+from safety_case.bundle.format.index import Index
+from safety_case.bundle.format.manifest import write_manifest
+from safety_case.bundle.format.schema import results_schema
 from safety_case.bundle.reading import read_bundle
-from safety_case.bundle.schema import results_schema
-from safety_case.bundle.scores import load_evidence, save_evidence
-from safety_case.bundle.signing import generate_key, sign_bundle
-from safety_case.bundle.verification import verify_bundle
+from safety_case.bundle.signing.sign import generate_key, sign_bundle
+from safety_case.bundle.verify.verification import verify_bundle
 from safety_case.bundle.writing import write_bundle
 from safety_case.errors import BundleError
 from safety_case.resources import shipped
@@ -42,7 +42,9 @@ from tests.bundle.builders import (
 
 
 def plain(record):
-    return codec.encode(record, {np.ndarray: lambda a: (a.dtype.str, a.tolist()), bytes: bytes})
+    return strict_json.encode(
+        record, {np.ndarray: lambda a: (a.dtype.str, a.tolist()), bytes: bytes}
+    )
 
 
 def test_a_bundle_comes_back_as_it_was_written(conditional, tmp_path):
@@ -158,8 +160,8 @@ class After:
 
 
 def test_fields_added_with_a_default_keep_the_format():
-    assert codec.decode(After, codec.encode(Before("a")), "file") == After("a")
-    assert codec.decode(Before, codec.encode(After("a", (2,))), "file") == Before("a")
+    assert strict_json.decode(After, strict_json.encode(Before("a")), "file") == After("a")
+    assert strict_json.decode(Before, strict_json.encode(After("a", (2,))), "file") == Before("a")
 
 
 @pytest.mark.parametrize(
@@ -173,7 +175,7 @@ def test_fields_added_with_a_default_keep_the_format():
 )
 def test_a_wrong_type_is_named_with_its_place(data, message):
     with pytest.raises(BundleError, match=f"file: {message}"):
-        codec.decode(After, data, "file")
+        strict_json.decode(After, data, "file")
 
 
 @pytest.mark.parametrize(
@@ -181,12 +183,14 @@ def test_a_wrong_type_is_named_with_its_place(data, message):
 )
 def test_only_strict_json_is_read(content):
     with pytest.raises(BundleError):
-        codec.parse(content, "file")
+        strict_json.parse(content, "file")
 
 
 def test_infinity_and_undecodable_names_survive_strict_json():
     record = After("caf\udce9.png", more={"high": math.inf, "none": math.nan})
-    read = codec.decode(After, codec.parse(codec.dump(codec.encode(record)), "file"), "file")
+    read = strict_json.decode(
+        After, strict_json.parse(strict_json.dump(strict_json.encode(record)), "file"), "file"
+    )
     assert (read.name, read.more["high"]) == (record.name, math.inf)
     assert math.isnan(read.more["none"])
 
@@ -234,7 +238,7 @@ def test_any_edit_of_a_json_file_gets_an_answer_and_no_traceback(stored, name, d
 
 def test_the_published_schema_is_current():
     published = json.loads((shipped("schemas") / "results.schema.json").read_bytes())
-    assert published == results_schema(), "Run `python -m safety_case.bundle.schema`."
+    assert published == results_schema(), "Run `python -m safety_case.bundle.format.schema`."
     jsonschema.Draft202012Validator.check_schema(published)
 
 
@@ -265,7 +269,9 @@ def test_the_first_records_of_format_1_still_open():
     check = {"id": "a", "requirement": "a", "kind": "test", "verdict": "pass", "blocking": True}
     lists = {key: [] for key in ("measurements", "thresholds", "findings", "waivers")}
     assessment = {"decision": "release", "reason": "", "candidate": None, "open_assumptions": []}
-    assert codec.decode(Assessment, assessment | lists | {"checks": [check]}, "").checks[0].ran
+    assert (
+        strict_json.decode(Assessment, assessment | lists | {"checks": [check]}, "").checks[0].ran
+    )
     index = {
         "format": 1,
         "run": "r",
@@ -284,7 +290,7 @@ def test_the_first_records_of_format_1_still_open():
         },
         "facts": {"date": "2030-01-15"},
     }
-    read = codec.decode(Index, index, "")
+    read = strict_json.decode(Index, index, "")
     assert plain(read.facts) == plain(RunFacts(TODAY))
     assert read.environment.started.tzinfo == datetime.UTC
 
@@ -294,14 +300,13 @@ def test_an_auditor_needs_no_torch(conditional, tmp_path):
     private, public = generate_key(tmp_path / "key")
     sign_bundle(folder, private)
     script = """
-import importlib, pathlib, pkgutil, sys
-import safety_case.bundle as package
-for module in pkgutil.iter_modules(package.__path__):
-    importlib.import_module(f"{package.__name__}.{module.name}")
-folder, key = map(pathlib.Path, sys.argv[1:])
-assert package.verification.verify_bundle(folder, key=key).ok
-bundle = package.reading.read_bundle(folder)
-assert package.diff.diff_bundles(bundle, bundle) == ()
+import importlib, pkgutil, sys
+import safety_case.bundle
+for module in pkgutil.walk_packages(safety_case.bundle.__path__, "safety_case.bundle."):
+    importlib.import_module(module.name)
+folder, key = sys.argv[1:]
+assert safety_case.verify(folder, key=key).ok
+assert safety_case.diff(folder, folder) == ()
 assert not {"torch", "weasyprint", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, folder, public], check=True)

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from safety_case.case.loading import parse_case
-from safety_case.case.presets import preset_files
+from safety_case.case.parsing.presets import preset_files
 from safety_case.errors import CaseError
 from safety_case.resources import shipped
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from safety_case.case.code import load_object, source_digest
 from safety_case.case.loading import load_case
+from safety_case.case.usercode.loader import load_object, source_digest
 from safety_case.errors import InputError
 from tests.case.cases import NETWORK, text
 
@@ -92,7 +92,7 @@ def test_the_digest_runs_nothing_and_ignores_the_place_and_other_files(project, 
 def test_the_digest_covers_the_versions_of_installed_packages(project, monkeypatch):
     case = project({"net.py": "import numpy.linalg"})
     before = source_digest(case, "../net.py:build")
-    monkeypatch.setattr("safety_case.case.code._version", lambda name: "0")
+    monkeypatch.setattr("safety_case.case.usercode.loader._version", lambda name: "0")
     assert source_digest(case, "../net.py:build") != before
 
 

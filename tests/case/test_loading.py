@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from safety_case.case.loading import load_case, parse_case
-from safety_case.case.requirements import NamedCheckpoint
+from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.errors import CaseError
 from tests.case.cases import NETWORK, parse, problem, problems, requirement, text
 
@@ -196,7 +196,7 @@ def test_a_stored_case_reads_as_the_original(shared, name):
 
 def test_cases_and_tables_need_no_torch():
     code = (
-        "import sys, safety_case.case.loading, safety_case.case.code, safety_case.scoring.tables, "
-        "safety_case.data.training_log; sys.exit('torch' in sys.modules)"
+        "import sys, safety_case.case.loading, safety_case.scoring.tables, "
+        "safety_case.data.tables.training_log; sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -24,8 +24,7 @@ def test_the_published_schema_is_current():
 
 
 def test_it_accepts_the_shared_cases(shared):
-    files = list((shared / "cases").glob("*.yaml"))
-    assert files
+    files = [shared / f"cases/{name}.yaml" for name in ("reference", "score_table", "training_run")]
     assert [found for file in files for found in complaints(file.read_bytes())] == []
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from safety_case.case.loading import load_case
-from safety_case.case.networks import Input
+from safety_case.case.sections.models import Input
 from safety_case.data.sets import open_sets
 
 AS_IS = Input()

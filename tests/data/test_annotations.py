@@ -69,7 +69,7 @@ def test_unlisted_images_are_left_out_only_on_request(tmp_path, table):
 def test_a_bare_name_that_fits_two_images_is_an_error(tmp_path, table):
     save_files(tmp_path / "e", ["a/1.png", "b/1.png"])
     source = table("file,sky\n1.png,sun\n") | {"path": "e"}
-    assert "could be `a/1.png`, `b/1.png`" in refusal(tmp_path, **source)
+    assert "could be `a/1.png` and `b/1.png`" in refusal(tmp_path, **source)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from safety_case.case.networks import Input
+from safety_case.case.sections.models import Input
 from tests.data.builders import images, inliers, pixels, refusal, sets
 
 CLEAN = images(10)

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from safety_case.case.networks import Input
-from safety_case.data import folders, store
+from safety_case.case.sections.models import Input
+from safety_case.data.images import store
 from safety_case.data.sets import open_sets
+from safety_case.data.sources import folders
 from safety_case.errors import InputError, SafetyCaseError
 from tests.data.builders import images, inliers, opened, pixels, save_files, sets, write_case
 
@@ -99,7 +100,7 @@ def test_a_full_disk_stops_the_run_and_leaves_nothing(tmp_path, stored, monkeypa
 
 def test_a_kill_leaves_no_entry_and_its_scratch_file_is_swept(tmp_path):
     script = (
-        "import os, sys, pathlib, numpy\nfrom safety_case.data.store import EntryWriter\n"
+        "import os, sys, pathlib, numpy\nfrom safety_case.data.images.store import EntryWriter\n"
         "EntryWriter(pathlib.Path(sys.argv[1])).append(numpy.zeros(99999, 'u1'))\nos._exit(9)"
     )
     entry = tmp_path / "entry.npy"

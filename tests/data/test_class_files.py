@@ -56,7 +56,7 @@ def test_it_names_bare_numbers_and_never_renumbers_them(tmp_path):
     ("titles", "name", "content", "said"),
     [
         (["goldfish", "scool bus"], "a.json", NAMES, "Did you mean `school bus`?"),
-        (["crane"], "a.json", NAMES, "could be the output `0`, `2`"),
+        (["crane"], "a.json", NAMES, "could be the output `0` and `2`"),
         (["goldfish", "Carassius auratus"], "a.json", NAMES, "both output 1"),
         (["a"], "a.txt", "a\n\nb", "a.txt:2: the line is blank"),
         (["a"], "a.json", {"1": "a", "2": "b"}, "each output from 0 up"),

@@ -14,8 +14,8 @@ from PIL import Image
 from scipy.io import savemat
 from torchvision import datasets
 
-from safety_case.data import downloads
 from safety_case.data.sets import SetSize, check_sources, open_sets
+from safety_case.data.sources import downloads
 from tests.data.builders import images, inliers, pixels, refusal, write_case
 
 PICTURES = images(2, shape=(32, 32, 3))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from safety_case.case.networks import Input
-from safety_case.data import pictures
+from safety_case.case.sections.models import Input
+from safety_case.data.images import pictures
 from safety_case.data.sets import SetSize, check_sources
 from safety_case.errors import CaseError, InputError
 from tests.data.builders import (

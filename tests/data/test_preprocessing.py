@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 from torchvision import transforms
 
-from safety_case.case.networks import Input
-from safety_case.data.preprocessing import prepare
+from safety_case.case.sections.models import Input
+from safety_case.data.images.preprocessing import prepare
 from safety_case.errors import InputError
 from tests.data.builders import images, inliers, pixels, save_files
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safety_case.case.sources import Split
+from safety_case.case.sections.data import Split
 from safety_case.data.splits import portion_mask, split_masks
 from tests.data.builders import images, sets
 

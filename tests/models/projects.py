@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from safety_case.case.loading import load_case
-from safety_case.models.network import Network
+from safety_case.models.backends.module.network import Network
 
 DATA = """\
 data:

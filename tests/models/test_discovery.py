@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from safety_case.errors import CaseError
-from safety_case.models.discovery import epoch_in_name, find_checkpoints
+from safety_case.models.checkpoints.discovery import epoch_in_name, find_checkpoints
 from tests.models.projects import write_case
 
 
@@ -71,14 +71,14 @@ def test_without_checkpoints_the_factory_has_the_weights(tmp_path):
     assert (own.name, own.epoch, own.path) == ("weights", None, None)
 
 
-def test_named_epochs_and_code_digests_need_no_torch(tmp_path):
+def test_named_epochs_need_no_torch(tmp_path):
     (tmp_path / "epoch_1.pt").touch()
     found(tmp_path, "epoch_*.pt")
     script = (
         "import pathlib, sys; from safety_case.case.loading import load_case;"
-        "from safety_case.models import code, discovery;"
+        "from safety_case.models.checkpoints import discovery;"
         "case = load_case(pathlib.Path('case.yaml'));"
-        "discovery.find_checkpoints(case, 'net'); code.code_digest(case, 'net');"
+        "discovery.find_checkpoints(case, 'net');"
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

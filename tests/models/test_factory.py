@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from safety_case.case.networks import BUILT_IN_MODELS
+from safety_case.case.sections.models import BUILT_IN_MODELS
 from safety_case.errors import InputError
 from safety_case.models.architectures.catalogue import ARCHITECTURES
 from safety_case.models.factory import build_model, code_digest

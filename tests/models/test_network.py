@@ -10,9 +10,9 @@ from torch.nn import functional
 from torch.nn.utils import prune
 
 from safety_case.errors import MeasurementError
-from safety_case.models.checkpoints import weights_digest
-from safety_case.models.network import Network
-from safety_case.models.rewrite import rewritten
+from safety_case.models.backends.module.fusion import rewritten
+from safety_case.models.backends.module.network import Network
+from safety_case.models.checkpoints.weights import weights_digest
 from tests.models.projects import Custom, inspected, seeded, small_net
 
 IMAGES = seeded(5, 3, 8, 8)

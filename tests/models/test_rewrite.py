@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from safety_case.models.architectures.catalogue import ARCHITECTURES
-from safety_case.models.rewrite import rewritten
+from safety_case.models.backends.module.fusion import rewritten
 from safety_case.models.speed import plan, winograd
 from safety_case.models.speed.plan import CHANNELS_LAST, FOLDING, IN_PLACE, REWRITES, WINOGRAD
 from tests.models.projects import Custom, inspected, seeded, with_statistics

@@ -10,11 +10,11 @@ import torch
 from torch.nn import functional
 
 from safety_case.api.training import train
-from safety_case.case.networks import Training
-from safety_case.data.training_log import read_training_log
+from safety_case.case.sections.models import Training
+from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import CaseError, InputError
-from safety_case.models.checkpoints import read_state, weights_digest
-from safety_case.models.discovery import find_checkpoints
+from safety_case.models.checkpoints.discovery import find_checkpoints
+from safety_case.models.checkpoints.weights import read_state, weights_digest
 from safety_case.models.training import journal
 from safety_case.models.training.batches import augmented
 from safety_case.models.training.epochs import learning_rate

@@ -7,9 +7,9 @@ import pytest
 
 from safety_case.assessment.records import AssertionOutcome, Baseline, Finding, RunFacts
 from safety_case.bundle.records import Change
-from safety_case.report.views.comparison import pairs_grid, published_view
 from safety_case.report.views.document import report_view
-from safety_case.report.views.verdict_map import verdict_map
+from safety_case.report.views.study.comparison import pairs_grid, published_view
+from safety_case.report.views.study.verdict_map import verdict_map
 from safety_case.scoring.records import Evidence, PairScores, Search, Trial
 from tests.report.bundles import STARTED, bundle_of, case_of, evidence_of
 from tests.report.reading import markup_of, words_of

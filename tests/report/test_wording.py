@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from safety_case.phrases import listed
 from safety_case.report.drawing.typeface import shorten, text_width, wrap
-from safety_case.report.wording import exact_percent, listed, percent, score
+from safety_case.report.wording import exact_percent, percent, score
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_an_accepted_score_is_not_rounded_up_to_the_threshold():
 
 
 def test_listed():
-    assert [listed("abc"[:n]) for n in range(4)] == ["", "a", "a and b", "a, b and c"]
+    assert [listed("abc"[:n], most=None) for n in range(4)] == ["", "a", "a and b", "a, b and c"]
     assert listed("abcde", most=2) == "a, b and 3 more"
 
 

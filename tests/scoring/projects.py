@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from safety_case.case.loading import load_case
+from safety_case.scoring.checkpoint.network_outputs import PROBE_IMAGES
 from safety_case.scoring.engine import ScoringOptions, score_case
-from safety_case.scoring.network_outputs import PROBE_IMAGES
-from safety_case.scoring.outline import outline_case
+from safety_case.scoring.preflight import outline_case
 
 CLASSES = 3
 TRAIN, INLIERS, OUTLIERS = 90, 100, 100

@@ -14,10 +14,11 @@ import pytest
 import torch
 
 from safety_case.errors import SafetyCaseError
-from safety_case.models.rewrite import Rewrite
-from safety_case.scoring import network_outputs, opening
+from safety_case.models.backends.module.fusion import Rewrite
+from safety_case.scoring import opening
+from safety_case.scoring.checkpoint import network_outputs
 from safety_case.scoring.engine import score_case
-from safety_case.scoring.outline import outline_case
+from safety_case.scoring.preflight import outline_case
 from safety_case.supervisors.state import load_state
 from tests.scoring.projects import (
     CONSTANTS,
@@ -330,7 +331,7 @@ def test_a_kill_loses_no_finished_work_and_leaves_no_lock(series):
         "import os, pathlib; os.environ['DOOMED'] = '1'\n"
         "from safety_case.case.loading import load_case\n"
         "from safety_case.scoring.engine import ScoringOptions, score_case\n"
-        "from safety_case.scoring.outline import outline_case\n"
+        "from safety_case.scoring.preflight import outline_case\n"
         "case = load_case(pathlib.Path('case.yaml'))\n"
         "score_case(case, outline_case(case), ScoringOptions(pathlib.Path('cache'), 'cpu'))"
     )

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from safety_case.errors import SafetyCaseError
-from safety_case.scoring import cluster
-from safety_case.scoring.cache import tool_key
+from safety_case.scoring.cache.entries import tool_key
+from safety_case.scoring.schedule import cluster
 from tests.scoring.projects import KNN, ODIN, ODIN_GRID, SCORED, Project, assert_same, at
 
 distributed = pytest.importorskip("distributed")

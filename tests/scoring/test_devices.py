@@ -10,17 +10,17 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from safety_case.case.networks import Input
-from safety_case.data.image_set import Pixels
+from safety_case.case.sections.models import Input
+from safety_case.data.images.image_set import Pixels
 from safety_case.errors import MeasurementError
-from safety_case.models.network import Network
-from safety_case.scoring import running
-from safety_case.scoring.blocks import Block
-from safety_case.scoring.feeding import Feeder
+from safety_case.models.backends.module.network import Network
+from safety_case.scoring.checkpoint.blocks import Block
+from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.passes import Normaliser, SharedPass
+from safety_case.scoring.schedule import dispatch
 from safety_case.scoring.tasks import Rider, Task
-from safety_case.supervisors.baseline import Baseline
-from safety_case.supervisors.odin import Odin
+from safety_case.supervisors.methods.logits.baseline import Baseline
+from safety_case.supervisors.methods.logits.odin import Odin
 from tests.scoring.projects import KNN, ODIN, ODIN_GRID, SCORED, TRAIN, assert_same, at
 
 META, CPU = torch.device("meta"), torch.device("cpu")
@@ -139,7 +139,7 @@ def test_the_batch_shrinks_when_memory_runs_out_and_stays_small(series, where):
 
 def test_another_type_of_device_does_not_read_the_cpus_entries(project, monkeypatch):
     project.score()
-    monkeypatch.setattr(running, "resolve_devices", lambda name: (META,))
+    monkeypatch.setattr(dispatch, "resolve_devices", lambda name: (META,))
     # A hit would give the CPU's scores. A miss must compute, which a meta tensor cannot.
     found = at(project.score())
     assert found.pairs["baseline"].scores == {} and "meta tensor" in found.error
@@ -148,7 +148,7 @@ def test_another_type_of_device_does_not_read_the_cpus_entries(project, monkeypa
 def test_several_devices_share_the_checkpoints(series, monkeypatch):
     series.supervisors |= {"odin": ODIN, "knn": KNN}
     expected = series.score(cache=series.folder / "other")
-    monkeypatch.setattr(running, "resolve_devices", lambda name: (CPU, CPU))
+    monkeypatch.setattr(dispatch, "resolve_devices", lambda name: (CPU, CPU))
     batches, both_busy, used = Feeder.batches, threading.Barrier(2, timeout=60), set()
 
     def meet(feeder, *args):

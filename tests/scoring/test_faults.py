@@ -6,9 +6,9 @@ import torch
 from PIL import Image
 
 from safety_case.errors import CaseError, SafetyCaseError
-from safety_case.scoring.choice import chosen_checkpoint
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.engine import ScoringOptions, score_case
-from safety_case.scoring.outline import outline_case
+from safety_case.scoring.preflight import outline_case
 from tests.scoring.projects import KNN, NETWORK, ODIN, ODIN_GRID, OPENMAX, at, weights
 
 SETS = {"in_distribution", "near", "far"}

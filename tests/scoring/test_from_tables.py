@@ -19,9 +19,11 @@ def test_a_score_table_is_scored_without_torch(project):
     program = """
 import pathlib, sys
 from safety_case.case.loading import load_case
-from safety_case.scoring import choice, engine, outline
+from safety_case.scoring import checkpoint_choice
+from safety_case.scoring import engine
+from safety_case.scoring import preflight
 case, options = load_case(pathlib.Path("case.yaml")), engine.ScoringOptions(pathlib.Path("cache"))
-evidence = engine.score_case(case, outline.outline_case(case), options)
+evidence = engine.score_case(case, preflight.outline_case(case), options)
 (checkpoint,) = evidence.models["vendor"].checkpoints.values()
 (pair,) = checkpoint.pairs.values()
 thumbnails = engine.thumbnails(case, [("noise", 0)], options)

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from safety_case.scoring import local
-from safety_case.scoring.feeding import Feeder
+from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.passes import SharedPass
+from safety_case.scoring.schedule import local
 from tests.scoring.projects import (
     KNN,
     ODIN,

@@ -10,10 +10,10 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from safety_case.case.methods import METHODS
-from safety_case.scoring import blocks
+from safety_case.case.parsing.parameters import METHODS
+from safety_case.scoring.checkpoint import blocks
+from safety_case.scoring.checkpoint.network_outputs import NetworkOutputs
 from safety_case.scoring.engine import thumbnails
-from safety_case.scoring.network_outputs import NetworkOutputs
 from safety_case.supervisors.state import load_state
 from tests.scoring.projects import (
     KNN,

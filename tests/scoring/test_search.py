@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from safety_case.case.requirements import NamedCheckpoint
+from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.data.records import SampleSet
-from safety_case.scoring.choice import chosen_checkpoint
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import CheckpointName, CheckpointScores, ModelOutline, ModelScores
 from tests.scoring.projects import ODIN_GRID, OPENMAX, at, noise, weights
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from safety_case.assessment.findings.stability import stability_findings
 from safety_case.assessment.records import Candidate, Measurement
-from safety_case.assessment.stability import stability_findings
 from safety_case.case.loading import parse_case
-from safety_case.case.supervision import SupervisorSpec
+from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.data.records import SampleSet
 from safety_case.scoring.records import (
     CheckpointName,

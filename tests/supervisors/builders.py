@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import torch
 
-from safety_case.case.methods import METHODS
+from safety_case.case.parsing.parameters import METHODS
 from safety_case.supervisors import Batch, FitData, Head
 from safety_case.supervisors.passes import shared_pass
 from safety_case.supervisors.registry import create, supervisor_class
-from safety_case.supervisors.toy import toy_problem
+from safety_case.supervisors.testing.toy import toy_problem
 
 OURS = [method for method in METHODS if method != "pytorch_ood"]
 

@@ -8,7 +8,7 @@ import torch
 from ruamel.yaml import YAML
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from safety_case.case.methods import METHODS
+from safety_case.case.parsing.parameters import METHODS
 from safety_case.errors import MeasurementError
 from safety_case.resources import shipped
 from safety_case.supervisors import Batch, FitData, check_supervisor

@@ -8,7 +8,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from safety_case.errors import MeasurementError
-from safety_case.supervisors import Batch, FitData, Head, given, knn
+from safety_case.supervisors import Batch, FitData, Head, given
+from safety_case.supervisors.methods.features import knn
 from tests.supervisors.builders import fitted
 
 

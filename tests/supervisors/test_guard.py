@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 from torch import nn
 
-from safety_case.case.networks import Input
+from safety_case.case.sections.models import Input
 from safety_case.errors import InputError
-from safety_case.models.network import Network
+from safety_case.guard.deployed import Guard
+from safety_case.models.backends.module.network import Network
 from safety_case.supervisors import Supervisor
-from safety_case.supervisors.guard import Guard
 from tests.supervisors.builders import fitted
 
 SPEC = Input(size=(32, 32), mean=(0.5, 0.45, 0.5), std=(0.25, 0.2, 0.3))

@@ -13,14 +13,14 @@ from torchvision.transforms.functional import to_tensor
 from safety_case.api import run
 from safety_case.api.guard import load_guard
 from safety_case.bundle.reading import read_bundle
-from safety_case.bundle.signing import generate_key, sign_bundle
-from safety_case.bundle.verification import verify_bundle
-from safety_case.case.networks import Input
+from safety_case.bundle.signing.sign import generate_key, sign_bundle
+from safety_case.bundle.verify.verification import verify_bundle
+from safety_case.case.sections.models import Input
 from safety_case.errors import BundleError, InputError
+from safety_case.guard.identity import made_up_images
 from safety_case.report import rendering
 from safety_case.supervisors import Supervisor
-from safety_case.supervisors.toy import ToyNetwork, toy_problem
-from safety_case.supervisors.witness import made_up_images
+from safety_case.supervisors.testing.toy import ToyNetwork, toy_problem
 from tests.supervisors.builders import OURS
 
 OWN_CODE = """
@@ -70,7 +70,10 @@ class Project:
 
     def run(self, supervisors=("energy",), *, model=None, **sections):
         threshold = {"false_rejection_rate": 0.2}
-        network = {"factory": "safety_case.supervisors.toy:ToyNetwork", "checkpoints": "epoch_1.pt"}
+        network = {
+            "factory": "safety_case.supervisors.testing.toy:ToyNetwork",
+            "checkpoints": "epoch_1.pt",
+        }
         case = {
             "safety_case": 1,
             "models": {"net": model or {**network, "input": INPUT | sections.pop("input", {})}},

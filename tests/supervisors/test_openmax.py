@@ -12,7 +12,11 @@ from scipy.stats import weibull_min
 
 from safety_case.errors import MeasurementError
 from safety_case.supervisors import FitData
-from safety_case.supervisors.weibull import fit_tails, fit_tails_with_libmr, tail_probability
+from safety_case.supervisors.methods.logits.weibull import (
+    fit_tails,
+    fit_tails_with_libmr,
+    tail_probability,
+)
 from tests.supervisors.builders import fitted
 
 

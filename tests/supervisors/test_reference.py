@@ -11,9 +11,9 @@ from PIL import Image
 from torch import nn
 
 from safety_case.metrics import Observations, auroc, estimate, find_metric
+from safety_case.models.backends.module.fusion import rewritten
+from safety_case.models.backends.module.network import Network
 from safety_case.models.factory import load_weights
-from safety_case.models.network import Network
-from safety_case.models.rewrite import rewritten
 from safety_case.supervisors import Batch, FitData, Head
 from safety_case.supervisors.passes import shared_pass
 from tests.supervisors.builders import fitted, make

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from safety_case.case.loading import load_case
-from safety_case.case.methods import METHODS
+from safety_case.case.parsing.parameters import METHODS
 from safety_case.errors import BundleError, InputError, MeasurementError
 from safety_case.supervisors import Supervisor
 from safety_case.supervisors.registry import BUILT_IN, code_digest, create, supervisor_class

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safety_case.data.tables import read_table
+from safety_case.data.tables.table import read_table
 from safety_case.errors import InputError
 
 CLEAN = "dataset,score,sample\nfog,0.5,café\nfog,-1250.25,b\n"

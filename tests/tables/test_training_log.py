@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from safety_case.data.records import TrainingLog
-from safety_case.data.training_log import read_training_log
+from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import InputError
 
 EXPECTED = TrainingLog((1, 2), {"train_loss": (1.5, 0.5), "validation_accuracy": (0.264, 0.9)})

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from safety_case.case.networks import Input, Training
+from safety_case.case.sections.models import Input, Training
 
 
 @dataclass(frozen=True, eq=False)

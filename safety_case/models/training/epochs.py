@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from safety_case.case.networks import Training
+from safety_case.case.sections.models import Training
 from safety_case.errors import InputError
-from safety_case.models.outputs import as_rows, logits_key, named_outputs
+from safety_case.models.backends.module.returned import as_rows, logits_key, named_outputs
 from safety_case.models.training.batches import Batches
 from safety_case.models.training.journal import Row
 from safety_case.progress import Advance

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from safety_case.errors import InputError
 from safety_case.files import replacing, write_whole
-from safety_case.models.checkpoint_files import read_file
+from safety_case.models.checkpoints.files import read_file
 from safety_case.models.training.destination import Destination
 
 Row = dict[str, float]

@@ -39,7 +39,7 @@ RING = Pen(dash=None, marker="o", fill="none", size=2.9, width=0.3)
 
 
 @dataclass(frozen=True)
-class Series:
+class Curve:
     points: Sequence[Point]
     pen: Pen
 
@@ -69,7 +69,7 @@ def fitted(title: str, values: Iterable[float], *, whole: bool = False) -> Axis:
     return Axis(title, low - margin, high + margin, whole)
 
 
-def plot(x: Axis, y: Axis, series: Iterable[Series], *, width: float, height: float) -> str:
+def plot(x: Axis, y: Axis, series: Iterable[Curve], *, width: float, height: float) -> str:
     """The plot as a `data:` address."""
     x_ticks, y_ticks = _labelled(x), _labelled(y)
     left = 4.4 + max([4.2, *(text_width(text, 6) for text in y_ticks.values())])

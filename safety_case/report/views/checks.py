@@ -1,14 +1,12 @@
 """A check as a row of a table, and the order that puts the worst first."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from safety_case.assessment.records import CheckResult, Verdict
+from safety_case.assessment.records import WORST_FIRST, CheckResult, Verdict
 from safety_case.bundle.records import Bundle
 from safety_case.report.wording import MISSING, exact_percent, joined, percent
 
-WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "inconclusive", "pass")
 _SIGNS = {"<=": "≤", ">=": "≥"}
 
 
@@ -46,12 +44,6 @@ def _margin(check: CheckResult) -> float:
     if check.comparator.startswith("<"):
         return check.limit - (check.value if check.upper is None else check.upper)
     return (check.value if check.lower is None else check.lower) - check.limit
-
-
-def tally(checks: Iterable[CheckResult]) -> str:
-    """Such as `2 fail, 7 pass`."""
-    found = Counter(check.verdict for check in checks)
-    return ", ".join(f"{found[verdict]:,} {verdict}" for verdict in WORST_FIRST if found[verdict])
 
 
 def anchor(bundle: Bundle, requirement: str) -> str:

@@ -4,21 +4,26 @@ from dataclasses import dataclass
 
 from safety_case.bundle.records import Bundle
 from safety_case.report.embedding import image_address
-from safety_case.report.views.appendix import RequirementChecks, appendix_view
-from safety_case.report.views.argument import Diagram, argument_view, notation
-from safety_case.report.views.comparison import Grid, PublishedView, pairs_grid, published_view
-from safety_case.report.views.data import DataView, data_view
-from safety_case.report.views.figures import Key
-from safety_case.report.views.findings import Findings, findings_view
-from safety_case.report.views.front import Front, front_view
-from safety_case.report.views.method import Method, method_view
-from safety_case.report.views.record import Record, record_view
-from safety_case.report.views.results import Results, results_view
-from safety_case.report.views.scope import Scope, scope_view
-from safety_case.report.views.standard import Clause, clauses
-from safety_case.report.views.traceability import Traceability, traceability_view
-from safety_case.report.views.training import TrainingFigures, training_figures
-from safety_case.report.views.verdict_map import VerdictMap, verdict_map
+from safety_case.report.views.claims.argument import Diagram, argument_view, notation
+from safety_case.report.views.claims.front import Front, front_view
+from safety_case.report.views.claims.scope import Scope, scope_view
+from safety_case.report.views.claims.standard import Clause, clauses
+from safety_case.report.views.claims.traceability import Traceability, traceability_view
+from safety_case.report.views.evidence.appendix import RequirementChecks, appendix_view
+from safety_case.report.views.evidence.data import DataView, data_view
+from safety_case.report.views.evidence.findings import Findings, findings_view
+from safety_case.report.views.evidence.method import MethodView, method_view
+from safety_case.report.views.evidence.record import Record, record_view
+from safety_case.report.views.evidence.results import ResultsView, results_view
+from safety_case.report.views.study.comparison import (
+    Grid,
+    PublishedView,
+    pairs_grid,
+    published_view,
+)
+from safety_case.report.views.study.figures import Key
+from safety_case.report.views.study.training import TrainingFigures, training_figures
+from safety_case.report.views.study.verdict_map import VerdictMap, verdict_map
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,8 @@ class Report:
     notation: tuple[Key, ...]
     diagrams: tuple[Diagram, ...]
     data: DataView
-    method: Method
-    results: Results
+    method: MethodView
+    results: ResultsView
     pairs: Grid | None
     published: PublishedView | None
     training: TrainingFigures

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from safety_case.assessment.records import Candidate, Threshold
 from safety_case.bundle.records import Bundle
+from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import TABLE_TYPE, shorten
 from safety_case.report.views.lookup import scores_at
-from safety_case.report.wording import count, exact_percent, listed, setting
+from safety_case.report.wording import exact_percent, setting
 
 _CHOICES = {
     "last": "the last",
@@ -51,7 +52,7 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> list[Fact]:
     scores = scores_at(bundle, candidate.model, candidate.checkpoint)
     spec = bundle.case.supervisors.get(candidate.supervisor)
     method = f" (method {spec.method})" if spec and spec.method != candidate.supervisor else ""
-    members = f", combining {listed(spec.members)}" if spec and spec.members else ""
+    members = f", combining {listed(spec.members, most=None)}" if spec and spec.members else ""
     facts = [
         Fact(
             "Model",
@@ -94,9 +95,9 @@ def threshold_of(bundle: Bundle, model: str, checkpoint: str, supervisor: str) -
 def threshold_origin(threshold: Threshold) -> str:
     if threshold.false_rejection_rate is None:
         return "given in the case"
-    groups = f" in {count(threshold.groups, 'group')}" if threshold.groups else ""
+    groups = f" in {counted(threshold.groups, 'group')}" if threshold.groups else ""
     return (
-        f"calibrated on {count(threshold.samples, 'inlier')}{groups} "
+        f"calibrated on {counted(threshold.samples, 'inlier')}{groups} "
         f"to reject {exact_percent(threshold.false_rejection_rate)}"
     )
 
@@ -117,12 +118,15 @@ def _of_study(bundle: Bundle) -> list[Fact]:
         Fact(
             "Models",
             listed(
-                f"{name} ({count(len(each.checkpoints), 'checkpoint')})"
-                for name, each in outline.items()
+                (
+                    f"{name} ({counted(len(each.checkpoints), 'checkpoint')})"
+                    for name, each in outline.items()
+                ),
+                most=None,
             ),
         ),
-        Fact("Supervisors", listed(supervisors) or "none"),
-        Fact("Outlier sets", listed(datasets) or "none"),
+        Fact("Supervisors", listed(supervisors, most=None) or "none"),
+        Fact("Outlier sets", listed(datasets, most=None) or "none"),
     ]
     models = bundle.evidence.models.values()
     checkpoints = [scores for model in models for scores in model.checkpoints.values()]

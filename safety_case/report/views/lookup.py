@@ -1,9 +1,9 @@
 """Questions that several sections ask of a bundle."""
 
 from safety_case.bundle.records import Bundle
-from safety_case.case.requirements import NamedCheckpoint
+from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.metrics import PAPER_METRICS, find_metric
-from safety_case.scoring.choice import chosen_checkpoint
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import CheckpointScores
 
 Coordinates = tuple[str, str, str | None, str | None, str]

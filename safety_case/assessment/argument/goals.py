@@ -1,0 +1,283 @@
+"""The safety argument in Goal Structuring Notation. A goal's state follows from its evidence."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Literal
+
+from safety_case.assessment.argument.traceability import (
+    areas,
+    deciding_checks,
+    state_of,
+    traces,
+    weakest,
+)
+from safety_case.assessment.checks.messages import beside, tally
+from safety_case.assessment.checks.plan import is_on
+from safety_case.assessment.records import (
+    Argument,
+    Assessment,
+    CheckResult,
+    Finding,
+    GoalState,
+    Node,
+    Trace,
+)
+from safety_case.case.records import Case
+from safety_case.case.sections.requirements import Expression, Requirement
+from safety_case.names import INDEPENDENCE
+from safety_case.phrases import counted, listed
+from safety_case.scoring.records import Evidence
+
+Kind = Literal[
+    "goal", "strategy", "solution", "context", "assumption", "justification", "challenge"
+]
+PREFIXES: dict[Kind, str] = {
+    "goal": "G",
+    "strategy": "S",
+    "solution": "Sn",
+    "context": "C",
+    "assumption": "A",
+    "justification": "J",
+    "challenge": "CG",
+}
+# More data sets than this share one solution, so that a goal still fits on a page.
+MOST_SOLUTIONS = 4
+
+
+def build_argument(case: Case, evidence: Evidence, assessment: Assessment) -> Argument:
+    all_traces = tuple(traces(case, assessment))
+    builder = _Builder(case, assessment, all_traces)
+    builder.build()
+    return Argument(
+        nodes=tuple(builder.nodes.values()),
+        traces=all_traces,
+        areas=areas(case, assessment, all_traces),
+        open_items=_open_items(case, evidence, assessment, all_traces),
+    )
+
+
+class _Builder:
+    def __init__(self, case: Case, assessment: Assessment, all_traces: Sequence[Trace]) -> None:
+        self.case, self.assessment, self.traces = case, assessment, all_traces
+        self.nodes: dict[str, Node] = {}
+        self.numbers: Counter[Kind] = Counter()
+        self.goals: dict[str, str] = {}
+
+    def build(self) -> None:
+        case, candidate = self.case, self.assessment.candidate
+        subject = "Every assessed classifier and supervisor"
+        if candidate is not None:
+            subject = (
+                f"{candidate.model} at {candidate.checkpoint}, supervised by "
+                f"{candidate.supervisor},"
+            )
+        top = self.add("goal", f"{subject} meets its requirements on out-of-distribution inputs.")
+        described = {
+            "Function": case.context.function,
+            "Operating domain": case.context.operating_domain,
+            "On reject": case.context.on_reject,
+        }
+        context = [
+            self.add("context", f"{name}: {text}") for name, text in described.items() if text
+        ]
+        context += [self.add("assumption", text) for text in case.context.assumptions]
+        by_hazard, validity = self.by_hazard(), self.validity()
+        self.support(top, [by_hazard, validity], context)
+        if self.assessment.decision == "incomplete":
+            state = weakest([self.state(top), "inconclusive"])
+            self.nodes[top] = replace(self.nodes[top], state=state)
+        self.challenge(by_hazard, validity)
+
+    def by_hazard(self) -> str:
+        case = self.case
+        over = "each identified hazard" if case.hazards else "each requirement"
+        strategy = self.add("strategy", f"Argue over {over}.")
+        goals = []
+        for name, hazard in case.hazards.items():
+            goal = self.add("goal", _claim(f"{name} is mitigated", hazard.text))
+            children = [self.requirement(r) for r in case.requirements if name in r.mitigates]
+            for condition, text in hazard.triggering_conditions.items():
+                paths = [t for t in self.traces if (t.hazard, t.condition) == (name, condition)]
+                for path in (path for path in paths if path.requirement is None):
+                    how = f"checked on {path.dataset}" if path.dataset else "covered by test data"
+                    claim = _claim(f"{condition} is {how}", text)
+                    children.append(self.support(self.add("goal", claim), []))
+            goals.append(self.support(goal, children))
+        goals += [self.requirement(r) for r in case.requirements if not r.mitigates]
+        if not case.hazards:
+            claim = "The hazards are identified, and the requirements follow from them."
+            goals.append(self.support(self.add("goal", claim), []))
+        return self.support(strategy, goals)
+
+    def requirement(self, requirement: Requirement) -> str:
+        if requirement.id in self.goals:
+            return self.goals[requirement.id]
+        checks = deciding_checks(self.assessment, requirement.id)
+        rule = _rule(requirement.check) if requirement.check else f"{requirement.test} passes"
+        claim = f"{requirement.text} ({rule})" if requirement.text else rule
+        if not any(check.blocking for check in checks):
+            claim += " Advisory: it does not block."
+        goal = self.add("goal", f"{requirement.id}: {claim}", requirement=requirement.id)
+        self.goals[requirement.id] = goal
+        by_set: dict[str | None, list[CheckResult]] = {}
+        for check in checks:
+            by_set.setdefault(check.dataset, []).append(check)
+        bundles = list(by_set.values()) if len(by_set) <= MOST_SOLUTIONS else [checks]
+        solutions = [self.solution(requirement.id, group) for group in bundles]
+        candidate = self.assessment.candidate
+        if checks and candidate and not any(is_on(check, candidate) for check in checks):
+            claim = f"The release candidate itself meets {requirement.id}."
+            solutions.append(self.support(self.add("goal", claim), []))
+        rationale = requirement.rationale
+        return self.support(
+            goal, solutions, [self.add("justification", rationale)] if rationale else []
+        )
+
+    def solution(self, requirement: str, checks: Sequence[CheckResult]) -> str:
+        first = checks[0]
+        datasets = {check.dataset for check in checks}
+        subject = first.dataset or {"test": "Assertion", "independence": "Overlap and reuse"}.get(
+            first.kind, "Inliers"
+        )
+        if len(datasets) > 1:
+            subject = counted(len(datasets), "data set")
+        if len(checks) > 1:
+            result = tally(checks)
+        elif first.value is not None and first.limit is not None:
+            result = f"{_percent(beside(first.value, first.limit), first.kind)}, {first.verdict}"
+        else:
+            result = first.verdict if first.ran else "not run"
+        node = self.add("solution", f"{subject}: {result}", requirement=requirement)
+        ids = tuple(check.id for check in checks)
+        self.nodes[node] = replace(self.nodes[node], state=state_of(checks), checks=ids)
+        return node
+
+    def validity(self) -> str:
+        strategy = self.add("strategy", "Argue that the test results carry over to operation.")
+        independent = self.add(
+            "goal",
+            "The verification data is independent of training, tuning and calibration.",
+            requirement=INDEPENDENCE,
+        )
+        self.goals[INDEPENDENCE] = independent
+        self.support(
+            independent,
+            [self.solution(INDEPENDENCE, deciding_checks(self.assessment, INDEPENDENCE))],
+            [self.add("assumption", text) for text in self.assessment.open_assumptions],
+        )
+        goals = [independent]
+        for claim, citations in _untestable(self.case):
+            goal = self.add("goal", f"{claim[0].upper()}{claim[1:]}.")
+            cited = [self.add("solution", f"Cited, not checked: {text}") for text in citations]
+            for node in cited:
+                self.nodes[node] = replace(self.nodes[node], state="supported")
+            goals.append(self.support(goal, cited))
+        return self.support(strategy, goals)
+
+    def challenge(self, by_hazard: str, validity: str) -> None:
+        for waiver in self.assessment.waivers:
+            if waiver.state == "used":
+                text = (
+                    f"Waived until {waiver.expires.isoformat()} by {waiver.approved_by} "
+                    f"({waiver.scope}): {waiver.reason}"
+                )
+                self.add_challenge(text, self.goals[waiver.requirement])
+        kinds: dict[tuple[str, str], list[Finding]] = {}
+        for finding in self.assessment.findings:
+            if finding.severity in ("high", "medium") and self.concerns_candidate(finding):
+                target = by_hazard if finding.topic == "stability" else validity
+                if len(finding.requirements) == 1:
+                    target = self.goals.get(finding.requirements[0], target)
+                kinds.setdefault((target, finding.kind), []).append(finding)
+        for (target, _), found in kinds.items():
+            worst = found[0]
+            text = f"Finding ({worst.severity}): {worst.text}"
+            if len(found) > 1:
+                text += f" Also {counted(len(found) - 1, 'more finding')} of this kind."
+            self.add_challenge(text, target)
+
+    def concerns_candidate(self, finding: Finding) -> bool:
+        candidate = self.assessment.candidate
+        return candidate is None or (
+            finding.model in (None, candidate.model)
+            and finding.supervisor in (None, candidate.supervisor)
+        )
+
+    def add_challenge(self, text: str, target: str) -> None:
+        node = self.add("challenge", text)
+        self.nodes[node] = replace(self.nodes[node], challenges=target)
+
+    def add(self, kind: Kind, text: str, *, requirement: str | None = None) -> str:
+        self.numbers[kind] += 1
+        node = Node(f"{PREFIXES[kind]}{self.numbers[kind]}", kind, text, requirement=requirement)
+        self.nodes[node.id] = node
+        return node.id
+
+    def support(self, node: str, children: Sequence[str], context: Sequence[str] = ()) -> str:
+        self.nodes[node] = replace(
+            self.nodes[node],
+            supported_by=tuple(children),
+            in_context_of=tuple(context),
+            state=weakest(map(self.state, children)),
+        )
+        return node
+
+    def state(self, node: str) -> GoalState:
+        return self.nodes[node].state or "undeveloped"
+
+
+def _rule(check: Expression) -> str:
+    sign = {"<=": "≤", ">=": "≥"}.get(check.comparator, check.comparator)
+    return f"{check.quantity} {sign} {_percent(repr(check.limit), check.form)}"
+
+
+def _percent(fraction: str, form: str) -> str:
+    """As the report's tables show it: a difference is in percentage points."""
+    return f"{Decimal(fraction).scaleb(2):f}{'%' if form == 'value' else ' pp'}"
+
+
+def _claim(claim: str, subject: str | None) -> str:
+    return f"{claim}: “{subject}”" if subject else f"{claim}."
+
+
+def _untestable(case: Case) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    return (
+        ("the test data represents operation", case.evidence.data_represents_operation),
+        ("the test platform represents the target", case.evidence.platform_represents_target),
+    )
+
+
+def _open_items(
+    case: Case, evidence: Evidence, assessment: Assessment, all_traces: Sequence[Trace]
+) -> tuple[str, ...]:
+    items = []
+    if case.release is None:
+        items.append("The case declares no release candidate, so nothing can be deployed from it.")
+    if case.hazards:
+        items += [trace.gap for trace in all_traces if trace.gap]
+    else:
+        items.append("The case declares no hazards, so its requirements trace to none.")
+    context = {
+        "function": case.context.function,
+        "operating domain": case.context.operating_domain,
+        "reaction to a rejection": case.context.on_reject,
+    }
+    if unstated := [name for name, text in context.items() if not text]:
+        items.append(f"The case does not state the {listed(unstated)}.")
+    judged = {check.dataset for check in assessment.checks}
+    datasets = dict.fromkeys(d for model in evidence.outline.values() for d in model.datasets)
+    if unjudged := [f"`{dataset}`" for dataset in datasets if dataset not in judged]:
+        items.append(f"No requirement is checked on {listed(unjudged)}.")
+    for requirement in case.requirements:
+        checked = {c.model for c in assessment.checks if c.requirement == requirement.id}
+        left_out = [f"`{name}`" for name in case.models if name not in checked]
+        if requirement.check and requirement.models is None and left_out:
+            items.append(f"The selectors of {requirement.id} match nothing of {listed(left_out)}.")
+    items += [
+        f"No evidence is cited that {claim}."
+        for claim, citations in _untestable(case)
+        if not citations
+    ]
+    return tuple(dict.fromkeys([*items, *assessment.open_assumptions]))

@@ -1,0 +1,130 @@
+"""From hazards to evidence, with the gaps, and the same results in SOTIF's four areas."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from safety_case.assessment.checks.plan import is_on, metric_of
+from safety_case.assessment.records import Area, Assessment, CheckResult, GoalState, Trace
+from safety_case.case.records import Case
+from safety_case.case.sections.requirements import Requirement
+from safety_case.phrases import counted, listed
+
+WEAKEST_FIRST: tuple[GoalState, ...] = (
+    "refuted",
+    "inconclusive",
+    "undeveloped",
+    "conditional",
+    "supported",
+)
+
+
+def weakest(states: Iterable[GoalState]) -> GoalState:
+    """A claim is as strong as its weakest support, and undeveloped without any."""
+    return min(states, key=WEAKEST_FIRST.index, default="undeveloped")
+
+
+def state_of(checks: Iterable[CheckResult]) -> GoalState:
+    def state(check: CheckResult) -> GoalState:
+        if check.verdict == "pass":
+            return "supported"
+        if check.waived:
+            return "conditional"
+        return "refuted" if check.verdict == "fail" else "inconclusive"
+
+    return weakest(map(state, checks))
+
+
+def deciding_checks(assessment: Assessment, requirement: str) -> list[CheckResult]:
+    """The checks that speak for a requirement: those that block, else those on the candidate."""
+    own = [check for check in assessment.checks if check.requirement == requirement]
+    if blocking := [check for check in own if check.blocking]:
+        return blocking
+    candidate = assessment.candidate
+    return [check for check in own if candidate is None or is_on(check, candidate)]
+
+
+def traces(case: Case, assessment: Assessment) -> Iterator[Trace]:
+    deciding = {r.id: deciding_checks(assessment, r.id) for r in case.requirements}
+
+    def trace(
+        hazard: str | None, condition: str | None, dataset: str | None, requirement: Requirement
+    ) -> Trace:
+        checks = [c for c in deciding[requirement.id] if dataset in (None, c.dataset)]
+        gap = None
+        candidate = assessment.candidate
+        elsewhere = not any(candidate is None or is_on(check, candidate) for check in checks)
+        if elsewhere:
+            gap = f"{requirement.id} is not checked on the release candidate."
+        elif hazard is None:
+            gap = f"{requirement.id} mitigates no declared hazard."
+        ids = tuple(check.id for check in checks)
+        state = weakest([state_of(checks), "undeveloped" if elsewhere else "supported"])
+        return Trace(hazard, condition, dataset, requirement.id, ids, state, gap)
+
+    for name, hazard in case.hazards.items():
+        requirements = [r for r in case.requirements if name in r.mitigates]
+        if not requirements:
+            yield Trace(
+                name, None, None, None, (), "undeveloped", f"No requirement mitigates {name}."
+            )
+        traced = set()
+        for condition in hazard.triggering_conditions:
+            covering = [d for d, source in case.data.ood.items() if condition in source.covers]
+            verifying = [d for d in covering if case.data.ood[d].role != "tune"]
+            if not verifying:
+                gap = f"No {'verifying ' if covering else ''}data set covers {condition}."
+                yield Trace(name, condition, None, None, (), "undeveloped", gap)
+            for dataset in verifying:
+                on_it = [
+                    r for r in requirements if any(c.dataset == dataset for c in deciding[r.id])
+                ]
+                if not on_it:
+                    gap = f"No requirement on {name} is checked on `{dataset}` for {condition}."
+                    yield Trace(name, condition, dataset, None, (), "undeveloped", gap)
+                for requirement in on_it:
+                    traced.add((requirement.id, dataset))
+                    yield trace(name, condition, dataset, requirement)
+        for requirement in requirements:
+            datasets = list(dict.fromkeys(c.dataset for c in deciding[requirement.id]))
+            left = [d for d in datasets if (requirement.id, d) not in traced]
+            if len(left) == len(datasets):
+                yield trace(name, None, None, requirement)
+            else:
+                yield from (trace(name, None, other, requirement) for other in left)
+    yield from (trace(None, None, None, r) for r in case.requirements if not r.mitigates)
+
+
+def areas(case: Case, assessment: Assessment, all_traces: Sequence[Trace]) -> tuple[Area, ...]:
+    """A set that tuning never saw stands in for unknown scenarios; any other is a known one."""
+    entries: dict[tuple[bool, bool], list[str]] = {
+        (known, hazardous): [] for known in (True, False) for hazardous in (False, True)
+    }
+    by_set: dict[str | None, list[CheckResult]] = {}
+    for requirement in case.requirements:
+        if metric_of(requirement) is not None:
+            for check in deciding_checks(assessment, requirement.id):
+                by_set.setdefault(check.dataset, []).append(check)
+    for dataset, checks in by_set.items():
+        source = case.data.ood.get(dataset or "")
+        unseen = source is not None and source.role == "verify"
+        subject = "Valid inputs" if dataset is None else f"`{dataset}`"
+        if source is not None and source.covers:
+            subject += f" ({', '.join(source.covers)})"
+        if unseen:
+            subject += ", unseen in tuning"
+        unmet = list(dict.fromkeys(c.requirement for c in checks if c.verdict != "pass"))
+        if unmet:
+            # Once a check has exposed it, a shortfall is known, wherever it was found.
+            entries[True, True].append(f"{subject}: {listed(unmet, most=8)} not shown to be met.")
+        else:
+            met = len({check.requirement for check in checks})
+            entries[not unseen, False].append(f"{subject}: {counted(met, 'requirement')} met.")
+    untested = {t.condition for t in all_traces if t.condition and t.requirement is None}
+    untested -= {t.condition for t in all_traces if t.requirement is not None}
+    entries[True, True] += [
+        f"{condition}: identified, but not tested." for condition in sorted(untested, key=str)
+    ]
+    entries[False, True].append(
+        "Inputs unlike every data set here. No test bounds this area; it needs field data and "
+        "further analysis."
+    )
+    return tuple(Area(*key, tuple(texts)) for key, texts in entries.items())

@@ -1,0 +1,132 @@
+"""The built-in check that no verification sample shaped what it verifies."""
+
+from collections.abc import Iterator, Sequence
+
+from safety_case.assessment.checks.judging import Grounds
+from safety_case.assessment.checks.plan import PlannedCheck, metric_of
+from safety_case.assessment.records import Verdict
+from safety_case.case.records import Case
+from safety_case.data.records import Overlap, Sighting
+from safety_case.names import INLIERS, TRAIN
+from safety_case.phrases import counted, listed
+from safety_case.scoring.records import Evidence
+
+
+def judge_independence(grounds: Grounds, checks: Sequence[PlannedCheck]) -> tuple[Verdict, str]:
+    case, evidence = grounds.case, grounds.evidence
+    faults = [describe_overlap(overlap) for overlap in evidence.overlaps if overlap.kind != "near"]
+    faults += _reuse(grounds, checks)
+    if unseen := list(_unseen(case, evidence)):
+        return "error", " ".join([*unseen, *faults])
+    if faults:
+        return "fail", " ".join(faults)
+    chosen = "no metric that is checked rests on a choice made on the verification data"
+    if all(model.from_table for model in evidence.models.values()):
+        return "pass", f"In this run {chosen}. A score table has no pixels to compare."
+    return "pass", f"No image stands in two roles, and {chosen}."
+
+
+def describe_overlap(overlap: Overlap) -> str:
+    what = {
+        "exact": f"{counted(overlap.count, 'image')} with the same pixels in two roles",
+        "near": f"{counted(overlap.count, 'image')} with a near-duplicate in another role",
+        "group": f"{counted(overlap.count, 'group')} in two roles",
+    }[overlap.kind]
+    examples = "; ".join(f"{_sighting(a)} and {_sighting(b)}" for a, b in overlap.examples[:2])
+    return f"{what}, such as {examples}."
+
+
+def _sighting(sighting: Sighting) -> str:
+    part = "" if sighting.part in ("all", "train") else f" ({sighting.part})"
+    return f"`{sighting.sample}` of `{sighting.dataset}`{part}"
+
+
+def _unseen(case: Case, evidence: Evidence) -> Iterator[str]:
+    if missing := [f"`{name}`" for name in case.models if name not in evidence.models]:
+        yield f"The run stopped before {listed(missing)} had been scored."
+    networks = [model for model in evidence.models.values() if not model.from_table]
+    sources = {TRAIN: case.data.train, INLIERS: case.data.in_distribution, **case.data.ood}
+    unread = [
+        name
+        for name, source in sources.items()
+        if source is not None
+        and source.has_images
+        and networks
+        and not any(name in model.sets for model in networks)
+    ]
+    for name in unread:
+        cause = evidence.unreadable.get(name)
+        yield f"The pixels of `{name}` were not compared" + (f": {cause}" if cause else ".")
+
+
+def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> list[str]:
+    """Under `split: none`, whatever was chosen on the data was chosen on verification data."""
+    case, evidence = grounds.case, grounds.evidence
+    if case.data.split is not None:
+        return []
+    tuned: dict[str, None] = {}
+    calibrated: dict[str, None] = {}
+    for check in checks:
+        metric = metric_of(check.requirement) if check.requirement else None
+        model = evidence.models.get(check.model or "")
+        if metric is None or model is None or check.model is None or check.supervisor is None:
+            continue
+        for name in check.span or (check.checkpoint or "",):
+            at = model.checkpoints.get(name)
+            pair = at.pairs.get(check.supervisor) if at else None
+            if pair is not None and (pair.used_tuning_data or pair.search is not None):
+                tuned[f"`{check.supervisor}`"] = None
+            if metric.needs_threshold:
+                threshold = grounds.threshold(check.model, name, check.supervisor)
+                if threshold.false_rejection_rate is not None:
+                    calibrated[f"`{check.requirement_id}`"] = None
+    uses = []
+    if tuned:
+        uses.append(f"the tuning of {listed(list(tuned))}")
+    if case.release is not None and case.release.checkpoint == "best":
+        uses.append("the choice of the best checkpoint")
+    if calibrated:
+        uses.append(f"the calibration of the threshold for {listed(list(calibrated))}")
+    if not uses:
+        return []
+    return [
+        f"With `split: none`, {listed(uses)} saw the verification data. Split the data, or fix "
+        "those values in the case."
+    ]
+
+
+def open_assumptions(case: Case, evidence: Evidence) -> tuple[str, ...]:
+    """What the independence check cannot see."""
+    assumptions = []
+    for name, model in evidence.models.items():
+        if not model.from_table:
+            continue
+        assumptions.append(
+            f"The scores of `{name}` were computed elsewhere. It is assumed that they come from "
+            "the weights that ship, that no image stands in two roles, and that none of their "
+            "samples was used to train the network or tune its supervisor."
+        )
+        if not all(samples.named for samples in model.sets.values()):
+            assumptions.append(
+                f"The table of `{name}` names no samples. It is assumed that every series lists "
+                "the same samples in the same order, and that the order ignores the scores."
+            )
+    if any(not model.from_table for model in evidence.models.values()):
+        assumptions.append(
+            "The case names no training data, so overlap with it was not checked."
+            if case.data.train is None
+            else "It is assumed that `train` holds all that the network learnt from; overlap was "
+            "checked against it alone."
+        )
+    tests = any(requirement.test for requirement in case.requirements)
+    if case.data.split is None and tests:
+        assumptions.append(
+            "With `split: none`, whatever was tuned or calibrated saw the "
+            "verification data. It is assumed that no `test:` requirement relies on it."
+        )
+    if case.release is not None and case.release.threshold.value is not None:
+        assumptions.append(
+            "The threshold is given in the case. It is assumed that it was chosen without the "
+            "verification data."
+        )
+    return tuple(assumptions)

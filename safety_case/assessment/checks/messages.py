@@ -1,0 +1,71 @@
+"""The sentences that go with a verdict."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from safety_case.assessment.records import WORST_FIRST, CheckResult
+from safety_case.case.sections.requirements import Expression
+from safety_case.phrases import counted
+
+
+def beside(value: float, limit: float) -> str:
+    """`value` with enough digits to show on which side of `limit` it lies."""
+    for digits in range(4, 18):
+        shown = round(value, digits)
+        if (shown > limit, shown < limit) == (value > limit, value < limit):
+            return f"{value:.{digits}f}"
+    return repr(value)
+
+
+def tally(checks: Iterable[CheckResult]) -> str:
+    """Such as `1 fail, 2 pass`."""
+    counts = Counter(check.verdict if check.ran else "not run" for check in checks)
+    order = ("not run", *WORST_FIRST)
+    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in order if counts[verdict])
+
+
+def sample_counts(check: CheckResult) -> str:
+    sides = (
+        (check.inliers, "inlier", check.inlier_groups),
+        (check.outliers, "outlier", check.outlier_groups),
+    )
+    return " and ".join(
+        counted(count, noun) + ("" if groups is None else f" in {counted(groups, 'group')}")
+        for count, noun, groups in sides
+        if count is not None
+    )
+
+
+def measured_message(check: CheckResult, expression: Expression, column: str | None) -> str:
+    limit = expression.limit
+    subject = expression.quantity
+    if check.span:
+        subject += f" over {counted(len(check.span), 'checkpoint')}"
+    if check.slices:
+        slices = counted(len(check.slices), "slice")
+        subject += f" at the worst of {slices}, {column} {check.slices[0].name},"
+    required = f"{expression.comparator} {limit:g}"
+    if check.value is None:
+        return f"{subject} has no verification samples; required {required}."
+    if check.confidence is None or check.lower is None or check.upper is None:
+        bounds = "point estimate, no bound"
+    else:
+        bounds = (
+            f"bounds {beside(check.lower, limit)} to {beside(check.upper, limit)}, "
+            f"each at {check.confidence * 100:g}% confidence"
+            + (", approximate" if check.rigour == "approximate" else "")
+        )
+    message = (
+        f"{subject} is {beside(check.value, limit)} ({bounds}); required {required}; "
+        f"on {sample_counts(check)}."
+    )
+    if check.verdict != "inconclusive":
+        return message
+    if check.samples_needed is None:
+        return f"{message} The value is too close to the limit for any practical sample size."
+    unit = "groups" if check.inlier_groups or check.outlier_groups else "samples"
+    side = " a side" if check.inliers is not None and check.outliers is not None else ""
+    return (
+        f"{message} A fresh set of about {check.samples_needed:,} {unit}{side} would decide it, "
+        "if the value holds."
+    )

@@ -1,0 +1,264 @@
+"""Spreads each requirement over models, checkpoints, supervisors and data sets."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from safety_case.assessment.records import Candidate, CheckResult
+from safety_case.case.records import Case
+from safety_case.case.sections.requirements import EpochRange, NamedCheckpoint, Requirement, Waiver
+from safety_case.errors import CaseError, suggestion
+from safety_case.metrics import Metric, find_metric
+from safety_case.names import INDEPENDENCE
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
+from safety_case.scoring.records import ModelOutline, Outline
+
+MOST_CHECKS = 100_000
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A supervisor at a checkpoint. Before scoring, the checkpoint of `best` is still None."""
+
+    model: str
+    checkpoint: str | None
+    supervisor: str
+
+
+@dataclass(frozen=True)
+class PlannedCheck:
+    id: str
+    requirement: Requirement | None
+    """None for the built-in independence check."""
+    model: str | None = None
+    checkpoint: str | None = None
+    supervisor: str | None = None
+    dataset: str | None = None
+    span: tuple[str, ...] = ()
+    awaits_best: bool = False
+    """Its checkpoint is the most accurate one, which only scoring can tell."""
+
+    @property
+    def requirement_id(self) -> str:
+        return self.requirement.id if self.requirement else INDEPENDENCE
+
+
+@dataclass(frozen=True)
+class Plan:
+    checks: tuple[PlannedCheck, ...]
+    release: Pair | None
+
+
+def metric_of(requirement: Requirement) -> Metric | None:
+    return find_metric(requirement.check.metric) if requirement.check else None
+
+
+def blocking_rule(case: Case, requirement: Requirement) -> str:
+    return requirement.blocking or ("release" if case.release else "all")
+
+
+def is_on(check: PlannedCheck | CheckResult, release: Pair | Candidate) -> bool:
+    """Whether every coordinate of the check is the candidate's, as far as that is known yet."""
+    if check.model not in (None, release.model):
+        return False
+    if check.supervisor not in (None, release.supervisor):
+        return False
+    if release.checkpoint is None:
+        return True
+    if check.span:
+        return release.checkpoint in check.span
+    return check.checkpoint in (None, release.checkpoint)
+
+
+def blocks(case: Case, check: PlannedCheck, release: Pair | None) -> bool:
+    if check.requirement is None:
+        return True
+    rule = blocking_rule(case, check.requirement)
+    if rule != "release" or release is None:
+        return rule != "none"
+    return is_on(check, release)
+
+
+def plan_checks(case: Case, outline: Outline) -> Plan:
+    """Every check of the case, in order. Raises `CaseError` for selectors that cannot be met."""
+    release = _release(case, outline)
+    problems: list[str] = []
+    checks = [PlannedCheck(INDEPENDENCE, None)]
+    for index, requirement in enumerate(case.requirements):
+        own_problems = list(_unknown_names(case, outline, requirement, "requirements", index))
+        own = list(itertools.islice(_expand(outline, release, requirement), MOST_CHECKS))
+        if len(checks) + len(own) > MOST_CHECKS:
+            raise CaseError(
+                f"{case.place('requirements', index)}: with `{requirement.id}` the case has more "
+                f"than {MOST_CHECKS:,} checks. Narrow its selectors, or split the case."
+            )
+        problems += own_problems or _unusable(case, outline, release, index, own)
+        checks += own
+    for index, waiver in enumerate(case.waivers):
+        problems += _unknown_names(case, outline, waiver, "waivers", index)
+    for check_id, count in Counter(check.id for check in checks).items():
+        if count > 1:
+            problems.append(
+                f"{case.place('requirements')}: {count} checks would have the id `{check_id}`. "
+                "Rename a requirement, model, checkpoint, supervisor or data set in it."
+            )
+    if problems:
+        raise CaseError(*problems)
+    return Plan(tuple(checks), release)
+
+
+def _release(case: Case, outline: Outline) -> Pair | None:
+    release = case.release
+    if release is None:
+        return None
+    model = outline[release.model]
+    problems = []
+    supervisor = release.supervisor
+    if supervisor is None and len(model.supervisors) == 1:
+        supervisor = model.supervisors[0]
+    if supervisor not in model.supervisors:
+        cause = f"has no supervisor `{supervisor}`" if supervisor else "has several supervisors"
+        problems.append(
+            f"{case.place('release', 'supervisor')}: model `{release.model}` {cause}."
+            + suggestion(supervisor or "", model.supervisors)
+        )
+    names = [checkpoint.name for checkpoint in model.checkpoints]
+    where = case.place("release", "checkpoint")
+    if isinstance(release.checkpoint, NamedCheckpoint) and release.checkpoint.name not in names:
+        problems.append(
+            f"{where}: model `{release.model}` has no checkpoint `{release.checkpoint.name}`."
+            + suggestion(release.checkpoint.name, names)
+        )
+    elif release.checkpoint == "best" and not model.labelled:
+        problems.append(f"{where}: `best` needs the table's `label` and `prediction` columns.")
+    elif release.checkpoint == "last" and chosen_checkpoint("last", model, None) is None:
+        problems.append(
+            f"{where}: no checkpoint of `{release.model}` has an epoch, so `last` cannot be "
+            "told. Name the checkpoint."
+        )
+    if problems or supervisor is None:
+        raise CaseError(*problems)
+    return Pair(release.model, chosen_checkpoint(release.checkpoint, model, None), supervisor)
+
+
+def _expand(
+    outline: Outline, release: Pair | None, requirement: Requirement
+) -> Iterator[PlannedCheck]:
+    metric = metric_of(requirement)
+    if metric is None or requirement.check is None:
+        yield PlannedCheck(requirement.id, requirement)
+        return
+    for name, model in outline.items():
+        if requirement.models is not None and name not in requirement.models:
+            continue
+        checkpoints = _checkpoints(requirement, name, model, release)
+        span: tuple[str, ...] = ()
+        if requirement.check.form == "spread":
+            span = tuple(checkpoint for checkpoint in checkpoints if checkpoint is not None)
+            checkpoints = [None] if len(span) > 1 else []
+        supervisors: Sequence[str | None] = [None]
+        if metric.needs_supervisor:
+            wanted = requirement.supervisors
+            supervisors = [s for s in model.supervisors if wanted is None or s in wanted]
+        datasets: Sequence[str | None] = [None]
+        if metric.needs_outliers:
+            # Another model's set that this one lacks is an `error` for it, not an omission.
+            everyones = dict.fromkeys(d for other in outline.values() for d in other.datasets)
+            datasets = requirement.datasets or list(everyones)
+        for checkpoint, supervisor, dataset in itertools.product(
+            checkpoints, supervisors, datasets
+        ):
+            awaits_best = checkpoint is None and not span
+            parts = (name, "release" if awaits_best else checkpoint, supervisor, dataset)
+            yield PlannedCheck(
+                f"{requirement.id}[{'-'.join(part for part in parts if part is not None)}]",
+                requirement,
+                name,
+                checkpoint,
+                supervisor,
+                dataset,
+                span,
+                awaits_best,
+            )
+
+
+def _checkpoints(
+    requirement: Requirement, name: str, model: ModelOutline, release: Pair | None
+) -> Sequence[str | None]:
+    selector = requirement.checkpoints
+    if selector == "all":
+        return [checkpoint.name for checkpoint in model.checkpoints]
+    if selector == "release":
+        if release is not None and release.model == name:
+            return [release.checkpoint]
+        return [chosen_checkpoint("last", model, None) or model.checkpoints[-1].name]
+    if isinstance(selector, EpochRange):
+        return [
+            checkpoint.name
+            for checkpoint in model.checkpoints
+            if checkpoint.epoch is not None
+            and (selector.from_epoch is None or checkpoint.epoch >= selector.from_epoch)
+            and (selector.to_epoch is None or checkpoint.epoch <= selector.to_epoch)
+        ]
+    return [checkpoint.name for checkpoint in model.checkpoints if checkpoint.name in selector]
+
+
+def _unknown_names(
+    case: Case, outline: Outline, scope: Requirement | Waiver, *keys: str | int
+) -> Iterator[str]:
+    wanted = scope.models
+    models = [model for name, model in outline.items() if wanted is None or name in wanted]
+    known = {
+        "checkpoints": ("checkpoint", [c.name for model in models for c in model.checkpoints]),
+        "supervisors": ("supervisor", [s for model in models for s in model.supervisors]),
+        "datasets": ("verifying data set", [d for model in models for d in model.datasets]),
+    }
+    if isinstance(scope, Waiver):
+        # Checkpoints come and go, and a waiver of one that is gone is reported as unused.
+        del known["checkpoints"]
+    for key, (noun, names) in known.items():
+        listed = getattr(scope, key)
+        for name in listed if isinstance(listed, tuple) else ():
+            if name not in names:
+                where = case.place(*keys, key)
+                yield f"{where}: there is no {noun} `{name}`.{suggestion(name, names)}"
+
+
+def _unusable(
+    case: Case, outline: Outline, release: Pair | None, index: int, checks: list[PlannedCheck]
+) -> list[str]:
+    requirement = case.requirements[index]
+    where = f"{case.place('requirements', index)}: `{requirement.id}`"
+    metric = metric_of(requirement)
+    if metric is None or requirement.check is None:
+        return []
+    if not checks:
+        if metric.needs_outliers and not any(model.datasets for model in outline.values()):
+            cause = f"{metric.name} needs an outlier set that verifies. Add one under `data.ood`."
+        elif requirement.check.form == "spread":
+            cause = "`spread` needs at least two checkpoints of one model in its range."
+        else:
+            cause = "no checkpoint and supervisor meet all of its selectors."
+        return [f"{where} matches nothing: {cause}"]
+    checked = {check.model for check in checks}
+    problems = [
+        f"{where} names the model `{name}`, but its other selectors match nothing of it."
+        for name in requirement.models or ()
+        if name not in checked
+    ]
+    if metric.needs_labels:
+        problems += [
+            f"{where} needs labels and predictions, which model `{name}` lacks. Add the columns "
+            "`label` and `prediction` to its table, or leave it out with `models`."
+            for name in dict.fromkeys(check.model for check in checks)
+            if name is not None and not outline[name].labelled
+        ]
+    if blocking_rule(case, requirement) == "release" and not any(
+        blocks(case, check, release) for check in checks
+    ):
+        problems.append(
+            f"{where} has no check on the release candidate, so it could never block. "
+            "Widen its selectors, or say `blocking: all` or `blocking: none`."
+        )
+    return problems

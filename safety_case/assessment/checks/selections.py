@@ -1,0 +1,132 @@
+"""Narrows the verification samples: to a slice, to distinct images, or to those two runs share."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.assessment.checks.observations import Rows, Selection
+from safety_case.data.records import Names, SampleSet
+from safety_case.errors import MeasurementError, suggestion
+from safety_case.names import folded
+
+CLASS = "class"
+MOST_SLICES = 5000
+LEAST_SHARED = 0.9
+
+Sides = tuple[SampleSet | None, SampleSet | None]
+"""The inlier set and the outlier set of a check."""
+
+
+def class_name(samples: SampleSet, label: int) -> str:
+    return samples.classes[label] if 0 <= label < len(samples.classes) else str(label)
+
+
+def slices(column: str, sides: Sides, whole: Selection, classes: int = 0) -> dict[str, Selection]:
+    """One selection for each value of the column, even for one that no verification sample has.
+
+    Each of the network's `classes` is a value of `class`. A side without the column is taken
+    whole. Outliers' classes are not the inliers' classes, so `class` divides outliers only where
+    the metric has no inliers.
+    """
+    inliers, outliers = sides
+    by_inlier = _column(inliers, column)
+    by_outlier = None if column == CLASS and inliers is not None else _column(outliers, column)
+    present = [values for values in (by_inlier, by_outlier) if values is not None]
+    if not present:
+        used = [samples for samples in sides if samples is not None]
+        names = " or ".join(f"`{samples.name}`" for samples in used)
+        if column == CLASS:
+            raise MeasurementError(f"`slice: class` needs labels, and `{used[0].name}` has none")
+        known = [name for samples in used for name in samples.annotations]
+        raise MeasurementError(
+            f"there is no annotation `{column}` in {names}.{suggestion(column, known)}"
+        )
+    if column == CLASS and inliers is not None:
+        present.append(np.array([class_name(inliers, label) for label in range(classes)], np.str_))
+    levels = np.unique(np.concatenate(present))
+    if len(levels) > MOST_SLICES:
+        raise MeasurementError(f"`{column}` has {len(levels):,} values, too many to be slices")
+
+    def narrowed(rows: Rows | None, values: Names | None, level: str) -> Rows | None:
+        return rows if rows is None or values is None else rows[values[rows] == level]
+
+    return {
+        str(level): Selection(
+            narrowed(whole.inliers, by_inlier, level), narrowed(whole.outliers, by_outlier, level)
+        )
+        for level in levels
+    }
+
+
+def _column(samples: SampleSet | None, column: str) -> Names | None:
+    if samples is None:
+        return None
+    if column == CLASS and samples.labels is not None:
+        return np.array([class_name(samples, int(label)) for label in samples.labels])
+    columns = {folded(name): values for name, values in samples.annotations.items()}
+    values = columns.get(folded(column))
+    return None if values is None else np.where(values == "", "(blank)", values)
+
+
+def _keys(samples: SampleSet) -> NDArray[np.generic]:
+    if samples.fingerprints is None:
+        return samples.names
+    prints = np.ascontiguousarray(samples.fingerprints)
+    return prints.view(f"S{prints.shape[1]}").ravel()
+
+
+@lru_cache(maxsize=64)
+def repeats(samples: SampleSet) -> int:
+    """How many verification samples have the pixels of another."""
+    keys = _keys(samples)[samples.verify]
+    return len(keys) - len(np.unique(keys))
+
+
+def distinct(sides: Sides, selection: Selection) -> Selection | None:
+    """The selection with each image once, or None if it has no repeats."""
+    if not any(samples is not None and repeats(samples) for samples in sides):
+        return None
+
+    def once(samples: SampleSet | None, rows: Rows | None) -> Rows | None:
+        if samples is None or rows is None:
+            return rows
+        rows = rows[np.argsort(samples.names[rows], kind="stable")]
+        return rows[np.unique(_keys(samples)[rows], return_index=True)[1]]
+
+    return Selection(once(sides[0], selection.inliers), once(sides[1], selection.outliers))
+
+
+def shared(old_sides: Sides, new_sides: Sides, new: Selection) -> tuple[Selection, Selection]:
+    """The samples of `new` that also verified in the old run, as rows of each run, in step."""
+
+    def matched(
+        old: SampleSet | None, samples: SampleSet | None, rows: Rows | None
+    ) -> tuple[Rows | None, Rows | None]:
+        if old is None or samples is None or rows is None:
+            return None, None
+        positional = samples.fingerprints is None and not (samples.named and old.named)
+        if (old.fingerprints is None) != (samples.fingerprints is None) or (
+            positional and old.digest != samples.digest
+        ):
+            raise MeasurementError(
+                f"the samples of `{samples.name}` cannot be matched with the baseline's: both runs "
+                "need images, or tables with a `sample` column"
+            )
+        old_rows = np.flatnonzero(old.verify)
+        _, here, there = np.intersect1d(
+            _keys(samples)[rows], _keys(old)[old_rows], return_indices=True
+        )
+        # Otherwise leaving out the samples that got worse would hide a drop.
+        kept = np.isin(_keys(old)[old_rows], _keys(samples)[samples.verify]).sum()
+        if kept < LEAST_SHARED * len(old_rows) or not len(here):
+            raise MeasurementError(
+                f"only {kept:,} of the {len(old_rows):,} samples of `{samples.name}` that verified "
+                f"there verify here, and {LEAST_SHARED:.0%} must. Run the earlier model on "
+                "today's data and split to make a baseline"
+            )
+        return old_rows[there], rows[here]
+
+    old_inliers, inliers = matched(old_sides[0], new_sides[0], new.inliers)
+    old_outliers, outliers = matched(old_sides[1], new_sides[1], new.outliers)
+    return Selection(old_inliers, old_outliers), Selection(inliers, outliers)

@@ -1,0 +1,102 @@
+"""Verdicts that change late in training, when the network should have settled."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from safety_case.assessment.findings.stability.series import Study
+from safety_case.assessment.findings.stability.signals import Signal
+from safety_case.assessment.records import CheckResult, Finding
+from safety_case.phrases import counted
+
+_FEWEST_CHECKPOINTS = 4
+
+
+@dataclass(frozen=True)
+class _History:
+    """One check at each late checkpoint that has a verdict, in order."""
+
+    results: list[CheckResult]
+
+    @property
+    def flips(self) -> list[tuple[CheckResult, CheckResult]]:
+        steps = itertools.pairwise(self.results)
+        return [(a, b) for a, b in steps if (a.verdict == "pass") != (b.verdict == "pass")]
+
+    @property
+    def fails(self) -> bool:
+        """Without a `fail`, the value may only be hovering near what the sample can show."""
+        return any(result.verdict == "fail" for result in self.results)
+
+    @property
+    def earns_release(self) -> bool:
+        return any(result.blocking and result.verdict == "pass" for result in self.results)
+
+
+def late_verdict_flips(study: Study, checks: Sequence[CheckResult]) -> Iterator[Signal]:
+    for model in study.evidence.outline:
+        timeline = study.timeline(model)
+        if len(timeline) < _FEWEST_CHECKPOINTS:
+            continue
+        late = timeline[-math.ceil(len(timeline) / 3) :]
+        judged = [
+            check
+            for check in checks
+            if check.model == model and check.kind in ("value", "drop") and check.verdict != "error"
+        ]
+        histories: dict[tuple[str | None, str, str | None], _History] = {}
+        for name in late:
+            for check in (check for check in judged if check.checkpoint == name):
+                key = (check.supervisor, check.requirement, check.dataset)
+                histories.setdefault(key, _History([])).results.append(check)
+        flipping: dict[str | None, list[_History]] = {}
+        for (supervisor, _, _), history in histories.items():
+            if history.flips:
+                flipping.setdefault(supervisor, []).append(history)
+        for supervisor, found in flipping.items():
+            yield _signal(study, model, supervisor, found, len(late))
+
+
+def _signal(
+    study: Study, model: str, supervisor: str | None, histories: list[_History], late: int
+) -> Signal:
+    worst = max(histories, key=lambda h: (h.fails, h.earns_release, len(h.flips)))
+    before, after = worst.flips[-1]
+    subject = f"`{after.requirement}`"
+    subject += f" for `{supervisor}`" if supervisor else ""
+    subject += f" on `{after.dataset}`" if after.dataset else ""
+    text = (
+        f"In the last {late} checkpoints of `{model}`, the verdict of {subject} changes "
+        f"{counted(len(worst.flips), 'time')}, last from {_stated(before)} to {_stated(after)}."
+    )
+    if len(histories) > 1:
+        text += f" This also happens to {counted(len(histories) - 1, 'other check')}."
+    ships = study.ships(model, supervisor)
+    numbers = {
+        "flips": len(worst.flips),
+        "checks": len(histories),
+        "before": before.value,
+        "after": after.value,
+        "limit": after.limit,
+    }
+    return Signal(
+        Finding(
+            "late_verdict_flip",
+            study.severity(ships=ships, large=worst.earns_release) if worst.fails else "low",
+            f"{text} The outcome depends on where training stops.",
+            model=model,
+            supervisor=supervisor,
+            dataset=after.dataset,
+            checkpoints=(before.checkpoint or "", after.checkpoint or ""),
+            requirements=tuple(h.results[0].requirement for h in (worst, *histories)),
+            numbers={name: value for name, value in numbers.items() if value is not None},
+        ),
+        sum(len(history.flips) for history in histories),
+        counted(len(histories), "check"),
+    )
+
+
+def _stated(result: CheckResult) -> str:
+    value = "" if result.value is None else f" ({result.value:.3f})"
+    return f"{result.verdict} at `{result.checkpoint}`{value}"

@@ -1,0 +1,101 @@
+"""Searches that chose the smallest or the largest value on offer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from safety_case.assessment.findings.stability.searches import Tuning, setting, tunings
+from safety_case.assessment.findings.stability.series import Study
+from safety_case.assessment.findings.stability.signals import Signal
+from safety_case.assessment.records import Finding
+from safety_case.case.parsing.parameters import METHODS
+from safety_case.phrases import listed
+
+_STILL_RISING = 0.001
+
+
+@dataclass(frozen=True)
+class _Edge:
+    parameter: str
+    value: float
+    end: str
+    gain: float
+    """In tuning AUROC, over the last fifth of the grid, or its last step."""
+
+
+def grid_edges(study: Study) -> Iterator[Signal]:
+    for model, outline in study.evidence.outline.items():
+        for supervisor in outline.supervisors:
+            if not (found := tunings(study, model, supervisor)):
+                continue
+            checkpoint = study.focus(model, list(found))
+            at = study.evidence.models[model].checkpoints.get(checkpoint)
+            method = study.case.supervisors[supervisor].method
+            edges = [
+                edge
+                for edge in _edges(found[checkpoint])
+                if not _ends_there(method, edge, at.classes if at else None)
+            ]
+            if edges:
+                yield _signal(study, model, supervisor, checkpoint, edges)
+
+
+def _edges(tuning: Tuning) -> Iterator[_Edge]:
+    for name, value in sorted(tuning.searched.items()):
+        values = sorted({option for option in tuning.grid[name] if _is_number(option)})
+        if len(values) < 2 or not _is_number(value) or value not in (values[0], values[-1]):
+            continue
+        end, inwards = (
+            ("smallest", values[1:]) if value == values[0] else ("largest", values[-2::-1])
+        )
+        best = tuning.auroc_of({name: value})
+        # On a fine grid a single step gains little even on a steady slope.
+        tried = (tuning.auroc_of({name: option}) for option in inwards[len(values) // 5 :])
+        beside = next((auroc for auroc in tried if auroc is not None), None)
+        yield _Edge(name, value, end, 0 if best is None or beside is None else best - beside)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _ends_there(method: str, edge: _Edge, classes: int | None) -> bool:
+    """Whether the parameter itself can go no further, so that no wider grid exists."""
+    if (method, edge.parameter, edge.end) == ("openmax", "alpha", "largest"):
+        return classes is not None and edge.value >= classes
+    field = (
+        METHODS[method].parameters.model_fields.get(edge.parameter) if method in METHODS else None
+    )
+    bound = "ge" if edge.end == "smallest" else "le"
+    return field is not None and any(
+        getattr(rule, bound, None) == edge.value for rule in field.metadata
+    )
+
+
+def _signal(
+    study: Study, model: str, supervisor: str, checkpoint: str, edges: list[_Edge]
+) -> Signal:
+    gain = max(edge.gain for edge in edges)
+    rising = gain >= _STILL_RISING
+    each = [f"the {edge.end} `{edge.parameter}` ({edge.value:g})" for edge in edges]
+    outlook = (
+        f"Tuning AUROC still gains {gain:.3f} towards that edge, so a better setting may lie "
+        "beyond the grid."
+        if rising
+        else "Tuning AUROC shows no rise there, so a wider grid is unlikely to gain much."
+    )
+    ships = study.ships(model, supervisor)
+    return Signal(
+        Finding(
+            "grid_edge",
+            study.severity(ships=ships, large=False) if rising else "info",
+            f"The search for `{supervisor}` at `{checkpoint}` of `{model}` chose {listed(each)} in "
+            f"its grid. {outlook}",
+            model=model,
+            supervisor=supervisor,
+            checkpoints=(checkpoint,),
+            numbers={edge.parameter: edge.value for edge in edges} | {"auroc_gain": gain},
+        ),
+        gain,
+        setting({edge.parameter: edge.value for edge in edges}),
+    )

@@ -1,0 +1,87 @@
+"""The onset of overfitting, and what the supervisors do after it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from safety_case.assessment.findings.stability.onset import Onset, find_onset
+from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
+from safety_case.assessment.findings.stability.signals import Signal
+from safety_case.assessment.records import Finding, Severity
+from safety_case.phrases import listed
+
+_SMALLEST, _LARGE = 0.01, 0.10
+
+
+@dataclass(frozen=True)
+class _Change:
+    series: Series
+    checkpoints: tuple[str, str]
+    before: float
+    after: float
+    noise: float
+
+    @property
+    def loss(self) -> float:
+        return round(self.before - self.after, 9)
+
+    @property
+    def falls(self) -> bool:
+        return self.loss > max(self.noise, _SMALLEST)
+
+    def __str__(self) -> str:
+        return (
+            f"from {self.before:.2f} to {self.after:.2f} for `{self.series.supervisor}` on "
+            f"`{self.series.dataset}`"
+        )
+
+
+def overfitting(study: Study) -> Iterator[Signal]:
+    for model in study.evidence.outline:
+        if model in study.evidence.models and (onset := find_onset(study, model)):
+            changes = [
+                change
+                for series in study.series
+                if series.model == model and (change := _change(study, series, onset))
+            ]
+            yield Signal(_finding(study, model, onset, changes), 0, f"from epoch {onset.epoch:g}")
+
+
+def _change(study: Study, series: Series, onset: Onset) -> _Change | None:
+    epochs = study.epochs(series.model)
+    dated = [name for name in series.checkpoints if name in epochs]
+    if len(dated) < 2 or epochs[dated[-1]] <= onset.epoch:
+        return None
+    start, end = min(dated[:-1], key=lambda name: abs(epochs[name] - onset.epoch)), dated[-1]
+    noise = series.margin(ALPHA / len(study.series), start, end)
+    return _Change(series, (start, end), series.at(start), series.at(end), noise)
+
+
+def _finding(study: Study, model: str, onset: Onset, changes: list[_Change]) -> Finding:
+    candidate = study.candidate
+    shipped = study.epochs(model).get(candidate.checkpoint) if candidate else None
+    exposed = study.ships(model, None) and shipped is not None and shipped > onset.epoch
+    changes.sort(key=lambda c: (not c.falls, not study.ships(model, c.series.supervisor), -c.loss))
+    text = f"`{model}` overfits from about epoch {onset.epoch:g}: {onset.reason}."
+    severity: Severity = "low" if exposed else "info"
+    numbers = {"onset_epoch": onset.epoch, **onset.numbers}
+    worst = changes[0] if changes else None
+    if worst is not None:
+        numbers |= {"auroc_at_onset": worst.before, "auroc_at_end": worst.after}
+        if worst.falls:
+            text += f" After that AUROC falls {listed([str(c) for c in changes if c.falls])}."
+            ships = exposed and study.ships(model, worst.series.supervisor)
+            severity = study.severity(ships=ships, large=worst.loss >= _LARGE)
+        else:
+            text += f" After that no AUROC falls by more than sampling noise; it goes {worst}."
+    if exposed:
+        text += " The candidate comes from after the onset."
+    return Finding(
+        "overfitting",
+        severity,
+        text,
+        model=model,
+        supervisor=worst.series.supervisor if worst else None,
+        dataset=worst.series.dataset if worst else None,
+        checkpoints=worst.checkpoints if worst else (),
+        numbers=numbers,
+    )

@@ -1,0 +1,140 @@
+"""The evidence as the findings see it: one AUROC series for each supervisor and outlier set."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.assessment.checks.observations import observe
+from safety_case.assessment.records import Candidate, Measurement, Severity
+from safety_case.case.records import Case
+from safety_case.errors import MeasurementError
+from safety_case.metrics import Observations
+from safety_case.metrics.bounds.delong import Aurocs
+from safety_case.names import INLIERS
+from safety_case.scoring.records import Evidence
+
+ALPHA = 0.05
+"""The chance that sampling noise alone raises a given kind of finding anywhere in a run."""
+_WIDEST_EQUAL = 0.035
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """AUROC on the verification part, at the checkpoints where it could be measured."""
+
+    model: str
+    supervisor: str
+    dataset: str
+    checkpoints: tuple[str, ...]
+    aurocs: Aurocs
+
+    def at(self, checkpoint: str) -> float:
+        return float(self.aurocs.values[self.checkpoints.index(checkpoint)])
+
+    def margin(self, alpha: float, checkpoint: str, minus: str | None = None) -> float:
+        """The sampling noise in one checkpoint's AUROC, or in its difference from another's."""
+        contrast = np.array([(name == checkpoint) - (name == minus) for name in self.checkpoints])
+        return self.aurocs.margin(contrast.astype(np.float64), alpha)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    case: Case
+    evidence: Evidence
+    candidate: Candidate | None
+    accuracies: dict[str, dict[str, float]]
+    """By model and checkpoint, where it is known."""
+    pairs: dict[tuple[str, str], list[Series]]
+    """By model and supervisor. No list is empty."""
+
+    @classmethod
+    def of(
+        cls,
+        case: Case,
+        evidence: Evidence,
+        measurements: Sequence[Measurement],
+        candidate: Candidate | None,
+    ) -> "Study":
+        accuracies: dict[str, dict[str, float]] = {model: {} for model in evidence.outline}
+        for found in measurements:
+            if found.metric == "accuracy" and found.value is not None:
+                accuracies.setdefault(found.model, {})[found.checkpoint] = found.value
+        pairs: dict[tuple[str, str], list[Series]] = {}
+        for model, outline in evidence.outline.items():
+            for supervisor in outline.supervisors:
+                for dataset in outline.datasets:
+                    if series := _series(case, evidence, model, supervisor, dataset):
+                        pairs.setdefault((model, supervisor), []).append(series)
+        return cls(case, evidence, candidate, accuracies, pairs)
+
+    @property
+    def series(self) -> list[Series]:
+        return [series for pair in self.pairs.values() for series in pair]
+
+    def epochs(self, model: str) -> dict[str, int]:
+        """In order. A file without an epoch, such as `best`, has no place in time."""
+        checkpoints = self.evidence.outline[model].checkpoints
+        return {at.name: at.epoch for at in checkpoints if at.epoch is not None}
+
+    def timeline(self, model: str) -> list[str]:
+        """Checkpoints in the order of training; as listed, where no epoch is known."""
+        return list(self.epochs(model)) or [
+            at.name for at in self.evidence.outline[model].checkpoints
+        ]
+
+    def focus(self, model: str, among: Sequence[str]) -> str:
+        """Of some checkpoints, the one that matters most: the candidate's, else the latest."""
+        if self.candidate and self.candidate.model == model and self.candidate.checkpoint in among:
+            return self.candidate.checkpoint
+        return next((name for name in self.timeline(model)[::-1] if name in among), among[-1])
+
+    def equally_accurate(self, model: str, first: str, second: str) -> bool:
+        """Within a point, plus two standard errors because each accuracy is itself a sample."""
+        known = self.accuracies[model]
+        if first not in known or second not in known:
+            return False
+        mean = (known[first] + known[second]) / 2
+        samples = np.count_nonzero(self.evidence.models[model].sets[INLIERS].verify)
+        allowed = min(0.01 + 2 * math.sqrt(mean * (1 - mean) / samples), _WIDEST_EQUAL)
+        return abs(known[first] - known[second]) <= allowed
+
+    def ships(self, model: str, supervisor: str | None, checkpoint: str | None = None) -> bool:
+        """Whether every coordinate given is the candidate's."""
+        return (
+            self.candidate is not None
+            and model == self.candidate.model
+            and supervisor in (None, self.candidate.supervisor)
+            and checkpoint in (None, self.candidate.checkpoint)
+        )
+
+    def severity(self, *, ships: bool, large: bool) -> Severity:
+        if ships:
+            return "high" if large else "medium"
+        # Until a candidate is named, any pair might become it.
+        return "medium" if large and self.candidate is None else "low"
+
+
+def _series(
+    case: Case, evidence: Evidence, model: str, supervisor: str, dataset: str
+) -> Series | None:
+    found: dict[str, Observations] = {}
+    groups = None
+    for checkpoint in evidence.outline[model].checkpoints:
+        try:
+            obs = observe(case, evidence, model, checkpoint.name, supervisor, dataset)
+        except MeasurementError:
+            continue  # The checks that need it report the cause.
+        groups = groups or (_numbered(obs.inlier_groups), _numbered(obs.outlier_groups))
+        found[checkpoint.name] = replace(obs, inlier_groups=groups[0], outlier_groups=groups[1])
+    if not found:
+        return None
+    return Series(model, supervisor, dataset, tuple(found), Aurocs.of(list(found.values())))
+
+
+def _numbered(groups: NDArray[Any] | None) -> NDArray[np.intp] | None:
+    """Sorting names at every checkpoint would cost more than all the rest."""
+    return None if groups is None else np.unique(groups, return_inverse=True)[1]

@@ -1,0 +1,61 @@
+"""Keeps the number of findings readable in a large study."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from safety_case.assessment.findings.stability.series import Study
+from safety_case.assessment.records import Finding, Severity
+from safety_case.phrases import listed
+
+_MOST_OF_A_KIND = 4
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A finding about one supervisor of one model."""
+
+    finding: Finding
+    size: float
+    """Ranks signals of the same kind and severity, the largest first."""
+    brief: str
+    """Its gist, for when it is folded into another's text."""
+
+
+def condensed(study: Study, signals: Iterable[Signal]) -> list[Finding]:
+    """Where one kind has many, each model keeps its worst, which names the others. The candidate's
+    always stands alone."""
+    ranked = sorted(
+        signals, key=lambda s: (get_args(Severity).index(s.finding.severity), -round(s.size, 9))
+    )
+    folds: dict[object, list[Signal]] = {}
+    for signal in ranked:
+        model, supervisor = signal.finding.model, signal.finding.supervisor
+        alone = len(ranked) <= _MOST_OF_A_KIND or study.ships(model or "", supervisor)
+        folds.setdefault((model, supervisor) if alone else model, []).append(signal)
+    return [_folded(*fold) for fold in folds.values()]
+
+
+def also(datasets: Iterable[str]) -> str:
+    """A sentence to append about the other outlier sets with the same fault, if there are any."""
+    names = [f"`{name}`" for name in datasets]
+    return f" The same is seen on {listed(names)}." if names else ""
+
+
+def _folded(worst: Signal, *rest: Signal) -> Finding:
+    finding = worst.finding
+    text, requirements = finding.text, finding.requirements
+    if rest:
+        others = [
+            f"{f'`{s.finding.supervisor}`' if s.finding.supervisor else 'the network'} ({s.brief})"
+            for s in rest
+        ]
+        text += f" Others on this model: {listed(others)}."
+        requirements += tuple(name for s in rest for name in s.finding.requirements)
+    return replace(
+        finding,
+        text=text,
+        requirements=tuple(dict.fromkeys(requirements)),
+        # Rounded, so that another machine's last bits give the same record.
+        numbers={name: round(float(value), 6) for name, value in finding.numbers.items()},
+    )

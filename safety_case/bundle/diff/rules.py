@@ -1,0 +1,178 @@
+"""Differences in what two runs asked for, with a warning on each that makes a pass easier."""
+
+from collections.abc import Iterator
+
+from safety_case.bundle.records import Bundle, Change
+from safety_case.case.records import Case
+from safety_case.case.sections.requirements import EpochRange, Expression, Requirement, Waiver
+from safety_case.phrases import listed
+
+_SCOPES = ("models", "checkpoints", "supervisors", "datasets")
+_BLOCKING = ("none", "release", "all")
+
+
+def rule_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
+    yield from _requirements(old, new)
+    yield from _waivers(old.case, new.case)
+    yield from _sampling(old.case, new.case)
+    yield from _hazards(old.case, new.case)
+
+
+def changed(
+    topic: str, subject: str, old: object, new: object, warning: str | None = None
+) -> Iterator[Change]:
+    """Nothing where the two are equal. None stands for what is absent."""
+    if old != new:
+        before, after = (None if value is None else str(value) for value in (old, new))
+        yield Change(topic, subject, before, after, warning)
+
+
+def _requirements(old: Bundle, new: Bundle) -> Iterator[Change]:
+    before, after = ({r.id: r for r in bundle.case.requirements} for bundle in (old, new))
+    for name in before | after:
+        was, now = before.get(name), after.get(name)
+        if was and now:
+            yield from _requirement(old, new, was, now)
+        else:
+            asked = (r and (r.check or r.test) for r in (was, now))
+            warning = "The requirement was removed." if was else None
+            yield from changed("requirement", name, next(asked), next(asked), warning)
+
+
+def _requirement(old: Bundle, new: Bundle, was: Requirement, now: Requirement) -> Iterator[Change]:
+    def part(key: str, before: object, after: object, warning: str | None) -> Iterator[Change]:
+        return changed("requirement", f"{now.id} {key}".strip(), before, after, warning)
+
+    yield from part("", was.check or was.test, now.check or now.test, _loosened(was, now))
+    if was.check and now.check:
+        # A point estimate passes as a bound at one half would.
+        lowered = (now.confidence or 0.5) < (was.confidence or 0.5)
+        warning = "The confidence was lowered." if lowered else None
+        yield from part("confidence", was.confidence or "none", now.confidence or "none", warning)
+    blocked, blocks = _blocking(was, old.case), _blocking(now, new.case)
+    weaker = _BLOCKING.index(blocks) < _BLOCKING.index(blocked)
+    yield from part("blocking", blocked, blocks, "Fewer of its checks block." if weaker else None)
+    warning = "The worst of its former slices is no longer judged." if was.slice else None
+    yield from part("slice", was.slice, now.slice, warning)
+    for key in _SCOPES:
+        lost = sorted(_covered(old, was.id, key) - _covered(new, now.id, key))
+        warning = f"The scope was narrowed: it no longer covers {listed(lost)}." if lost else None
+        yield from part(key, _scope(getattr(was, key)), _scope(getattr(now, key)), warning)
+    outcomes = [bundle.facts.assertions.get(now.id) for bundle in (old, new)]
+    digests = [outcome.source_digest for outcome in outcomes if outcome and outcome.source_digest]
+    if len(digests) == 2:
+        warning = "The code of its test was changed, and may ask for less."
+        yield from part("source", digests[0], digests[1], warning)
+    yield from part("text", was.text, now.text, None)
+
+
+def _loosened(was: Requirement, now: Requirement) -> str | None:
+    if was.check is None or now.check is None or _kind(was.check) != _kind(now.check):
+        return "It now checks something else, which may be easier to meet."
+    return "The limit was loosened." if _slack(now.check) > _slack(was.check) else None
+
+
+def _kind(check: Expression) -> tuple[str, str]:
+    return check.quantity, check.comparator[0]
+
+
+def _slack(check: Expression) -> tuple[float, bool]:
+    return check.limit if check.comparator[0] == "<" else -check.limit, "=" in check.comparator
+
+
+def _blocking(requirement: Requirement, case: Case) -> str:
+    return requirement.blocking or ("release" if case.release else "all")
+
+
+def _covered(bundle: Bundle, requirement: str, key: str) -> set[str]:
+    checks = [check for check in bundle.assessment.checks if check.requirement == requirement]
+    names = {getattr(check, key.removesuffix("s")) for check in checks} - {None}
+    if key == "checkpoints":
+        names.update(*(check.span for check in checks))
+    return names
+
+
+def _scope(selector: str | tuple[str, ...] | EpochRange | None) -> str:
+    if isinstance(selector, EpochRange):
+        last = "" if selector.to_epoch is None else f" to {selector.to_epoch}"
+        return f"from epoch {selector.from_epoch or 0}{last}"
+    return f"[{', '.join(sorted(selector))}]" if isinstance(selector, tuple) else selector or "all"
+
+
+def _waivers(old: Case, new: Case) -> Iterator[Change]:
+    gone = [waiver for waiver in old.waivers if waiver not in new.waivers]
+    for waiver in (waiver for waiver in new.waivers if waiver not in old.waivers):
+        related = [other for other in gone if other.requirement == waiver.requirement]
+        former = next((w for w in related if _covers(w, waiver)), related[0] if related else None)
+        covering = [other for other in old.waivers if _covers(other, waiver)]
+        if any(other.expires >= waiver.expires for other in covering):
+            warning = None
+        elif covering:
+            warning = "The waiver was extended."
+        else:
+            warning = "The waiver covers more than before." if former else "The waiver is new."
+        if former:
+            gone.remove(former)
+        yield Change("waiver", waiver.requirement, _waiver(former), _waiver(waiver), warning)
+    for waiver in gone:
+        yield Change("waiver", waiver.requirement, _waiver(waiver), None)
+
+
+def _covers(wide: Waiver, narrow: Waiver) -> bool:
+    scopes = ((getattr(wide, key), getattr(narrow, key)) for key in _SCOPES)
+    return wide.requirement == narrow.requirement and all(
+        outer is None or (inner is not None and set(inner) <= set(outer)) for outer, inner in scopes
+    )
+
+
+def _waiver(waiver: Waiver | None) -> str | None:
+    if waiver is None:
+        return None
+    scopes = (f"{key} {_scope(names)}" for key in _SCOPES if (names := getattr(waiver, key)))
+    return (
+        f"{', '.join(scopes) or 'every check'} until {waiver.expires}, "
+        f"approved by {waiver.approved_by}: {waiver.reason}"
+    )
+
+
+def _sampling(old: Case, new: Case) -> Iterator[Change]:
+    was, now = old.data.split, new.data.split
+    second_try = "Other samples verify, and no bound survives a second try on the same data."
+    if was and now:
+        yield from changed("split", "seed", was.seed, now.seed, f"The seed changed. {second_try}")
+    shares = (f"tune {s.tune}, calibrate {s.calibrate}" if s else "none" for s in (was, now))
+    warning = (
+        f"The shares changed. {second_try}" if now else "All data now both tunes and verifies."
+    )
+    yield from changed("split", "shares", next(shares), next(shares), warning)
+    yield from changed(
+        "data",
+        "outlier_share",
+        old.data.outlier_share,
+        new.data.outlier_share,
+        "Coverage and risk now assume another share of outliers, which may flatter them.",
+    )
+    if old.release and new.release:
+        rules = (
+            f"false_rejection_rate {rule.false_rejection_rate}"
+            if rule.value is None
+            else f"value {rule.value}"
+            for rule in (old.release.threshold, new.release.threshold)
+        )
+        warning = "A threshold rule chosen after reading the results has seen verification data."
+        yield from changed("threshold", "rule", next(rules), next(rules), warning)
+
+
+def _hazards(old: Case, new: Case) -> Iterator[Change]:
+    before, after = _hazard_texts(old), _hazard_texts(new)
+    for name in before | after:
+        warning = None if name in after else "It was removed, and any gap in its evidence with it."
+        yield from changed("hazard", name, before.get(name), after.get(name), warning)
+
+
+def _hazard_texts(case: Case) -> dict[str, str]:
+    texts = {}
+    for name, hazard in case.hazards.items():
+        texts[name] = hazard.text or name
+        texts |= {f"{name} {key}": text for key, text in hazard.triggering_conditions.items()}
+    return texts

@@ -1,0 +1,137 @@
+"""Per-sample evidence on disk: `scores.json` describes it, and `scores.npz` holds the arrays."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.bundle.format import layout, strict_json
+from safety_case.bundle.format.strict_json import Json
+from safety_case.data.records import SampleSet
+from safety_case.errors import BundleError
+from safety_case.files import replacing, write_whole
+from safety_case.scoring.records import Evidence
+
+_DAMAGED_ARCHIVE = (
+    OSError,
+    EOFError,
+    ValueError,
+    MemoryError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def save_evidence(evidence: Evidence, folder: Path) -> None:
+    """Equal evidence gives equal bytes. Equal arrays and equal sample sets are stored once."""
+    store = _Store()
+    described = strict_json.encode(
+        evidence, {np.ndarray: store.array, SampleSet: store.sample_set, bytes: store.fitted_state}
+    )
+    try:
+        with replacing(folder / layout.ARRAYS) as scratch:
+            _write_arrays(scratch, store.arrays)
+        if evidence.fitted_state is not None:
+            write_whole(folder / layout.FITTED_STATE, evidence.fitted_state)
+        write_whole(
+            folder / layout.SCORES, strict_json.dump({"sample_sets": store.sets, **described})
+        )
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+
+
+def load_evidence(folder: Path) -> Evidence:
+    """The arrays are read-only, since one may stand in several places."""
+    place = str(folder / layout.SCORES)
+    described = strict_json.parse(layout.read_member(folder, layout.SCORES), place)
+    arrays = _read_arrays(layout.member(folder, layout.ARRAYS))
+
+    def array(key: Json) -> NDArray[Any]:
+        if not isinstance(key, str) or key not in arrays:
+            raise BundleError(f"{place}: names the array {key!r}, which {layout.ARRAYS} lacks.")
+        return arrays[key]
+
+    listed = described.get("sample_sets")
+    sets = strict_json.decode(tuple[SampleSet, ...], listed, place, {np.ndarray: array})
+
+    def sample_set(number: Json) -> SampleSet:
+        if type(number) is not int or not 0 <= number < len(sets):
+            raise BundleError(f"{place}: names the sample set {number!r}, which it lacks.")
+        return sets[number]
+
+    return strict_json.decode(
+        Evidence,
+        described,
+        place,
+        {
+            np.ndarray: array,
+            SampleSet: sample_set,
+            bytes: lambda _: layout.read_member(folder, layout.FITTED_STATE),
+        },
+    )
+
+
+def cannot_write(folder: Path, error: OSError) -> BundleError:
+    return BundleError(
+        f"{folder}: the evidence cannot be written: {error.strerror or error}. "
+        "Free some space, or choose another folder with `--safety-output=DIR`."
+    )
+
+
+class _Store:
+    """Collects what JSON refers to by a key."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, NDArray[Any]] = {}
+        self.sets: list[Json] = []
+        self._keys: dict[tuple[str, tuple[int, ...], bytes], str] = {}
+
+    def array(self, values: NDArray[Any]) -> str:
+        if values.dtype.kind in "OT":
+            values = np.array(values.tolist(), dtype=np.str_)
+        values = np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("<"))
+        content = (values.dtype.str, values.shape, hashlib.sha256(values.tobytes()).digest())
+        key = self._keys.setdefault(content, f"a{len(self._keys)}")
+        self.arrays.setdefault(key, values)
+        return key
+
+    def sample_set(self, samples: SampleSet) -> int:
+        described = strict_json.encode(samples, {np.ndarray: self.array})
+        if described not in self.sets:
+            self.sets.append(described)
+        return self.sets.index(described)
+
+    def fitted_state(self, _: bytes) -> str:
+        return layout.FITTED_STATE
+
+
+def _write_arrays(path: Path, arrays: dict[str, NDArray[Any]]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for key, values in arrays.items():
+            content = io.BytesIO()
+            np.save(content, values, allow_pickle=False)
+            entry = zipfile.ZipInfo(f"{key}.npy")
+            entry.create_system = 3
+            # Scores hardly shrink, and they are most of the bytes.
+            method = zipfile.ZIP_STORED if values.dtype.kind == "f" else zipfile.ZIP_DEFLATED
+            archive.writestr(entry, content.getvalue(), method, compresslevel=1)
+
+
+def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as stream:
+                    values = np.lib.format.read_array(stream, allow_pickle=False)
+                values.setflags(write=False)
+                arrays[name.removesuffix(".npy")] = values
+    except _DAMAGED_ARCHIVE as error:
+        raise BundleError(f"{path}: is not an archive of plain NumPy arrays: {error}") from error
+    return arrays

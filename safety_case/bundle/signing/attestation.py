@@ -1,0 +1,118 @@
+"""`signature.json`: an in-toto test-result statement in a DSSE envelope."""
+
+import base64
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from safety_case.bundle.format import layout, strict_json
+from safety_case.bundle.format.strict_json import Json
+from safety_case.bundle.records import Bundle
+from safety_case.bundle.signing.keys import key_id
+from safety_case.errors import BundleError
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+_RESULTS = {"release": "PASSED", "conditional": "WARNED"}
+
+
+@dataclass(frozen=True)
+class _Signature:
+    sig: str
+    keyid: str | None = None
+
+
+@dataclass(frozen=True)
+class _Envelope:
+    payloadType: str
+    payload: str
+    signatures: tuple[_Signature, ...]
+
+
+def statement(bundle: Bundle, manifest_digest: str) -> dict[str, Json]:
+    """Its subjects are the manifest, which covers every file, and the candidate's weights."""
+    assessment, candidate = bundle.assessment, bundle.assessment.candidate
+    subjects = [_resource(layout.MANIFEST, manifest_digest)]
+    if candidate and candidate.file_digest:
+        name = f"{candidate.model}/{candidate.checkpoint}"
+        subjects.append(_resource(name, candidate.file_digest))
+    unmet = [check for check in assessment.checks if check.verdict != "pass"]
+    return {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": subjects,
+        "predicateType": "https://in-toto.io/attestation/test-result/v0.1",
+        "predicate": {
+            "result": _RESULTS.get(assessment.decision, "FAILED"),
+            "configuration": [
+                _resource(layout.CASE, hashlib.sha256(bundle.case.source).hexdigest())
+            ],
+            "passedTests": [check.id for check in assessment.checks if check.verdict == "pass"],
+            "warnedTests": [check.id for check in unmet if check.waived or not check.blocking],
+            "failedTests": [check.id for check in unmet if check.blocking and not check.waived],
+        },
+    }
+
+
+def signed_envelope(folder: Path, claim: dict[str, Json], key: Ed25519PrivateKey) -> bytes:
+    """Keeps the signatures that others have put on the same statement."""
+    payload = strict_json.dump(claim)
+    signature = key.sign(pre_authentication_encoding(PAYLOAD_TYPE, payload))
+    own = _Signature(base64.b64encode(signature).decode(), key_id(key.public_key()))
+    others = []
+    with suppress(BundleError, ValueError):
+        earlier = _read_envelope(folder)
+        if earlier.payloadType == PAYLOAD_TYPE and _from_base64(earlier.payload) == payload:
+            others = [other for other in earlier.signatures if other.keyid != own.keyid]
+    envelope = _Envelope(PAYLOAD_TYPE, base64.b64encode(payload).decode(), (*others, own))
+    return strict_json.dump(strict_json.encode(envelope))
+
+
+def signed_statement(folder: Path, key: Ed25519PublicKey) -> dict[str, Json]:
+    """What the holder of `key` stated. The payload is not parsed before its signature holds."""
+    if not os.path.lexists(folder / layout.SIGNATURE):
+        raise BundleError(f"The bundle is not signed: it has no {layout.SIGNATURE}.")
+    envelope = _read_envelope(folder)
+    for signature in envelope.signatures:
+        with suppress(InvalidSignature, ValueError):
+            payload = _from_base64(envelope.payload)
+            message = pre_authentication_encoding(envelope.payloadType, payload)
+            key.verify(_from_base64(signature.sig), message)
+            if envelope.payloadType == PAYLOAD_TYPE:
+                return strict_json.parse(payload, f"The payload of {layout.SIGNATURE}")
+    raise BundleError(
+        f"{layout.SIGNATURE} holds no valid signature by this key ({key_id(key)[:16]}) "
+        "on an in-toto statement."
+    )
+
+
+def signed_for_another(folder: Path, manifest_digest: str) -> bool:
+    """Whether a statement is there and names another manifest, which shows without any key."""
+    with suppress(BundleError, LookupError, TypeError, ValueError):
+        claim = strict_json.parse(_from_base64(_read_envelope(folder).payload), layout.SIGNATURE)
+        return _resource(layout.MANIFEST, manifest_digest) not in claim["subject"]
+    return False
+
+
+def pre_authentication_encoding(payload_type: str, payload: bytes) -> bytes:
+    """The bytes that DSSE signs."""
+    kind = payload_type.encode()
+    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
+
+
+def _read_envelope(folder: Path) -> _Envelope:
+    data = strict_json.parse(layout.read_member(folder, layout.SIGNATURE), layout.SIGNATURE)
+    return strict_json.decode(_Envelope, data, layout.SIGNATURE)
+
+
+def _from_base64(text: str) -> bytes:
+    # DSSE allows the standard alphabet and the one for URLs.
+    standard = text.replace("-", "+").replace("_", "/").rstrip("=")
+    return base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
+
+
+def _resource(name: str, digest: str) -> dict[str, Json]:
+    return {"name": name, "digest": {"sha256": digest}}

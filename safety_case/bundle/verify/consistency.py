@@ -1,0 +1,129 @@
+"""Checks that stored evidence is what its case file asks for, before anything is judged on it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from safety_case.bundle.format import strict_json
+from safety_case.bundle.records import Bundle
+from safety_case.bundle.verify.splitting import split_problems
+from safety_case.case.records import Case
+from safety_case.case.sections.supervisors import SupervisorSpec
+from safety_case.data.records import SampleSet
+from safety_case.names import INLIERS, TRAIN
+from safety_case.scoring.checkpoint_choice import Selector, chosen_checkpoint
+from safety_case.scoring.records import ModelOutline, ModelScores, PairScores
+
+
+def evidence_problems(bundle: Bundle) -> Iterator[str]:
+    case, evidence, started = bundle.case, bundle.evidence, bundle.environment.started.date()
+    if bundle.facts.date < started:
+        yield f"Waivers were judged as of {bundle.facts.date}, before the run began on {started}."
+    if set(evidence.outline) != set(case.models) or set(evidence.models) - set(case.models):
+        yield "The models in the evidence are not those of the case file."
+        return
+    checked: set[SampleSet] = set()
+    for name, outline in evidence.outline.items():
+        scores = evidence.models.get(name)
+        problems = list(_outline(case, name, outline, scores))
+        if scores is not None and not problems:
+            problems = list(_shapes(scores))
+        if scores is not None and not problems:
+            problems = [
+                *_sets(case, outline, scores),
+                *_parameters(case, name, outline, scores),
+            ]
+            for samples in (s for s in scores.sets.values() if s not in checked):
+                problems += split_problems(case, samples, scores)
+                checked.add(samples)
+        yield from (f"Model `{name}`: {problem}" for problem in problems)
+
+
+def _outline(
+    case: Case, model: str, outline: ModelOutline, scores: ModelScores | None
+) -> Iterator[str]:
+    """The outline says which checks exist, so whatever it leaves out is never judged."""
+    from_table = case.models[model].scores is not None
+    # A table may hold sets and supervisors that the case file does not declare.
+    verifying = {name for name, source in case.data.ood.items() if source.role != "tune"}
+    if verifying - set(outline.datasets) or (not from_table and set(outline.datasets) - verifying):
+        yield "the outlier sets that are checked are not those of the case file."
+    if not from_table and set(outline.supervisors) != set(case.supervisors):
+        yield "the supervisors that are checked are not those of the case file."
+    epochs = [checkpoint.epoch for checkpoint in outline.checkpoints]
+    if epochs != sorted(epochs, key=lambda epoch: (epoch is None, epoch or 0)):
+        yield "the checkpoints are not in the order of their epochs."
+    if scores is None:
+        return
+    if scores.from_table != from_table:
+        yield "the evidence and the case file disagree on whether it is a score table."
+    planned = {(checkpoint.name, checkpoint.epoch) for checkpoint in outline.checkpoints}
+    for name, checkpoint in scores.checkpoints.items():
+        if name != checkpoint.name or (name, checkpoint.epoch) not in planned:
+            yield f"the checkpoint `{name}` was scored, but is not among those checked."
+        for supervisor in sorted(checkpoint.pairs.keys() - set(outline.supervisors)):
+            yield f"the supervisor `{supervisor}` was scored, but is not among those checked."
+
+
+def _shapes(scores: ModelScores) -> Iterator[str]:
+    for name, samples in scores.sets.items():
+        rows = (len(samples),)
+        columns = [
+            (samples.names, "U"),
+            *((mask, "b") for mask in (samples.tune, samples.calibrate, samples.verify)),
+            (samples.labels, "iu"),
+            (samples.groups, "U"),
+            *((column, "U") for column in samples.annotations.values()),
+        ]
+        for checkpoint in scores.checkpoints.values():
+            columns.append((checkpoint.predictions.get(name), "iu"))
+            columns += [(pair.scores.get(name), "f") for pair in checkpoint.pairs.values()]
+        if any(a is not None and (a.shape != rows or a.dtype.kind not in k) for a, k in columns):
+            yield f"the arrays of `{name}` do not have one value of the right type for each sample."
+        elif len(np.unique(samples.names)) != len(samples):
+            yield f"`{name}` holds a sample twice."
+
+
+def _sets(case: Case, outline: ModelOutline, scores: ModelScores) -> Iterator[str]:
+    for name, samples in scores.sets.items():
+        kind = {TRAIN: "train", INLIERS: "inlier"}.get(name, "outlier")
+        if (samples.name, samples.kind) != (name, kind):
+            yield f"`{name}` is stored as the {samples.kind} set `{samples.name}`."
+        source = case.data.ood.get(name)
+        tunes_only = source is not None and source.role == "tune"
+        if kind == "outlier" and not tunes_only and name not in outline.datasets:
+            yield f"`{name}` was scored, but is not among the sets checked."
+
+
+def _parameters(
+    case: Case, model: str, outline: ModelOutline, scores: ModelScores
+) -> Iterator[str]:
+    selector: Selector = "last"
+    if case.release is not None and case.release.model == model:
+        selector = case.release.checkpoint
+    lead = chosen_checkpoint(selector, outline, scores)
+    for name, checkpoint in scores.checkpoints.items():
+        for supervisor, pair in checkpoint.pairs.items():
+            spec = case.supervisors.get(supervisor)
+            # A table of scores comes with no parameters; one of logits has ours.
+            given = scores.from_table and not pair.parameters and pair.search is None
+            if spec is not None and pair.scores and not given:
+                tuned_at = lead if spec.tune_at == "release" else name
+                if fault := _setting_fault(spec, pair, tuned_at):
+                    yield f"`{supervisor}` at `{name}` {fault}."
+
+
+def _setting_fault(spec: SupervisorSpec, pair: PairScores, tuned_at: str | None) -> str | None:
+    settings, search = strict_json.encode(spec.settings), pair.search
+    if not spec.searches:
+        fixed = pair.parameters == settings[0] and search is None
+        return None if fixed else "does not have the parameters of the case file"
+    if search is None or [trial.parameters for trial in search.trials] != settings:
+        return "records no search over the grid of the case file"
+    if search.checkpoint != tuned_at:
+        return f"was tuned at `{search.checkpoint}`, and the case file asks for `{tuned_at}`"
+    usable = [trial for trial in search.trials if trial.auroc is not None]
+    best = max(usable, key=lambda trial: trial.auroc or 0.0, default=None)
+    if best is None or best.parameters != pair.parameters:
+        return "does not have the best parameters of its search"
+    return None

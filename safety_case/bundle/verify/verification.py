@@ -1,0 +1,252 @@
+"""Checks a bundle without trusting the run that wrote it, and says what that cannot show."""
+
+import datetime
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from safety_case.bundle.environment import installed_versions, tool_digest
+from safety_case.bundle.exports.escaping import printable
+from safety_case.bundle.format import layout
+from safety_case.bundle.format.index import index_of
+from safety_case.bundle.format.manifest import manifest_digest, read_manifest
+from safety_case.bundle.reading import read_bundle, seal_problems
+from safety_case.bundle.records import Bundle
+from safety_case.bundle.signing.attestation import signed_for_another, signed_statement, statement
+from safety_case.bundle.signing.keys import key_id, read_public_key
+from safety_case.bundle.verify.consistency import evidence_problems
+from safety_case.bundle.verify.recomputation import conclusion_problems, copy_problems
+from safety_case.errors import BundleError, InputError, SafetyCaseError
+from safety_case.files import file_digest
+from safety_case.version import __version__
+
+_MOST_PROBLEMS = 20
+# Edited evidence can contradict itself in more ways than `consistency` names.
+_CONTRADICTIONS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Each field but `ok` holds whole sentences."""
+
+    ok: bool
+    confirmed: tuple[str, ...]
+    problems: tuple[str, ...]
+    not_recomputed: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        """So that `if verify(...)` cannot deploy a bundle that failed."""
+        return self.ok
+
+    def text(self) -> str:
+        """For a terminal."""
+        sections = {
+            "Confirmed": self.confirmed,
+            "Not recomputed": self.not_recomputed,
+            "Problems": self.problems,
+        }
+        blocks = [
+            "\n".join([f"{title}:", *(f"  - {line}" for line in lines)])
+            for title, lines in sections.items()
+            if lines
+        ]
+        return "\n\n".join([*blocks, "Verified." if self.ok else "NOT VERIFIED."])
+
+
+def verify_bundle(
+    folder: Path,
+    *,
+    key: Path | None = None,
+    weights: Path | None = None,
+    require_release: bool = False,
+    today: datetime.date | None = None,
+) -> Verification:
+    """Raises only when there is nothing to judge: no bundle, a newer format, an unusable key."""
+    folder = layout.locate(folder)
+    public_key = None if key is None else read_public_key(key)
+    weights_digest = None if weights is None else _weights_digest(Path(weights))
+    log = _Log()
+    bundle = _recomputed(folder, log)
+    if bundle is not None:
+        _check_origin(bundle, folder, public_key, log)
+        if weights_digest:
+            _check_weights(bundle, str(weights), weights_digest, log)
+        if require_release:
+            _check_release(bundle, today or datetime.datetime.now(datetime.UTC).date(), log)
+    sections = (log.confirmed, log.problems, log.not_recomputed)
+    return Verification(not log.problems, *(tuple(map(printable, lines)) for lines in sections))
+
+
+@dataclass
+class _Log:
+    confirmed: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    not_recomputed: list[str] = field(default_factory=list)
+
+    def holds(self, problems: Iterable[str], confirmation: str) -> bool:
+        found = list(dict.fromkeys(problems))
+        self.problems += found[:_MOST_PROBLEMS]
+        if len(found) > _MOST_PROBLEMS:
+            self.problems.append(f"And {len(found) - _MOST_PROBLEMS} more like these.")
+        if not found:
+            self.confirmed.append(confirmation)
+        return not found
+
+
+def _recomputed(folder: Path, log: _Log) -> Bundle | None:
+    """The bundle if it holds together. Each step relies on those before it."""
+    if not log.holds(seal_problems(folder), "Every file has its digest; none is added or missing."):
+        return None
+    try:
+        bundle = read_bundle(folder, sealed=False)
+        written = bundle.environment
+        same_tool = (written.tool_version, written.tool_digest) == (__version__, tool_digest())
+        if not log.holds(
+            evidence_problems(bundle),
+            "The scores fit the case: its models, supervisors and sets, the splits that its seed "
+            "gives, and the best setting of each search.",
+        ):
+            return None
+        assessment = bundle.assessment
+        if not log.holds(
+            conclusion_problems(bundle, same_tool=same_tool),
+            f"The stored scores give the same thresholds, "
+            f"{len(assessment.measurements)} measurements and {len(assessment.checks)} verdicts "
+            f"with their bounds, and the decision `{assessment.decision}`.",
+        ):
+            log.not_recomputed += _other_software(bundle, same_tool)
+            return None
+        if not log.holds(
+            copy_problems(bundle, folder, same_tool=same_tool),
+            "The summary, the CSV, the JUnit file and the argument agree with them.",
+        ):
+            return None
+        log.not_recomputed += _taken_on_trust(bundle, folder, same_tool)
+    except SafetyCaseError as error:
+        log.problems.append(str(error))
+    except _CONTRADICTIONS as error:
+        log.problems.append(f"The stored evidence cannot be assessed again: {error!r}.")
+    return None if log.problems else bundle
+
+
+def _other_software(bundle: Bundle, same_tool: bool) -> list[str]:
+    written, here = bundle.environment, installed_versions()
+    others = [] if same_tool else [f"another build of safety-case ({written.tool_version})"]
+    others += [
+        f"{name} {written.packages[name]}"
+        for name in ("numpy", "scipy")
+        if written.packages.get(name) not in (None, here.get(name))
+    ]
+    if not others:
+        return []
+    return [
+        f"Whether the same software would agree: the bundle says that it was written with "
+        f"{', '.join(others)}. Verify it with that before you conclude that it was edited."
+    ]
+
+
+def _taken_on_trust(bundle: Bundle, folder: Path, same_tool: bool) -> Iterator[str]:
+    yield (
+        "The per-sample scores, predictions and labels themselves, the fitted supervisor, and the "
+        "figures of a search's trials: they need the network and the images."
+    )
+    yield "Pixel overlap between data sets: `independence` is judged on the recorded overlaps."
+    yield "The PDF and HTML report, which only their digests cover. `report` renders them again."
+    yield "The date of the run, its environment, and which earlier runs it knew of."
+    if bundle.facts.assertions:
+        yield f"The case's own assertions: {', '.join(bundle.facts.assertions)}."
+    if baseline := bundle.facts.baseline:
+        yield (
+            f"The baseline's scores and the changes since it. They come from run {baseline.run}, "
+            f"whose manifest has the digest {baseline.manifest_digest}."
+        )
+    if not same_tool:
+        yield (
+            "Wording, findings, the gallery and the shape of the argument: another build of "
+            f"safety-case ({bundle.environment.tool_version}) wrote the bundle, and this is "
+            f"{__version__}."
+        )
+    scores = (layout.SCORES, layout.ARRAYS)
+    known = {*layout.REQUIRED, *layout.REPORTS, layout.FITTED_STATE, *index_of(bundle)[1]}
+    known.update(f"{layout.BASELINE}/{name}" for name in scores if baseline)
+    if unknown := sorted(read_manifest(folder).keys() - known):
+        if same_tool:
+            raise BundleError(f"{', '.join(unknown)}: listed in the manifest, but no run's work.")
+        yield f"Files that this version does not know: {', '.join(unknown)}."
+
+
+def _check_origin(bundle: Bundle, folder: Path, key: Ed25519PublicKey | None, log: _Log) -> None:
+    problem = f"{layout.SIGNATURE} was made for another bundle, or for this one before a change."
+    if key is None:
+        if signed_for_another(folder, manifest_digest(folder)):
+            log.problems.append(f"{problem} Get the bundle again from whoever signed it.")
+        signed = os.path.lexists(folder / layout.SIGNATURE)
+        cause = "No key was given to check its signature" if signed else "It is not signed"
+        log.not_recomputed.append(
+            f"Who made the bundle. {cause}, so this shows consistency, not origin."
+        )
+        return
+    try:
+        genuine = signed_statement(folder, key) == statement(bundle, manifest_digest(folder))
+    except BundleError as error:
+        genuine, problem = False, str(error)
+    log.holds([] if genuine else [problem], f"The key {key_id(key)[:16]} signed this bundle.")
+
+
+def _weights_digest(path: Path) -> str:
+    try:
+        return file_digest(path)
+    except OSError as error:
+        raise InputError(f"{path}: the weights cannot be read: {error.strerror}.") from error
+
+
+def _check_weights(bundle: Bundle, file: str, digest: str, log: _Log) -> None:
+    known = {
+        f"{model}/{name}": checkpoint.file_digest
+        for model, scores in bundle.evidence.models.items()
+        for name, checkpoint in scores.checkpoints.items()
+    }
+    matches = [name for name in known if known[name] == digest]
+    candidate = bundle.assessment.candidate
+    wanted = f"{candidate.model}/{candidate.checkpoint}" if candidate else None
+    if wanted in matches:
+        log.confirmed.append(f"{file} is the file assessed as the candidate, {wanted}.")
+    elif matches and not wanted:
+        log.confirmed.append(f"{file} was assessed as {matches[0]}. There is no candidate.")
+    elif matches:
+        log.problems.append(f"{file} is the checkpoint {matches[0]}, not the candidate {wanted}.")
+    elif not (known.get(wanted) if wanted else any(known.values())):
+        log.problems.append(
+            f"{file} cannot be confirmed: no checkpoint file was assessed, only a score table or "
+            "a factory's own weights."
+        )
+    else:
+        expected = f", and the candidate's is {known[wanted]}" if wanted else ""
+        log.problems.append(f"{file} was not assessed: its SHA-256 is {digest}{expected}.")
+
+
+def _check_release(bundle: Bundle, today: datetime.date, log: _Log) -> None:
+    assessment, problems = bundle.assessment, []
+    if assessment.decision not in ("release", "conditional"):
+        problems.append(f"The decision is `{assessment.decision}`. {assessment.reason}")
+    elif assessment.candidate is None:
+        problems.append("There is no candidate to release. Declare `release` in the case file.")
+    elif assessment.candidate.threshold is None:
+        problems.append("The candidate has no threshold, so it cannot be deployed.")
+    ends = []
+    for check in (check for check in assessment.checks if check.blocking and check.waived):
+        ends.append(max(w.expires for w in assessment.waivers if check.id in w.checks))
+        if ends[-1] < today:
+            problems.append(f"The waiver for {check.id} expired after {ends[-1]}.")
+    until = f", on waivers that hold until {min(ends)}" if ends else ""
+    log.holds(problems, f"The candidate is released{until}.")

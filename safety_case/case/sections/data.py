@@ -1,0 +1,239 @@
+"""The `data` section: where samples come from and how they are split."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from safety_case.names import INLIERS, TRAIN
+from safety_case.values.fields import (
+    AlsoTyped,
+    Many,
+    Mistakes,
+    Number,
+    PathText,
+    Section,
+    Text,
+    Whole,
+    none_for,
+)
+from safety_case.values.scalars import as_typed, read_whole
+
+MOST_PIXELS = 150_000_000
+MOST_GENERATED = 10_000_000
+MOST_CLASSES = 1_000_000
+
+Generator = Literal["gaussian_noise", "uniform_noise", "fake_data"]
+Corruption = Literal["fog", "glare", "low_light", "blur", "occlusion", "sensor_noise"]
+ClassOrder = Literal["alphabetical", "numeric"]
+ChannelOrder = Literal["first", "last"]
+Seed = Annotated[Whole, Field(ge=0)]
+Count = Annotated[Whole, Field(ge=1)]
+
+_SELECTING = {"classes", "class_file", "class_order", "portion", "where", "seed", "limit"}
+_DESCRIBING = {"annotations", "name_column", "unlisted", "label", "group"}
+_READ = _SELECTING | _DESCRIBING
+_OPTIONS = {
+    "corruption": {"severity", "seed", "limit"},
+    "generator": {"count", "size", "seed", "limit"},
+    "factory": _READ | {"args", "channel_order", "pixel_range"},
+    "download": _READ | {"path", "split", "mirror"},
+    "torchvision": _READ | {"path", "split", "args", "mirror"},
+    "path": _READ | {"split", "array", "channel_order", "pixel_range"},
+}
+
+
+def _both_sides(value: Any) -> Any:
+    return value if value is None or isinstance(value, list | tuple) else [value, value]
+
+
+class Source(Section):
+    """One data set. With a score table it may hold only `role` and `covers`."""
+
+    path: PathText | None = None
+    """A folder of images, a `.npz`, `.npy` or `.mat` file, or CIFAR's batches. Beside `download`
+    or `torchvision`, the folder that keeps the data."""
+    download: Literal["cifar10", "cifar100", "svhn", "tiny_imagenet", "gtsrb"] | None = None
+    """A public data set, fetched once and checked against its published checksum."""
+    mirror: Text | None = None
+    """The address of a folder that holds the same files as the publisher's server."""
+    torchvision: Text | None = None
+    """The name of a class in `torchvision.datasets`."""
+    generator: Generator | None = None
+    factory: Text | None = None
+    """`file.py:callable` that returns a Dataset of (image, label), not normalised."""
+    corruption: Corruption | None = None
+    """Makes a corrupted copy of each `in_distribution` image."""
+    severity: Annotated[Whole, Field(ge=1, le=5)] = 3
+    args: dict[str, Any] = Field(default_factory=dict)
+    split: Text | None = None
+    """Which of the source's own divisions to read, such as `train` or `test`."""
+    count: Annotated[Whole, Field(ge=1, le=MOST_GENERATED)] | None = None
+    size: Annotated[
+        tuple[Count, Count] | None, BeforeValidator(_both_sides), AlsoTyped({"type": "integer"})
+    ] = None
+    """Height and width of generated images. By default, what each network takes."""
+    seed: Seed = 0
+    """Of a generator, a corruption or a `portion`."""
+    array: Text | None = None
+    """The array of a `.npz` file that holds the images, where its name is not a usual one."""
+    channel_order: ChannelOrder | None = None
+    """Where arrays have their channels, when the shape does not tell."""
+    pixel_range: tuple[Number, Number] | None = None
+    """The values that stand for black and white, such as `[0, 4095]` or `[-1, 1]`."""
+    annotations: PathText | None = None
+    """A table with a row for each image, or a `.npy` file of labels."""
+    name_column: Text | None = None
+    """The column that names each row's image, where its heading is not a usual one."""
+    unlisted: Literal["error", "skip"] = "error"
+    """What becomes of an image that has no row in the annotations."""
+    label: Text | None = None
+    """The column that holds the class."""
+    group: Many[Text] = ()
+    """The column that ties dependent samples together, such as the frames of one track. Give
+    several where the groups are numbered within another column."""
+    where: dict[str, Many[Text]] = Field(default_factory=dict)
+    """Keeps the samples that have one of these values in each of these columns."""
+    classes: Annotated[
+        tuple[Text, ...] | dict[str, Whole], AlsoTyped({"type": ["string", "number"]})
+    ] = ()
+    """Keeps these classes: a list in the order of the network's outputs, or each with the
+    position of its output, as in `{goldfish: 1, school bus: 779}`."""
+    class_file: PathText | None = None
+    """A text or JSON file that names all of the network's classes, in the order of its outputs."""
+    class_order: ClassOrder | None = None
+    """How to number folders whose names are numbers: sorted as text, or by their value."""
+    portion: tuple[Number, Number] | None = None
+    """A stretch of 0..1: keeps that share of each class, in whole groups. `[0, 0.6]` and
+    `[0.6, 1]` divide one source in two."""
+    limit: Count | None = None
+    """Keeps the first samples; in class folders, from each class in turn."""
+    covers: Many[Text] = ()
+    """The triggering conditions that this set stands for."""
+    role: Literal["verify", "tune"] | None = None
+    """Gives all of an outlier set to one part."""
+
+    @property
+    def kind(self) -> str | None:
+        """The key that says where the images come from."""
+        return next((key for key in _OPTIONS if getattr(self, key) is not None), None)
+
+    @property
+    def has_images(self) -> bool:
+        return self.kind is not None
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _names_or_outputs(cls, given: Any) -> Any:
+        typed = given if isinstance(given, list | tuple | dict) else [given]
+        values = typed.values() if isinstance(typed, dict) else typed
+        if not all(isinstance(one, int | float | str) and as_typed(one).strip() for one in values):
+            raise ValueError("Give a list of classes, or their outputs, as in `{goldfish: 1}`.")
+        if not isinstance(typed, dict):
+            return tuple(map(as_typed, typed))
+        outputs = {name: read_whole(as_typed(output)) for name, output in typed.items()}
+        taken: dict[int, str] = {}
+        for name, output in outputs.items():
+            if not 0 <= output < MOST_CLASSES:
+                raise ValueError(f"The output of `{name}` must be from 0 to {MOST_CLASSES - 1:,}.")
+            if taken.setdefault(output, name) != name:
+                raise ValueError(
+                    f"`{taken[output]}` and `{name}` are both output {output}. Give each its own."
+                )
+        return outputs
+
+    @field_validator("portion")
+    @classmethod
+    def _within_whole(cls, portion: tuple[float, float] | None) -> tuple[float, float] | None:
+        if portion and not 0 <= portion[0] < portion[1] <= 1:
+            raise ValueError("It must run upwards between 0 and 1, as in `[0, 0.6]`.")
+        return portion
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _black_first(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError("It must run upwards from black to white, as in `[0, 255]`.")
+        return ends
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if mistakes := dict(self._foreign_keys()) or dict(self._contradictions()):
+            raise Mistakes(mistakes)
+        return self
+
+    def _foreign_keys(self) -> Iterator[tuple[str, str]]:
+        kind = self.kind
+        allowed = {"covers", "role"} | ({kind, *_OPTIONS[kind]} if kind else set())
+        for key in sorted(self.model_fields_set - allowed):
+            if getattr(self, key) is None:
+                continue
+            if kind is None:
+                owners = " or ".join(f"`{one}`" for one, keys in _OPTIONS.items() if key in keys)
+                yield key, f"`{key}` needs a source of images beside it: {owners}."
+            elif key in _OPTIONS:
+                yield key, f"A data set has one source, not both `{kind}` and `{key}`. Remove one."
+            else:
+                yield key, f"`{key}` has no effect on a set from `{kind}`. Remove it."
+
+    def _contradictions(self) -> Iterator[tuple[str, str]]:
+        given = self.model_fields_set
+        if self.generator and self.count is None:
+            yield "generator", "Say how many images to generate, as in `count: 10000`."
+        if self.size and self.size[0] * self.size[1] > MOST_PIXELS:
+            yield "size", f"An image may have at most {MOST_PIXELS:,} pixels."
+        if "seed" in given and not (self.generator or self.corruption or self.portion):
+            yield "seed", "Nothing here is random: `seed` goes with `portion`. Remove it."
+        if self.annotations is None:
+            for key in sorted(given & {"name_column", "unlisted"}):
+                yield key, f"`{key}` needs `annotations` beside it."
+        orders = [key for key in ("classes", "class_file", "class_order") if getattr(self, key)]
+        for key in orders[1:]:
+            yield key, f"`{orders[0]}` already gives the order. Remove one of the two."
+        if self.mirror and not self.mirror.startswith(("https://", "http://")):
+            yield "mirror", "It must start with `https://` or `http://`. For a folder, use `path`."
+
+
+class Split(Section):
+    """The shares that tune and calibrate. The rest verifies."""
+
+    tune: Annotated[Number, Field(ge=0, lt=1)] = 0.1
+    calibrate: Annotated[Number, Field(ge=0, lt=1)] = 0.1
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _leaves_some_to_verify(self) -> Self:
+        if round(self.tune + self.calibrate, 12) >= 1:
+            raise ValueError(
+                "`tune` and `calibrate` leave nothing to verify. Together they must be below 1."
+            )
+        return self
+
+
+class Data(Section):
+    train: Source | None = None
+    """What the network learnt from. It fits supervisors."""
+    in_distribution: Source | None = None
+    ood: dict[str, Source] = Field(default_factory=dict)
+    """The outlier sets, by name."""
+    split: Annotated[Split | None, none_for("none"), AlsoTyped({"const": "none"})] = Split()
+    """`none` uses every sample for everything."""
+    outlier_share: Annotated[Number, Field(gt=0, lt=1)] = 0.5
+    """The share of outliers assumed in operation, for the coverage metrics."""
+
+    @field_validator(TRAIN, INLIERS)
+    @classmethod
+    def _not_outliers(cls, source: Source | None) -> Source | None:
+        keys = [key for key in ("role", "corruption") if source and getattr(source, key)]
+        if keys:
+            raise Mistakes({key: f"`{key}` is only for the sets under `ood`." for key in keys})
+        return source
+
+    @field_validator("ood")
+    @classmethod
+    def _own_names(cls, sets: dict[str, Source]) -> dict[str, Source]:
+        if taken := [name for name in sets if name in (TRAIN, INLIERS)]:
+            raise Mistakes(
+                {name: f"An outlier set cannot be named `{name}`. Rename it." for name in taken}
+            )
+        return sets

@@ -1,0 +1,222 @@
+"""The `models` section: networks, their preprocessing and their training."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from safety_case.errors import suggestion
+from safety_case.values.fields import (
+    AlsoTyped,
+    Many,
+    Mistakes,
+    Number,
+    PathText,
+    Section,
+    Text,
+    Whole,
+)
+from safety_case.values.scalars import as_typed, read_whole
+
+BUILT_IN_MODELS = ("vgg16", "densenet121", "wrn-28-10", "wrn-40-10", "resnet-8", "resnet-20")
+LONGEST_SIDE = 8192
+
+_NETWORK_KEYS = (
+    "args",
+    "checkpoints",
+    "state_key",
+    "output",
+    "features",
+    "rewrite",
+    "input",
+    "training",
+)
+
+
+def _require(holds: bool, key: str, message: str) -> None:
+    if not holds:
+        raise Mistakes({key: message})
+
+
+class Input(Section):
+    """Preprocessing: convert, resize, crop, scale to 0..1, `transform`, then normalise."""
+
+    size: Annotated[tuple[Whole, Whole], AlsoTyped({"type": "integer"})] | None = None
+    """Height and width that the network takes; one number for a square. Without it, unchanged."""
+    resize: Whole | tuple[Whole, Whole] | None = None
+    """Resize the shorter side (or both) to this first, then crop `size` from the centre."""
+    interpolation: Literal["bilinear", "bicubic", "lanczos", "nearest"] = "bilinear"
+    channels: Literal[1, 3] = 3
+    """By default 1 where `mean` or `std` is a list of one value, else 3."""
+    mean: Many[Number] = (0.0,)
+    """Subtracted from pixels on the 0..1 scale: one value, or one for each channel."""
+    std: Many[Number] = (1.0,)
+    """Divides them afterwards."""
+    transform: Text | None = None
+    """`file.py:callable` that turns one PIL image into a channels-first float tensor."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_channels(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or "channels" in given:
+            return given
+        lists = [given[key] for key in ("mean", "std") if isinstance(given.get(key), list | tuple)]
+        return {**given, "channels": 1} if {len(found) for found in lists} == {1} else given
+
+    @field_validator("size", "resize", mode="before")
+    @classmethod
+    def _sides(cls, given: Any, field: ValidationInfo) -> Any:
+        if given is None:
+            return None
+        typed = given if isinstance(given, list | tuple) else [given]
+        if len(typed) not in (1, 2) or not all(isinstance(one, int | float | str) for one in typed):
+            raise ValueError("Give one number of pixels, or `[height, width]`.")
+        sides = [read_whole(as_typed(side)) for side in typed]
+        if not all(1 <= side <= LONGEST_SIDE for side in sides):
+            raise ValueError(f"Each side must lie between 1 and {LONGEST_SIDE} pixels.")
+        shorter_side = field.field_name == "resize" and len(sides) == 1
+        return sides[0] if shorter_side else (sides[0], sides[-1])
+
+    @model_validator(mode="after")
+    def _normalisation_fits(self) -> Self:
+        for key, values, largest in (("mean", self.mean, 1), ("std", self.std, 10)):
+            _require(
+                len(values) in (1, self.channels),
+                key,
+                f"There are {len(values)} values for {self.channels} channel(s). Give one value, "
+                "or one for each channel.",
+            )
+            _require(
+                self.transform is not None or max(map(abs, values)) <= largest,
+                key,
+                f"It applies to pixels scaled to 0..1, but {max(values, key=abs):g} looks like "
+                "the 0..255 scale. Divide `mean` and `std` by 255.",
+            )
+        _require(min(self.std) > 0, "std", "Every deviation must be above 0.")
+        _require(
+            self.transform is None or ":" in self.transform,
+            "transform",
+            "Write it as `file.py:callable`.",
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _crop_fits(self) -> Self:
+        if self.size is None:
+            _require(
+                not isinstance(self.resize, int),
+                "resize",
+                "Resizing the shorter side leaves images of different shapes. Add `size`.",
+            )
+        elif self.resize is not None:
+            _require(
+                min(self.size) <= self.resize
+                if isinstance(self.resize, int)
+                else self.size[0] <= self.resize[0] and self.size[1] <= self.resize[1],
+                "resize",
+                "`size` is cropped from the resized image, so `resize` must be at least as large.",
+            )
+        return self
+
+
+class Training(Section):
+    """SGD with momentum. The defaults are the paper's recipe."""
+
+    epochs: Whole = Field(default=200, ge=1)
+    batch_size: Whole = Field(default=128, ge=2)
+    learning_rate: Number = Field(default=0.1, gt=0)
+    momentum: Number = Field(default=0.9, ge=0, lt=1)
+    weight_decay: Number = Field(default=5e-4, ge=0)
+    drop_after: Many[Whole] | None = None
+    """Epochs after which the rate is divided by 10; by default half and three quarters of all."""
+    crop_padding: Whole = Field(default=4, ge=0, le=LONGEST_SIDE)
+    """Each image is padded by this many black pixels and cropped at random; 0 switches that off."""
+    flip: bool = True
+    """Mirror half of the images. Switch it off where left and right differ, as on road signs."""
+    checkpoint_every: Whole = Field(default=10, ge=1)
+    """In epochs. The last epoch is always kept."""
+    holdout: Number = Field(default=0.05, ge=0, le=0.5)
+    """The share of `data.train` kept aside to choose `best`; with 0, training accuracy chooses."""
+    seed: Whole = Field(default=0, ge=0, lt=2**63)
+
+    @model_validator(mode="after")
+    def _drops_within_training(self) -> Self:
+        _require(
+            all(1 <= epoch < self.epochs for epoch in self.drop_after or ()),
+            "drop_after",
+            f"Name epochs from 1 to below `epochs`, which is {self.epochs}.",
+        )
+        return self
+
+
+class Model(Section):
+    factory: Text | None = None
+    """`file.py:callable`, `package.module:callable` or a built-in name. It gives an nn.Module."""
+    args: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments of the factory."""
+    checkpoints: Many[PathText] = ()
+    """A path or a glob, or a list of them."""
+    state_key: Text | None = None
+    """The key of the weights in a checkpoint file, where it is not a usual one."""
+    output: Text | None = None
+    """The position or key of the logits, where the network returns several likely tensors."""
+    features: Text | None = None
+    """The module whose input is the feature vector; by default the final linear layer."""
+    rewrite: bool = True
+    """Whether the network may be rewritten for speed, where it then gives the same outputs."""
+    input: Input = Input()
+    log: PathText | None = None
+    """The training curve, as a table with a row for each epoch."""
+    training: Training | None = None
+    """The recipe for `safety-case train`; `{}` takes the paper's."""
+    scores: PathText | None = None
+    """A table of scores or logits computed elsewhere, in place of a network."""
+    confidence_column: Text | None = None
+    """A column of the score table in which higher means more normal, in place of `score`."""
+
+    @field_validator("checkpoints", mode="before")
+    @classmethod
+    def _one_pattern(cls, given: Any) -> Any:
+        # An empty value must not quietly turn into "assess the factory's own weights".
+        if given is None or given == []:
+            raise ValueError("It is empty. Give a path or a glob, or remove it.")
+        return given
+
+    @field_validator("factory")
+    @classmethod
+    def _known_factory(cls, typed: str | None) -> str | None:
+        if typed is not None and ":" not in typed and typed not in BUILT_IN_MODELS:
+            raise ValueError(
+                f"`{typed}` is neither a built-in model nor written as `file.py:callable` or "
+                f"`package.module:callable`.{suggestion(typed, BUILT_IN_MODELS)}"
+            )
+        return typed
+
+    @model_validator(mode="after")
+    def _network_or_table(self) -> Self:
+        if (self.factory is None) == (self.scores is None):
+            raise ValueError("Give exactly one of `factory` (a network) and `scores` (a table).")
+        if self.scores is not None:
+            if unread := [key for key in _NETWORK_KEYS if key in self.model_fields_set]:
+                raise Mistakes(
+                    {key: f"A table of `scores` has no network. Remove `{key}`." for key in unread}
+                )
+            return self
+        _require(
+            self.confidence_column is None,
+            "confidence_column",
+            "It belongs to a table of `scores`, and this model is a network. Remove it.",
+        )
+        _require(
+            self.training is None or self.state_key is None,
+            "state_key",
+            "Training writes checkpoints that need no key. Remove it.",
+        )
+        if not self.checkpoints:
+            _require(self.training is None, "training", "Add `checkpoints`, the place to write to.")
+            _require(self.state_key is None, "state_key", "Add `checkpoints` to look it up in.")
+            _require(
+                self.factory not in BUILT_IN_MODELS,
+                "factory",
+                f"The built-in `{self.factory}` comes untrained. Add its `checkpoints`.",
+            )
+        return self

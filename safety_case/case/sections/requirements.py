@@ -1,0 +1,245 @@
+"""Requirements, the release candidate and waivers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PlainValidator,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
+
+from safety_case.case.sections.checks import Comparator as Comparator
+from safety_case.case.sections.checks import Expression as Expression
+from safety_case.case.sections.checks import named_metric, parse_check
+from safety_case.names import INDEPENDENCE
+from safety_case.values.fields import (
+    AlsoTyped,
+    Date,
+    Many,
+    Mistakes,
+    Number,
+    Section,
+    Text,
+    Whole,
+    none_for,
+)
+from safety_case.values.scalars import as_typed
+
+DEFAULT_REJECTION_RATE = 0.05
+SCOPES = ("datasets", "models", "supervisors", "checkpoints")
+
+
+def _check(value: Any) -> Expression:
+    if isinstance(value, Expression):
+        return value
+    if not isinstance(value, str):
+        raise ValueError("`check` must be one comparison, such as `fpr95 <= 45%`.")
+    return parse_check(value)
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        raise ValueError("an empty list selects nothing. Name something, or remove the key.")
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"`{name}` is listed twice.")
+    return names
+
+
+def _confidence(level: float) -> float:
+    if not 0.5 < level < 1:
+        meant = f" Did you mean `{level:g}%`?" if 50 < level < 100 else ""
+        if 0 < level < 0.5:
+            meant = f" Did you mean `{1 - level:g}`?"
+        raise ValueError(f"it must be above 0.5 and below 1, or `none`.{meant}")
+    return level
+
+
+def _checkpoint_form(value: Any) -> str:
+    if isinstance(value, Mapping | EpochRange):
+        return "(range)"
+    return "(word)" if value in ("all", "release") else "(names)"
+
+
+def _checkpoint_word(value: Any) -> Any:
+    words = {"all": "all", "each": "all", "release": "release"}
+    return words.get(value.casefold(), value) if isinstance(value, str) else value
+
+
+def _candidate_checkpoint(value: Any) -> Any:
+    if not isinstance(name := as_typed(value), str):
+        return value
+    return name.casefold() if name.casefold() in ("last", "best") else {"name": name}
+
+
+_Names = Annotated[Many[Text], AfterValidator(_distinct)]
+_Selection = Annotated[_Names | None, none_for("each", "all")]
+_Check = Annotated[Expression, PlainValidator(_check), WithJsonSchema({"type": "string"})]
+_Confidence = Annotated[
+    Annotated[Number, AfterValidator(_confidence)] | None,
+    none_for("none"),
+    AlsoTyped({"const": "none"}),
+]
+
+
+class EpochRange(Section):
+    """Both ends are included."""
+
+    from_epoch: Whole | None = Field(default=None, ge=0)
+    to_epoch: Whole | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _holds_epochs(self) -> Self:
+        if self.from_epoch is None and self.to_epoch is None:
+            raise ValueError("give `from_epoch`, `to_epoch` or both.")
+        if self.to_epoch is not None and (self.from_epoch or 0) > self.to_epoch:
+            raise ValueError("`from_epoch` is after `to_epoch`, which selects nothing.")
+        return self
+
+
+_Checkpoints = Annotated[
+    Annotated[Literal["all", "release"], Tag("(word)")]
+    | Annotated[_Names, Tag("(names)")]
+    | Annotated[EpochRange, Tag("(range)")],
+    Discriminator(_checkpoint_form),
+    BeforeValidator(_checkpoint_word),
+]
+
+
+class Requirement(Section):
+    """Something that the guarded classifier must meet, with the way to check it."""
+
+    id: Text
+    text: Text | None = None
+    """The requirement in words."""
+    check: _Check | None = None
+    """Such as `fpr95 <= 45%`, `spread(auroc) <= 0.05` or `drop(auroc) <= 0.01`."""
+    test: Text | None = None
+    """Your own pytest assertion, `file.py::test_name`, in place of `check`."""
+    rationale: Text | None = None
+    """Why this metric and this limit."""
+    mitigates: Many[Text] = ()
+    """Ids of hazards."""
+    datasets: _Selection = None
+    """Outlier sets; `each`, the default, is kept as None."""
+    models: _Selection = None
+    """`all`, the default, is kept as None."""
+    supervisors: _Selection = None
+    """`all`, the default, is kept as None."""
+    checkpoints: _Checkpoints = "all"
+    """`all`, `release`, names, or a range of epochs."""
+    confidence: _Confidence = 0.95
+    """The level of the bound that is judged. `none` judges the point estimate."""
+    blocking: Literal["release", "all", "none"] | None = None
+    """By default `release` where the case declares one, else `all`."""
+    slice: Text | None = None
+    """`class` or a column of the annotations: each of its values must meet the check."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if mistakes := dict(self._mistakes()):
+            raise Mistakes(mistakes)
+        return self
+
+    def _mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.id.casefold() == INDEPENDENCE:
+            yield "id", f"the id `{self.id}` belongs to the built-in check. Choose another."
+        if re.search(r"[\n\t]", self.id):
+            yield "id", "an id must be a name on one line."
+        if (self.check is None) == (self.test is None):
+            yield "check", f"requirement `{self.id}` needs either `check` or `test`, and only one."
+        elif self.check is not None:
+            yield from self._check_mistakes(self.check)
+        else:
+            if not re.fullmatch(r".+\.py::\S.*", self.test or ""):
+                yield "test", f"`{self.test}` does not name a test. Write `file.py::test_name`."
+            for key in (*SCOPES, "confidence", "slice"):
+                if key in self.model_fields_set:
+                    yield key, f"`{key}` has no effect on a `test`, which runs once. Remove it."
+
+    def _check_mistakes(self, check: Expression) -> Iterator[tuple[str, str]]:
+        for key, reason in absent_scopes(self).items():
+            if getattr(self, key) is not None:
+                yield key, f"`{key}` has no effect: {reason}. Remove it."
+        one = self.checkpoints == "release" or (
+            isinstance(self.checkpoints, tuple) and len(self.checkpoints) == 1
+        )
+        if check.form == "spread" and one:
+            yield "checkpoints", f"`{check.quantity}` of one checkpoint is 0. Select two or more."
+        approximate = named_metric(check.metric).approximate
+        if approximate and self.confidence is not None and self.blocking != "none":
+            yield (
+                "confidence" if "confidence" in self.model_fields_set else "check",
+                f"the bound on `{check.metric}` is only approximate, so it may not block a "
+                "release. Add `blocking: none`, or judge the estimate with `confidence: none`.",
+            )
+
+
+def absent_scopes(requirement: Requirement) -> dict[str, str]:
+    """The coordinates that a requirement's checks do not have, each with the reason."""
+    if requirement.check is None:
+        return dict.fromkeys(SCOPES, f"`{requirement.id}` is a `test`, which runs once")
+    metric = named_metric(requirement.check.metric)
+    absent = {}
+    if not metric.needs_outliers:
+        absent["datasets"] = f"`{metric.name}` is measured on the inliers alone"
+    if not metric.needs_supervisor:
+        absent["supervisors"] = f"`{metric.name}` is measured without a supervisor"
+    return absent
+
+
+class NamedCheckpoint(Section):
+    name: Text
+
+
+class ThresholdRule(Section):
+    """How the one deployed threshold is set."""
+
+    false_rejection_rate: Number = Field(default=DEFAULT_REJECTION_RATE, gt=0, lt=1)
+    """Calibrate it to reject this share of inliers on average."""
+    value: Number | None = None
+    """Take this threshold: an input is accepted when its score is below it."""
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.value is not None and "false_rejection_rate" in self.model_fields_set:
+            raise ValueError("give either `false_rejection_rate` or `value`, not both.")
+        return self
+
+
+class Release(Section):
+    """What would ship. `model` and `supervisor` may be left out where the case has only one."""
+
+    model: Text
+    checkpoint: Annotated[
+        Literal["last", "best"] | NamedCheckpoint,
+        BeforeValidator(_candidate_checkpoint),
+        AlsoTyped({"type": ["string", "number"]}),
+    ] = "last"
+    """`last`, `best` or a name. `{name: best}` selects a file called `best`."""
+    supervisor: Text | None = None
+    """Stays None only for a table, whose one supervisor is then meant."""
+    threshold: ThresholdRule = ThresholdRule()
+
+
+class Waiver(Section):
+    """Accepts unmet checks for a time. A scope that is left out (None) covers everything."""
+
+    requirement: Text
+    """A requirement's id, or `independence`."""
+    datasets: _Selection = None
+    models: _Selection = None
+    supervisors: _Selection = None
+    checkpoints: _Selection = None
+    reason: Text
+    approved_by: Text
+    expires: Date
+    """The last day on which it holds."""

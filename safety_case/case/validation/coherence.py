@@ -1,0 +1,153 @@
+"""Checks that the sections of a case, each valid by itself, can work together."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from safety_case.case.parsing.parameters import METHODS
+from safety_case.case.parsing.problems import Keys
+from safety_case.case.sections.checks import named_metric
+from safety_case.case.sections.data import Data
+from safety_case.case.sections.models import Model
+from safety_case.case.sections.requirements import (
+    SCOPES,
+    Release,
+    Requirement,
+    Waiver,
+    absent_scopes,
+)
+from safety_case.case.sections.supervisors import SupervisorSpec
+from safety_case.names import INDEPENDENCE, INLIERS
+
+Conflicts = Iterator[tuple[Keys, str]]
+
+
+@dataclass(frozen=True)
+class Sections:
+    """The parts that passed validation. Those that did not are None or left out."""
+
+    models: Mapping[str, Model]
+    data: Data | None
+    supervisors: Mapping[str, SupervisorSpec]
+    supervisor_places: Mapping[str, Keys]
+    release: Release | None
+    declares_release: bool
+    requirements: Mapping[int, Requirement]
+    waivers: Mapping[int, Waiver]
+
+    @property
+    def networks(self) -> list[str]:
+        return [name for name, model in self.models.items() if model.scores is None]
+
+
+def conflicts(case: Sections) -> Conflicts:
+    if case.networks and not case.supervisor_places:
+        yield (
+            ("models", case.networks[0]),
+            f"the network `{case.networks[0]}` has no supervisor. Add `supervisors`, such as "
+            "`supervisors: [baseline]`.",
+        )
+    for index, requirement in case.requirements.items():
+        yield from _candidate_needs(case, ("requirements", index), requirement)
+    for index, waiver in case.waivers.items():
+        yield from _waiver_scope(case, ("waivers", index), waiver)
+    if case.data is None:
+        return
+    if case.networks:
+        yield from _network_needs(case, case.data)
+    for index, requirement in case.requirements.items():
+        yield from _data_needs(case, case.data, ("requirements", index), requirement)
+    if case.release and case.release.checkpoint == "best" and _has_no(case.data, "tune"):
+        yield (
+            ("release", "checkpoint"),
+            "`best` is chosen on the tuning part, but `data.split.tune` is 0. Raise it, or name "
+            "a checkpoint.",
+        )
+
+
+def supervisor_need(
+    spec: SupervisorSpec, data: Data, *, has_training: bool, tuning_sets: int
+) -> str | None:
+    """Why a supervisor cannot be fitted or tuned with this data, if it cannot."""
+    if spec.method in METHODS and METHODS[spec.method].needs_training and not has_training:
+        return f"`{spec.name}` is fitted on the training data, and there is none. Add `data.train`."
+    if spec.method == "ensemble" and _has_no(data, "tune"):
+        return f"`{spec.name}` learns its scale on the tuning part, but `data.split.tune` is 0."
+    remedy = "or give each parameter one value."
+    if spec.searches and _has_no(data, "tune"):
+        return f"`{spec.name}` searches, but `data.split.tune` is 0. Raise it, {remedy}"
+    if spec.searches and not tuning_sets:
+        return (
+            f"`{spec.name}` searches, but no outlier set may be used for tuning. Add one without "
+            f"`role: verify`, {remedy}"
+        )
+    return None
+
+
+def _has_no(data: Data, share: str) -> bool:
+    return data.split is not None and getattr(data.split, share) == 0
+
+
+def _network_needs(case: Sections, data: Data) -> Conflicts:
+    if data.in_distribution is None or not data.in_distribution.has_images:
+        yield (
+            ("data", INLIERS),
+            f"the network `{case.networks[0]}` needs inliers. Add `data.in_distribution` with a "
+            "source, such as `{path: test/}`.",
+        )
+    for name, source in data.ood.items():
+        if not source.has_images:
+            yield ("data", "ood", name), f"`{name}` needs a source, such as `path` or `generator`."
+    has_training = data.train is not None and data.train.has_images
+    tuning = sum(source.has_images and source.role != "verify" for source in data.ood.values())
+    for name, spec in case.supervisors.items():
+        if need := supervisor_need(spec, data, has_training=has_training, tuning_sets=tuning):
+            yield case.supervisor_places[name], need
+    for name, model in case.models.items():
+        if model.training is not None and not has_training:
+            yield ("models", name, "training"), "`training` needs images. Add `data.train`."
+
+
+def _candidate_needs(case: Sections, keys: Keys, requirement: Requirement) -> Conflicts:
+    for key in ("blocking", "checkpoints"):
+        if getattr(requirement, key) == "release" and not case.declares_release:
+            yield (*keys, key), f"`{key}: release` needs a candidate. Add a `release` section."
+
+
+def _data_needs(case: Sections, data: Data, keys: Keys, requirement: Requirement) -> Conflicts:
+    if requirement.check is None:
+        return
+    metric = named_metric(requirement.check.metric)
+    for index, name in enumerate(requirement.datasets or ()):
+        if name in data.ood and data.ood[name].role == "tune":
+            yield (
+                (*keys, "datasets", index),
+                f"`{name}` has `role: tune`, so it has no samples to verify on. Remove it here, "
+                "or remove its role.",
+            )
+    networks = [name for name in case.networks if name in (requirement.models or case.models)]
+    verifying = any(source.role != "tune" for source in data.ood.values())
+    if networks and metric.needs_outliers and not verifying:
+        yield (
+            (*keys, "check"),
+            f"`{metric.name}` needs outliers, and no set verifies. Add one under `data.ood`, "
+            "without `role: tune`.",
+        )
+    given = case.declares_release and (not case.release or case.release.threshold.value is not None)
+    if metric.needs_threshold and not given and _has_no(data, "calibrate"):
+        yield (
+            (*keys, "check"),
+            f"`{metric.name}` needs a threshold, but `data.split.calibrate` is 0. Raise it, or "
+            "give `release.threshold.value`.",
+        )
+
+
+def _waiver_scope(case: Sections, keys: Keys, waiver: Waiver) -> Conflicts:
+    absent = {}
+    if waiver.requirement == INDEPENDENCE:
+        absent = dict.fromkeys(SCOPES, "`independence` is one check for the whole case")
+    for requirement in case.requirements.values():
+        if requirement.id == waiver.requirement:
+            absent = absent_scopes(requirement)
+    for key, reason in absent.items():
+        if getattr(waiver, key) is not None:
+            yield (*keys, key), f"`{key}` cannot narrow this waiver: {reason}. Remove it."

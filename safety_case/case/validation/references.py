@@ -1,0 +1,123 @@
+"""Checks that every name a case refers to is declared.
+
+It reads the document as typed, so that a misspelt name is found beside any other mistake.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from safety_case.case.parsing.problems import Keys, Problems, line_of
+from safety_case.errors import suggestion
+from safety_case.names import INDEPENDENCE, INLIERS, TRAIN
+from safety_case.values.scalars import as_typed
+
+_NOUNS = {"models": "model", "supervisors": "supervisor", "datasets": "outlier set"}
+
+
+def check_references(
+    document: Mapping[str, Any], supervisors: Collection[str], problems: Problems
+) -> None:
+    references = _References(document, supervisors, problems)
+    references.check_data()
+    references.check_requirements()
+    references.check_scopes()
+
+
+def _mapping(value: Any) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def _items(value: Any, keys: Keys) -> Iterator[tuple[Keys, Mapping[str, Any]]]:
+    for index, item in enumerate(value if isinstance(value, list) else ()):
+        yield (*keys, index), _mapping(item)
+
+
+def _names(section: Mapping[str, Any], keys: Keys, key: str) -> Iterator[tuple[Keys, str]]:
+    value = section.get(key)
+    if key in _NOUNS and isinstance(value, str) and value.casefold() in ("each", "all"):
+        return
+    for index, item in enumerate(value if isinstance(value, list) else [value]):
+        if isinstance(name := as_typed(item), str):
+            yield (*keys, key, index), name
+
+
+class _References:
+    def __init__(
+        self, document: Mapping[str, Any], supervisors: Collection[str], problems: Problems
+    ) -> None:
+        self._document = document
+        self._problems = problems
+        self._models = _mapping(document.get("models"))
+        self._data = _mapping(document.get("data"))
+        self._outliers = _mapping(self._data.get("ood"))
+        self._hazards = _mapping(document.get("hazards"))
+        self._declared = {
+            "models": self._models,
+            "supervisors": supervisors,
+            "datasets": self._outliers,
+        }
+
+    def _expect(self, keys: Keys, name: str, known: Collection[str], noun: str) -> None:
+        if name in known or self._problems.full:
+            return
+        if not any(name == lost[-1] for lost in self._problems.dropped):
+            hint = suggestion(name, known) if known else " The case declares none."
+            self._problems.add(keys, f"unknown {noun} `{name}`.{hint}")
+
+    def check_data(self) -> None:
+        conditions: dict[str, tuple[Keys, Any]] = {}
+        for hazard, body in self._hazards.items():
+            for name, text in _mapping(_mapping(body).get("triggering_conditions")).items():
+                keys: Keys = ("hazards", hazard, "triggering_conditions", name)
+                first, first_text = conditions.setdefault(name, (keys, text))
+                if text != first_text:
+                    self._problems.add(
+                        keys,
+                        f"the triggering condition `{name}` has another text on line "
+                        f"{line_of(self._problems.lines, first)}. Give each its own id.",
+                    )
+        sources: dict[Keys, Any] = {("data", key): self._data.get(key) for key in (TRAIN, INLIERS)}
+        sources |= {("data", "ood", name): source for name, source in self._outliers.items()}
+        for keys, source in sources.items():
+            for place, name in _names(_mapping(source), keys, "covers"):
+                self._expect(place, name, conditions, "triggering condition")
+
+    def check_requirements(self) -> None:
+        ids: dict[str, Keys] = {}
+        for keys, requirement in _items(self._document.get("requirements"), ("requirements",)):
+            for place, name in _names(requirement, keys, "id"):
+                if ids.setdefault(name, place) != place:
+                    first, second = (line_of(self._problems.lines, at) for at in (ids[name], place))
+                    self._problems.add(
+                        place,
+                        f"the requirement id `{name}` is given twice, on lines {first} and "
+                        f"{second}. Give each requirement its own.",
+                    )
+            for place, name in _names(requirement, keys, "mitigates"):
+                self._expect(place, name, self._hazards, "hazard")
+        for keys, waiver in _items(self._document.get("waivers"), ("waivers",)):
+            for place, name in _names(waiver, keys, "requirement"):
+                self._expect(place, name, [*ids, INDEPENDENCE], "requirement")
+
+    def check_scopes(self) -> None:
+        for section in ("requirements", "waivers"):
+            for keys, item in _items(self._document.get(section), (section,)):
+                self._check_scope(item, keys, {kind: kind for kind in _NOUNS})
+        singular = {kind: kind.removesuffix("s") for kind in _NOUNS}
+        figures = _mapping(self._document.get("published")).get("figures")
+        for keys, figure in _items(figures, ("published", "figures")):
+            self._check_scope(figure, keys, singular)
+        self._check_scope(_mapping(self._document.get("release")), ("release",), singular)
+
+    def _check_scope(self, item: Mapping[str, Any], keys: Keys, spelt: Mapping[str, str]) -> None:
+        models = [name for _, name in _names(item, keys, spelt["models"])] or list(self._models)
+        # Only its file knows a table's supervisors and sets, so planning checks those.
+        networks = all("factory" in _mapping(self._models.get(model)) for model in models)
+        for kind, noun in _NOUNS.items():
+            for place, name in _names(item, keys, spelt[kind]):
+                if kind == "datasets" and name in (TRAIN, INLIERS):
+                    self._problems.add(
+                        place, f"`{name}` is not an outlier set, and only those can be selected."
+                    )
+                elif kind == "models" or networks:
+                    self._expect(place, name, self._declared[kind], noun)

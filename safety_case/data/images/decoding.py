@@ -1,0 +1,157 @@
+"""The pass over a source's images that fills the cache."""
+
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL
+from numpy.typing import NDArray
+
+from safety_case.case.sections.models import Input
+from safety_case.data.images.pictures import Picture, fingerprint
+from safety_case.data.images.preprocessing import Transform, prepare_picture
+from safety_case.data.images.store import EntryWriter, verified
+from safety_case.data.leakage.resemblance import sketch
+from safety_case.data.records import Names
+from safety_case.data.sources.listing import Reader, Rows, digest_of
+from safety_case.errors import InputError
+from safety_case.files import file_digest
+from safety_case.progress import Progress
+
+# Enough that a flip at even odds goes unnoticed once in 65,000 runs.
+_REPEATS = 16
+_TRIAL_IMAGES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What one look at each image shows, before any resizing."""
+
+    fingerprints: NDArray[np.uint8]
+    sizes: NDArray[np.uint32]
+    sketches: NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    spec: Input
+    transform: Transform | None = None
+    transform_digest: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    title: str
+    reader: Reader
+    rows: Rows
+    names: Names
+    cache: Path
+
+    @functools.cached_property
+    def content(self) -> str:
+        with reading():
+            return self.reader.digest(self.rows)
+
+    def survey(self, along: Sequence[Input], progress: Progress) -> Survey:
+        """Where the images must be decoded for it, they are prepared for `along` in that pass."""
+        path = self._entry("survey")
+        if verified(path) is None:
+            also = {self._pixels_entry(Preparation(spec)): Preparation(spec) for spec in along}
+            self._decode({path: None, **also}, progress)
+        table = np.load(path)
+        sizes = np.ascontiguousarray(table[:, 16:24]).view("<u4")
+        return Survey(np.ascontiguousarray(table[:, :16]), sizes, table[:, 24:])
+
+    def pixels(self, preparation: Preparation, progress: Progress) -> tuple[Path, str]:
+        """The entry that holds the prepared images, and the digest of its array."""
+        path = self._pixels_entry(preparation)
+        if (digest := verified(path)) is None:
+            self._decode({path: preparation}, progress)
+            digest = verified(path)
+        if digest is None:
+            raise InputError(f"{path} was removed or damaged as it was written. Run again.")
+        return path, digest
+
+    def _entry(self, *keys: Any) -> Path:
+        return self.cache / f"{digest_of(_code(), self.content, *keys)}.npy"
+
+    def _pixels_entry(self, preparation: Preparation) -> Path:
+        steps = preparation.spec.model_dump(exclude={"mean", "std"})
+        trial = None
+        if preparation.transform is not None:
+            # Its source does not show the settings that it reads, but its results do.
+            with reading():
+                pictures = self.reader.read(self.rows[:_TRIAL_IMAGES])
+                trial = [self._trial(picture, preparation) for picture in pictures]
+        return self._entry("pixels", steps, preparation.transform_digest, trial)
+
+    def _trial(self, picture: Picture, preparation: Preparation) -> str | None:
+        try:
+            row = prepare_picture(picture, preparation.spec, preparation.transform)
+        except InputError:
+            # Decoding reports it, with the sample's name.
+            return None
+        return digest_of(row.shape, hashlib.sha256(row.tobytes()).hexdigest())
+
+    def _decode(self, entries: dict[Path, Preparation | None], progress: Progress) -> None:
+        with ExitStack() as stack, reading():
+            advance = stack.enter_context(progress(f"Decoding {self.title}", len(self.rows)))
+            writers = {
+                stack.enter_context(closing(EntryWriter(path))): preparation
+                for path, preparation in entries.items()
+            }
+            for name, picture in zip(self.names.tolist(), self.reader.read(self.rows), strict=True):
+                for writer, preparation in writers.items():
+                    try:
+                        writer.append(_row(picture, preparation, writer.shape))
+                    except InputError as error:
+                        raise InputError(f"`{self.title}`, sample `{name}`: {error}") from error
+                advance(1)
+            # Otherwise the new pixels would be kept under the name of the old ones.
+            if self.reader.digest(self.rows) != self.content:
+                raise InputError(f"`{self.title}` changed while it was being read. Run again.")
+            for writer in writers:
+                writer.commit()
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = error.filename or "a file"
+        raise InputError(f"{place} cannot be read ({error.strerror or error}).") from error
+
+
+def _row(
+    picture: Picture, preparation: Preparation | None, shape: tuple[int, ...] | None
+) -> NDArray[Any]:
+    if preparation is None:
+        size = np.array(picture.shape[:2], "<u4").tobytes()
+        return np.frombuffer(fingerprint(picture) + size + sketch(picture).tobytes(), np.uint8)
+    spec, transform = preparation.spec, preparation.transform
+    row = prepare_picture(picture, spec, transform)
+    if shape is None and transform:
+        again = [prepare_picture(picture, spec, transform) for _ in range(_REPEATS)]
+        if not all(np.array_equal(row, other) for other in again):
+            raise InputError(
+                f"the transform `{spec.transform}` gives another result each time. "
+                "Use the one for evaluation, without random crops or flips."
+            )
+    if shape not in (None, row.shape):
+        raise InputError(
+            f"it has shape {row.shape} and the images before it {shape}. "
+            "Give the model an `input` with a `size`."
+        )
+    return row
+
+
+@functools.cache
+def _code() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return digest_of([file_digest(file) for file in sources], PIL.__version__, np.__version__)

@@ -1,0 +1,179 @@
+"""Brings files, PIL images and arrays to one form, so that equal pixels compare equal."""
+
+import hashlib
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from safety_case.case.sections.data import MOST_PIXELS, ChannelOrder
+from safety_case.errors import InputError
+
+Picture = NDArray[Any]
+"""H x W x 1 or 3. uint8 wherever that loses nothing, else float32 from 0 to 1."""
+
+PixelRange = tuple[float, float]
+
+# Named, because Pillow would otherwise hand a PostScript file to Ghostscript.
+FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "GIF", "WEBP", "AVIF", "JPEG2000", "TGA")
+_CHANNEL_COUNTS = (1, 3, 4)
+_OVERSHOOT = 1e-3
+_ORIENTATION = 0x0112
+_TOO_LARGE = f"the image has more than {MOST_PIXELS:,} pixels. Scale it down."
+
+
+@contextmanager
+def strict_decoding() -> Iterator[None]:
+    """Undoes a switch, common in training code, that has Pillow pad truncated files with grey."""
+    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            yield
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
+
+
+def read_file(path: Path, pixel_range: PixelRange | None = None) -> Picture:
+    Image.init()
+    try:
+        with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
+            # A camera's MPO file is one photograph followed by its previews.
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                raise InputError("it holds several frames. Save each as a file of its own.")
+            return from_pil(image, pixel_range)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: {_TOO_LARGE}") from error
+    except UnidentifiedImageError as error:
+        raise InputError(
+            f"{path}: it is damaged, or in a format that cannot be read. "
+            "Save it as PNG or JPEG, or remove it."
+        ) from error
+    except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
+        raise InputError(
+            f"{path}: the image cannot be read ({error}). Restore the file, or remove it."
+        ) from error
+
+
+def from_pil(image: Image.Image, pixel_range: PixelRange | None = None) -> Picture:
+    """Upright, in grey or RGB. Alpha is dropped, as torchvision's loaders drop it."""
+    check_size(image.height, image.width)
+    if image.getexif().get(_ORIENTATION, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):
+        return from_array(np.asarray(image), pixel_range=pixel_range or (0, 65535))
+    if image.mode in ("P", "PA"):
+        image = image.convert("RGBA")
+    if image.mode not in ("L", "RGB", "F"):
+        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
+    return from_array(np.asarray(image), channel_order="last", pixel_range=pixel_range)
+
+
+def from_array(
+    array: NDArray[Any],
+    *,
+    channel_order: ChannelOrder | None = None,
+    pixel_range: PixelRange | None = None,
+) -> Picture:
+    if array.ndim == 2:
+        array = array[:, :, None]
+    elif find_channel_order(array.shape, channel_order) == "first":
+        array = array.transpose(1, 2, 0)
+    check_size(*array.shape[:2])
+    return _scaled(array[:, :, :3], pixel_range)
+
+
+def find_channel_order(shape: tuple[int, ...], declared: ChannelOrder | None) -> ChannelOrder:
+    """Where one image of this shape has its channels."""
+    ends: dict[ChannelOrder, int] = {"first": 0, "last": -1}
+    possible = [
+        order
+        for order, axis in ends.items()
+        if len(shape) == 3 and shape[axis] in _CHANNEL_COUNTS and declared in (None, order)
+    ]
+    if len(possible) == 1:
+        return possible[0]
+    sides = " x ".join(map(str, shape)) or "()"
+    if possible:
+        raise InputError(
+            f"an image of shape {sides} could have its channels first or last. "
+            "Say which with `channel_order: first` or `channel_order: last`."
+        )
+    raise InputError(
+        f"the shape {sides} is not that of an image"
+        + (f" with `channel_order: {declared}`" if declared else "")
+        + ". Give H x W, H x W x C or C x H x W, with 1, 3 or 4 channels."
+    )
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MOST_PIXELS:
+        raise InputError(_TOO_LARGE)
+    if height * width == 0:
+        raise InputError("the image has no pixels. Remove it.")
+
+
+def to_float(picture: Picture) -> NDArray[np.float32]:
+    return picture.astype(np.float32) / np.float32(255) if picture.dtype == np.uint8 else picture
+
+
+def to_bytes(picture: Picture) -> NDArray[np.uint8]:
+    if picture.dtype == np.uint8:
+        return picture
+    return np.asarray(np.rint(np.clip(picture, 0, 1) * 255), dtype=np.uint8)
+
+
+def to_pil(picture: Picture) -> Image.Image:
+    pixels = to_bytes(picture)
+    return Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
+
+
+def fingerprint(picture: Picture) -> bytes:
+    """16 bytes that are the same for the same pixels, grey whether in one channel or three."""
+    if picture.shape[2] == 1:
+        picture = picture.repeat(3, axis=2)
+    digest = hashlib.sha256(struct.pack("<II", *picture.shape[:2]))
+    digest.update(np.ascontiguousarray(picture).data)
+    return digest.digest()[:16]
+
+
+def _scaled(array: NDArray[Any], declared: PixelRange | None) -> Picture:
+    if array.dtype == np.uint8 and declared is None:
+        return array
+    if array.dtype.kind not in "buif":
+        raise InputError(f"its pixels are of type {array.dtype}, not numbers.")
+    lowest, highest = float(array.min()), float(array.max())
+    if not np.isfinite([lowest, highest]).all():
+        raise InputError("it holds a pixel that is NaN or infinite. Mend or remove the image.")
+    black, white = declared or _usual_range(array.dtype)
+    slack = _OVERSHOOT * (white - black) if array.dtype.kind == "f" else 0
+    if lowest < black - slack or highest > white + slack:
+        found = f"its pixels run from {lowest:.4g} to {highest:.5g}, outside {black:g}..{white:g}."
+        if declared is None and lowest < 0:
+            raise InputError(
+                f"{found} It looks normalised already. Give the plain image, without `Normalize`: "
+                "the model's `input` applies mean and std. For pixels on another scale, "
+                "declare it, as in `pixel_range: [-1, 1]`."
+            )
+        raise InputError(f"{found} Declare their scale, as in `pixel_range: [0, 255]`.")
+    unit = np.clip((array.astype(np.float64) - black) / (white - black), 0, 1)
+    levels = np.rint(unit * 255)
+    # An 8-bit image that was only stored in a wider type must equal its 8-bit original.
+    rounding = 0.15 if array.dtype == np.float16 else 1e-3
+    if np.abs(unit * 255 - levels).max() <= rounding:
+        return np.asarray(levels, dtype=np.uint8)
+    return np.asarray(unit, dtype=np.float32)
+
+
+def _usual_range(dtype: np.dtype[Any]) -> PixelRange:
+    if dtype.kind in "bf":
+        return 0, 1
+    return (0, 65535) if (dtype.kind, dtype.itemsize) == ("u", 2) else (0, 255)

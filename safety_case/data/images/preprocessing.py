@@ -1,0 +1,110 @@
+"""From one image to what a network takes, short of normalisation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from safety_case.case.sections.models import Input
+from safety_case.data.images.pictures import Picture, check_size, from_array, from_pil, to_pil
+from safety_case.errors import InputError
+
+Transform = Callable[[Image.Image], Any]
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def prepare(
+    image: Image.Image | NDArray[Any], spec: Input, transform: Transform | None = None
+) -> NDArray[Any]:
+    """One image as C x H x W: uint8, or float32 that needs no more scaling."""
+    try:
+        picture = from_pil(image) if isinstance(image, Image.Image) else from_array(image)
+        return prepare_picture(picture, spec, transform)
+    except InputError as error:
+        raise InputError(f"The image cannot be used: {error}") from error
+
+
+def prepare_picture(picture: Picture, spec: Input, transform: Transform | None) -> NDArray[Any]:
+    picture = fit(picture, spec)
+    if transform is None:
+        return np.ascontiguousarray(picture.transpose(2, 0, 1))
+    return _transformed(to_pil(picture), transform, spec.transform)
+
+
+def fit(picture: Picture, spec: Input) -> Picture:
+    """Convert, resize and crop, to the same pixels as torchvision gives for a PIL image."""
+    if spec.channels == 1 and picture.shape[2] == 3:
+        eight_bit = picture.dtype == np.uint8
+        grey = np.asarray(to_pil(picture).convert("L")) if eight_bit else picture @ _LUMA
+        picture = grey[:, :, None]
+    if isinstance(spec.resize, int):
+        height, width = picture.shape[:2]
+        shorter = min(height, width)
+        sides = spec.resize * height // shorter, spec.resize * width // shorter
+        picture = _resized(picture, sides, spec)
+    elif target := spec.resize or spec.size:
+        picture = _resized(picture, target, spec)
+    if spec.size and picture.shape[:2] != spec.size:
+        picture = _cropped(picture, spec.size)
+    return picture if picture.shape[2] == spec.channels else picture.repeat(3, axis=2)
+
+
+def describe(spec: Input) -> str:
+    """The steps of `prepare` in words, for the report."""
+    steps = ["converted to " + ("grey" if spec.channels == 1 else "RGB")]
+    method = f"with Pillow's {spec.interpolation} filter"
+    if isinstance(spec.resize, int):
+        steps.append(f"shorter side resized to {spec.resize} {method}")
+    elif target := spec.resize or spec.size:
+        steps.append(f"resized to {target[0]} x {target[1]} {method}")
+    else:
+        steps.append("not resized")
+    if spec.resize and spec.size:
+        steps.append(f"centre cropped to {spec.size[0]} x {spec.size[1]}")
+    steps.append(f"transformed by {spec.transform}" if spec.transform else "scaled to 0..1")
+    return ", ".join(steps)
+
+
+def _resized(picture: Picture, size: tuple[int, int], spec: Input) -> Picture:
+    if picture.shape[:2] == size:
+        return picture
+    check_size(*size)
+    method = Image.Resampling[spec.interpolation.upper()]
+    if picture.dtype == np.uint8:
+        return np.asarray(to_pil(picture).resize(size[::-1], method)).reshape(*size, -1)
+    planes = [
+        np.asarray(Image.fromarray(np.ascontiguousarray(plane)).resize(size[::-1], method))
+        for plane in picture.transpose(2, 0, 1)
+    ]
+    return np.asarray(np.stack(planes, axis=2).clip(0, 1), dtype=np.float32)
+
+
+def _cropped(picture: Picture, size: tuple[int, int]) -> Picture:
+    height, width = picture.shape[:2]
+    if height < size[0] or width < size[1]:
+        raise InputError(
+            f"it is {height} x {width} after `resize`, too small for a crop of "
+            f"{size[0]} x {size[1]}. Raise `resize` in the model's `input`."
+        )
+    top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
+    return picture[top : top + size[0], left : left + size[1]]
+
+
+def _transformed(image: Image.Image, transform: Transform, name: str | None) -> NDArray[Any]:
+    called = f"the transform `{name}`" if name else "the transform"
+    try:
+        result = transform(image)
+        array = np.asarray(result.detach().cpu() if hasattr(result, "detach") else result)
+    except Exception as error:
+        raise InputError(f"{called} raised {type(error).__name__}: {error}") from error
+    if array.dtype.kind != "f" or array.ndim != 3 or array.shape[0] > max(4, array.shape[2]):
+        raise InputError(
+            f"{called} returned a {type(result).__name__} of shape {array.shape} and type "
+            f"{array.dtype}. It must return a C x H x W float tensor, as `ToTensor` does."
+        )
+    if not np.isfinite(array).all():
+        raise InputError(f"{called} returned a value that is NaN or infinite.")
+    return np.ascontiguousarray(array, dtype=np.float32)

@@ -1,0 +1,258 @@
+"""Joins a table to the images, and reads labels, groups and filters from its columns."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.sections.data import Source
+from safety_case.data.records import Mask, Names
+from safety_case.data.sources.folders import IMAGE_NAME
+from safety_case.data.sources.listing import Listing, texts
+from safety_case.errors import InputError, suggestion
+from safety_case.names import folded
+from safety_case.phrases import quoted
+
+if TYPE_CHECKING:
+    from safety_case.data.tables.table import Table
+
+NAME_COLUMNS = (
+    *("filename", "filenames", "file", "files", "filepath", "path", "paths"),
+    *("image", "imagename", "imagepath", "imageid", "sample", "name", "names"),
+)
+_LABEL_COLUMNS = ("label", "labels", "classid", "class", "classname", "target")
+_GROUP_COLUMNS = ("group", "groups")
+_POSITION_COLUMNS = ("index", "row")
+_FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+")
+_WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]0*)?")
+
+
+def find_column(columns: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """The first of the wanted headings that is there, whatever its case and spacing."""
+    headings = {folded(column): column for column in columns}
+    return next((headings[key] for key in map(folded, wanted) if key in headings), None)
+
+
+def plain(value: str) -> str:
+    """One spelling for a value: `007` and `7.0` are `7`, and accents are composed."""
+    if whole := _WHOLE.fullmatch(value.strip()):
+        return str(int(whole[1]))
+    return unicodedata.normalize("NFC", value.strip())
+
+
+def as_column(array: NDArray[Any]) -> Names:
+    """An array with a row for each image, as text. Rows that are one-hot give their position."""
+    if array.ndim == 2 and array.shape[1] > 1:
+        if not (((array == 1).sum(axis=1) == 1) & ((array != 0).sum(axis=1) == 1)).all():
+            raise InputError(
+                f"the labels have shape {array.shape} and are not one-hot. Give one class an image."
+            )
+        array = array.argmax(axis=1)
+    values = array.astype(np.int64) if array.dtype == np.bool_ else array
+    return texts(
+        value.decode(errors="replace") if isinstance(value, bytes) else value
+        for value in values.ravel().tolist()
+    )
+
+
+def with_names(listing: Listing, names: Names, column: str) -> Listing:
+    """Names for samples that had only positions, if this column tells them all apart."""
+    if len(np.unique(names)) < len(names):
+        return listing
+    others = {key: values for key, values in listing.annotations.items() if key != column}
+    return replace(listing, names=names, named=True, annotations=others)
+
+
+def annotate(listing: Listing, source: Source, table: Path | None, *, outliers: bool) -> Listing:
+    """Adds the table's columns, reads the labels and groups, and applies `where`."""
+    if table is not None:
+        if not table.is_file():
+            raise InputError(f"the annotations {table} do not exist.")
+        join = _join_labels if table.suffix.lower() == ".npy" else _join_table
+        listing = join(listing, source, table)
+        listing = replace(listing, origins=listing.origins | {str(table.resolve())})
+    listing = listing.take(_wanted(listing.annotations, len(listing), source))
+
+    columns = listing.annotations
+    label = _declared(columns, source.label, "label") if source.label else None
+    if label is None and (listing.labels is None or table is not None):
+        label = find_column(columns, _LABEL_COLUMNS)
+        if label and outliers and "" in map(plain, columns[label].tolist()):
+            label = None
+    if label is not None:
+        listing = _labelled(listing, _filled(listing, label))
+
+    keys = [_declared(columns, name, "group") for name in source.group]
+    if not keys and (usual := find_column(columns, _GROUP_COLUMNS)):
+        keys = [usual]
+    if keys:
+        values = [_filled(listing, key) for key in keys]
+        listing = replace(listing, groups=texts(map("/".join, zip(*values, strict=True))))
+    return listing
+
+
+def _declared(columns: Iterable[str], name: str, key: str) -> str:
+    if (found := find_column(columns, [name])) is None:
+        hint = suggestion(name, columns) or " Give a table that has it as `annotations`."
+        raise InputError(f"`{key}` names the column `{name}`, which the data does not have.{hint}")
+    return found
+
+
+def _filled(listing: Listing, column: str) -> list[str]:
+    values = [plain(value) for value in listing.annotations[column].tolist()]
+    if blank := [row for row, value in enumerate(values) if value in ("", "nan")]:
+        raise InputError(
+            f"the column `{column}` is blank for {quoted(listing.names[blank].tolist())}. "
+            "Fill it in for every sample."
+        )
+    return values
+
+
+def _labelled(listing: Listing, values: Sequence[str]) -> Listing:
+    own_order = () if listing.order_guessed else listing.classes
+    listing = replace(listing, empty_folders=())
+    if all(map(_WHOLE.fullmatch, values)):
+        labels = np.array([int(value) for value in values], np.int64)
+    elif fractions := [value for value in values if _FRACTION.fullmatch(value)]:
+        raise InputError(f"the label {fractions[0]} is neither a whole number nor a class's name.")
+    elif own_order and set(values) <= set(own_order):
+        labels = np.array([own_order.index(value) for value in values], np.int64)
+    else:
+        return listing.classified(values)
+    return replace(listing, labels=labels, classes=own_order, order_guessed=False)
+
+
+def _wanted(columns: dict[str, Names], count: int, source: Source) -> Mask:
+    kept = np.ones(count, np.bool_)
+    for name, allowed in source.where.items():
+        values = texts(map(plain, columns[_declared(columns, name, "where")].tolist()))
+        present = set(values.tolist())
+        for value in allowed:
+            if plain(value) not in present:
+                raise InputError(
+                    f"`where` asks for `{value}` in the column `{name}`, which no sample has."
+                    + suggestion(value, present)
+                )
+        kept &= np.isin(values, [plain(value) for value in allowed])
+    return kept
+
+
+def _join_labels(listing: Listing, source: Source, path: Path) -> Listing:
+    try:
+        labels = as_column(np.load(path, allow_pickle=False))
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is not a plain array of labels ({error}).") from error
+    _same_length(listing, len(labels), path)
+    return replace(listing, annotations=listing.annotations | {"label": labels})
+
+
+def _same_length(listing: Listing, rows: int, path: Path) -> None:
+    if rows != len(listing):
+        raise InputError(
+            f"{path} has {rows} rows for {len(listing)} images. Give one row for each image, "
+            "in the images' order."
+        )
+
+
+def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
+    from safety_case.data.tables.table import read_table
+
+    declared = [source.name_column, source.label, *source.group, *source.where]
+    table = read_table(path, expect=[*filter(None, declared), *NAME_COLUMNS, *_LABEL_COLUMNS])
+    columns = {heading: texts(table.text(heading)) for heading in table.columns}
+    if file := next(filter(IMAGE_NAME.search, columns), None):
+        raise InputError(
+            f"{path}: its first row is about the image `{file}`, so it has no header. "
+            "Add a row of headings above it, such as `filename` and `label`."
+        )
+    if source.name_column:
+        key: str | None = _declared(columns, source.name_column, "name_column")
+    else:
+        key = find_column(columns, NAME_COLUMNS if listing.named else _POSITION_COLUMNS)
+        key = key or find_column(columns, NAME_COLUMNS)
+        if key is None and listing.named:
+            key = _column_of_file_names(columns)
+    if key is None and listing.named:
+        raise InputError(
+            f"{path}: no column names the image of each row; it has {quoted(columns, 8)}. "
+            "Say which does with `name_column`."
+        )
+    if key is not None and (listing.named or _are_positions(columns[key], len(listing))):
+        row_of = _match(listing, table, columns.pop(key).tolist(), source, columns)
+        listing = listing.take(row_of >= 0)
+        columns = {heading: values[row_of[row_of >= 0]] for heading, values in columns.items()}
+        return replace(listing, annotations=listing.annotations | columns)
+    _same_length(listing, len(next(iter(columns.values()), ())), path)
+    listing = replace(listing, annotations=listing.annotations | columns)
+    return listing if key is None else with_names(listing, columns[key], key)
+
+
+def _column_of_file_names(columns: dict[str, Names]) -> str | None:
+    """Under any heading; or else stems, under `id`. Two such columns, as with masks, are none."""
+    files = [key for key, cells in columns.items() if all(map(IMAGE_NAME.search, cells.tolist()))]
+    if files:
+        return files[0] if len(files) == 1 else None
+    return find_column(columns, ["id"])
+
+
+def _are_positions(values: Names, count: int) -> bool:
+    # Counted from 1 they pass here too, and so end in an error and not in a shifted table.
+    numbers = [plain(value) for value in values.tolist()]
+    return all(number.isdecimal() and int(number) <= count for number in numbers)
+
+
+def _match(
+    listing: Listing,
+    table: "Table",
+    typed: Sequence[str],
+    source: Source,
+    columns: dict[str, Names],
+) -> NDArray[np.intp]:
+    """The row of each image, or -1. A row may give a longer or shorter path, or no suffix."""
+    names = listing.names.tolist()
+    exact = {name: position for position, name in enumerate(names)}
+    endings: dict[str, set[int]] = defaultdict(set)
+    for position, name in enumerate(names):
+        for ending in _endings(name):
+            endings[plain(ending)].add(position)
+            endings[plain(ending.rpartition(".")[0])].add(position)
+    own = {name: values for name, values in source.where.items() if find_column(columns, [name])}
+    wanted = _wanted(columns, len(typed), source.model_copy(update={"where": own}))
+
+    row_of = np.full(len(names), -1, np.intp)
+    # The rows that `where` drops come last, and may be about images that are kept elsewhere.
+    for row in np.argsort(~wanted, kind="stable").tolist():
+        name = plain(typed[row].replace("\\", "/"))
+        found = [exact[ending] for ending in _endings(name) if ending in exact][:1]
+        found = found or sorted(endings.get(name, ()) if name else ())
+        if len(found) == 1 and row_of[found[0]] < 0:
+            row_of[found[0]] = row
+        elif wanted[row]:
+            raise InputError(
+                f"{table.place(row)}: `{typed[row]}` {_fault(found, names, table, row_of)}"
+            )
+    if (row_of < 0).any() and source.unlisted == "error":
+        raise InputError(
+            f"{table.path} has no row for {quoted(listing.names[row_of < 0].tolist())}. "
+            "Add the rows, or leave such images out with `unlisted: skip`."
+        )
+    return row_of
+
+
+def _fault(found: list[int], names: list[str], table: "Table", row_of: NDArray[np.intp]) -> str:
+    if not found:
+        return "is not among the images. Restore it, remove the row, or choose rows with `where`."
+    if len(found) > 1:
+        return f"could be {quoted(names[one] for one in found)}. Give its folder too."
+    return f"already has a row, at {table.place(int(row_of[found[0]]))}. Keep one of them."
+
+
+def _endings(name: str) -> list[str]:
+    pieces = name.split("/")
+    return ["/".join(pieces[start:]) for start in range(len(pieces))]

@@ -1,0 +1,165 @@
+"""Numbers the classes as the network does, the same way in training data and inliers."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from safety_case.case.sections.data import Source
+from safety_case.data.labels.annotations import plain
+from safety_case.data.labels.class_files import read_classes
+from safety_case.data.sources.listing import Listing
+from safety_case.errors import InputError, suggestion
+from safety_case.names import INLIERS, TRAIN
+from safety_case.phrases import quoted
+
+
+def class_names(listing: Listing) -> dict[int, str]:
+    """The name of every label that the source knows, or its number where it has no name."""
+    present = [] if listing.labels is None else np.unique(listing.labels).tolist()
+    return {label: str(label) for label in present} | dict(enumerate(listing.classes))
+
+
+def choose_classes(listing: Listing, source: Source, known_elsewhere: Collection[str]) -> Listing:
+    """Applies `classes` or `class_order`."""
+    if not (source.classes or source.class_order) or not len(listing):
+        return listing
+    if listing.labels is None:
+        raise InputError(
+            "the images have no classes to choose from or to order. Put them in a folder for "
+            "each class, or give `annotations` and `label`."
+        )
+    if source.classes:
+        return _selected(listing, source.classes, known_elsewhere)
+    if not listing.order_guessed:
+        raise InputError("`class_order` has no effect, since the labels are numbers. Remove it.")
+    if source.class_order == "alphabetical":
+        ordered = sorted([*listing.classes, *listing.empty_folders])
+        return _renumbered(listing, ordered)
+    if words := [name for name in listing.classes if not name.isdecimal()]:
+        raise InputError(f"`class_order: numeric` needs numbers, but found {quoted(words)}.")
+    values = np.array([int(name) for name in listing.classes], np.int64)
+    labels = values[listing.labels]
+    return replace(listing, labels=labels, classes=(), order_guessed=False, empty_folders=())
+
+
+def classes_from_file(listing: Listing, path: Path, known_elsewhere: Collection[str]) -> Listing:
+    """Applies `class_file`, which keeps every sample."""
+    names = [*listing.classes]
+    order = read_classes(path, used=names, elsewhere=known_elsewhere)
+    if listing.labels is None:
+        return listing
+    if not names:
+        return replace(listing, classes=tuple(order))
+    check_labels(listing)
+    return _renumbered(listing, order)
+
+
+def check_labels(listing: Listing) -> None:
+    """For training data and inliers, whose labels are compared with the network's outputs."""
+    if listing.labels is None or not len(listing):
+        return
+    bad = listing.labels < 0
+    if listing.classes:
+        bad |= listing.labels >= len(listing.classes)
+    if bad.any():
+        raise InputError(
+            f"sample `{listing.names[bad][0]}` has the label {listing.labels[bad][0]}, which is "
+            "not a class. Labels count from 0; keep only known classes with `classes`."
+        )
+
+
+def settle_order(listing: Listing) -> Listing:
+    """Accepts the sorted order of classes, where no other reading is as likely."""
+    if not listing.order_guessed:
+        return listing
+    if listing.empty_folders:
+        raise InputError(
+            f"the folder {quoted(listing.empty_folders)} holds no image, and if it is a class it "
+            "shifts the labels after it. Remove it, or list the classes under `classes`."
+        )
+    names = listing.classes
+    if len(names) == 1:
+        raise InputError(
+            f"every image has the class `{names[0]}`, which does not tell its label. List the "
+            "network's classes under `classes` or, if that is only a folder, add it to `path`."
+        )
+    if all(map(str.isdecimal, names)) and list(map(int, names)) != list(range(len(names))):
+        place, name = next(pair for pair in enumerate(names) if pair[0] != int(pair[1]))
+        raise InputError(
+            f"the class `{name}` could be the network's output {int(name)}, by its value, or "
+            f"output {place}, sorted as text as torchvision's ImageFolder does. Say which with "
+            "`class_order: numeric` or `class_order: alphabetical`."
+        )
+    return replace(listing, order_guessed=False)
+
+
+def follow(listing: Listing, name: str, leader: Listing) -> Listing:
+    """Gives `train` or `in_distribution` the numbering that the other has settled."""
+    if listing.labels is None or leader.labels is None or not leader.classes:
+        return settle_order(listing)
+    other = INLIERS if name == TRAIN else TRAIN
+    own = class_names(listing)
+    used = [own[label] for label in np.unique(listing.labels).tolist()]
+    places = {plain(title): label for label, title in enumerate(leader.classes)}
+    if not listing.classes and not all(map(str.isdecimal, places)):
+        listing = replace(listing, classes=leader.classes)
+        check_labels(listing)
+        return listing
+    if unknown := [title for title in used if plain(title) not in places]:
+        raise InputError(
+            f"it has the class {quoted(unknown)}, which `{other}` has not. "
+            "Give both the same list under `classes`."
+        )
+    if not listing.order_guessed:
+        for label, title in own.items():
+            if places.get(plain(title), label) != label:
+                raise InputError(
+                    f"the class `{title}` is label {label} here and label {places[plain(title)]} "
+                    f"in `{other}`. Give both the same list under `classes`."
+                )
+    return _renumbered(listing, leader.classes)
+
+
+def _selected(
+    listing: Listing, wanted: Sequence[str] | Mapping[str, int], known_elsewhere: Collection[str]
+) -> Listing:
+    assert listing.labels is not None
+    own = class_names(listing)
+    titles = {plain(title): title for title in own.values()}
+    if not listing.order_guessed:
+        titles = {str(label): title for label, title in own.items()} | titles
+    order = [titles.get(plain(name), plain(name)) for name in wanted]
+    if twice := [name for name, count in Counter(order).items() if count > 1]:
+        raise InputError(f"`classes` lists {quoted(twice)} twice. List each class once.")
+    if isinstance(wanted, Mapping):
+        named = dict(zip(wanted.values(), order, strict=True))
+        order = [named.get(output, f"output {output}") for output in range(max(named) + 1)]
+    selected = _renumbered(listing, order)
+    # A list that leaves nothing out may name classes of the network that this set lacks.
+    if len(selected) < len(listing):
+        excused = set(map(plain, [*known_elsewhere, *listing.empty_folders]))
+        for name in wanted:
+            if plain(name) not in titles and plain(name) not in excused:
+                raise InputError(
+                    f"`classes` lists `{name}`, which the data does not have."
+                    + suggestion(name, own.values())
+                )
+    return selected
+
+
+def _renumbered(listing: Listing, order: Sequence[str]) -> Listing:
+    assert listing.labels is not None
+    exact = {title: label for label, title in enumerate(order)}
+    places = {plain(title): label for title, label in exact.items()}
+    new = {
+        label: exact.get(title, places.get(plain(title), -1))
+        for label, title in class_names(listing).items()
+    }
+    labels = np.array([new[label] for label in listing.labels.tolist()], np.int64)
+    listing = replace(
+        listing, labels=labels, classes=tuple(order), order_guessed=False, empty_folders=()
+    )
+    return listing.take(labels >= 0)

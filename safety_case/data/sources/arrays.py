@@ -1,0 +1,256 @@
+"""Images in `.npy` and `.npz` files, read a piece at a time whatever their size."""
+
+import math
+import re
+import shutil
+import tempfile
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.sections.data import ChannelOrder, Source
+from safety_case.data.images.pictures import (
+    Picture,
+    PixelRange,
+    check_size,
+    find_channel_order,
+    from_array,
+)
+from safety_case.data.labels.annotations import NAME_COLUMNS, as_column, find_column, with_names
+from safety_case.data.sources.listing import Listing, Rows, digest_of
+from safety_case.errors import InputError, suggestion
+from safety_case.files import file_digest
+from safety_case.phrases import quoted
+
+_IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "inputs", "arr_0")
+_LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr_1")
+_CLASS_KEYS = ("classes", "class_names", "label_names")
+_PROBED_VALUES = 1 << 20
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, tokenize.TokenError)
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    path: Path
+    member: str | None
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fortran: bool
+    offset: int
+
+    def rows(self, rows: Rows) -> Iterator[NDArray[Any]]:
+        size = math.prod(self.shape[1:]) * self.dtype.itemsize
+        with _opened(self.path, self.member) as stream:
+            if self.fortran:
+                yield from self._scattered_rows(stream, rows)
+                return
+            for row in rows.tolist():
+                if stream.tell() != self.offset + row * size:
+                    stream.seek(self.offset + row * size)
+                content = stream.read(size)
+                if len(content) < size:
+                    raise EOFError(f"it ends within image {row}")
+                yield np.frombuffer(content, self.dtype).reshape(self.shape[1:])
+
+    def whole(self) -> NDArray[Any]:
+        with _opened(self.path, self.member) as stream:
+            return np.lib.format.read_array(stream, allow_pickle=False)
+
+    def _scattered_rows(self, stream: IO[bytes], rows: Rows) -> Iterator[NDArray[Any]]:
+        """In column order an image is spread over the whole array, which must then be mapped."""
+        with tempfile.TemporaryFile() as unpacked:
+            if self.member is not None:
+                shutil.copyfileobj(stream, unpacked)
+                unpacked.flush()
+            file = self.path if self.member is None else unpacked
+            mapped = np.memmap(file, self.dtype, "r", self.offset, self.shape, "F")
+            for row in rows.tolist():
+                yield np.array(mapped[row])
+
+
+@dataclass(frozen=True)
+class ArrayReader:
+    array: StoredArray
+    channel_order: ChannelOrder | None
+    pixel_range: PixelRange | None
+
+    def digest(self, rows: Rows) -> str:
+        content = file_digest(self.array.path)
+        return digest_of(content, self.array.member, self.channel_order, self.pixel_range, rows)
+
+    def read(self, rows: Rows) -> Iterator[Picture]:
+        for row, image in zip(rows.tolist(), self.array.rows(rows), strict=True):
+            try:
+                yield from_array(
+                    image, channel_order=self.channel_order, pixel_range=self.pixel_range
+                )
+            except InputError as error:
+                raise InputError(f"{self.array.path}: image {row}: {error}") from error
+
+
+def list_arrays(path: Path, source: Source) -> Listing:
+    arrays = _of_division(path, _contents(path), source.split)
+    image_key = _image_key(path, arrays, source.array)
+    images = arrays.pop(image_key)
+    try:
+        reader = ArrayReader(images, *_encoding(images, source))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    count = images.shape[0]
+    origins = frozenset({str(path.resolve())})
+    listing = Listing.numbered(reader, count, origins=origins)
+
+    def readable(key: str) -> NDArray[Any]:
+        if arrays[key].dtype.hasobject:
+            raise InputError(
+                f"{path}: `{key}` holds Python objects, which cannot be read safely. "
+                "Save it as an array of numbers or of `str`."
+            )
+        return arrays[key].whole()
+
+    if (key := find_column(arrays, _CLASS_KEYS)) and arrays[key].dtype.kind in "USO":
+        titles = tuple(as_column(readable(key)).tolist())
+        # With repeats it is a column, which gives the class of each image.
+        if len(set(titles)) == len(titles):
+            listing = replace(listing, classes=titles)
+            del arrays[key]
+    label = find_column(arrays, [source.label] if source.label else _label_keys(image_key))
+    if label and (arrays[label].shape[:1] != (count,) or len(arrays[label].shape) > 2):
+        raise InputError(
+            f"{path}: `{label}` is {arrays[label].shape}, not one for each of {count} images."
+        )
+    columns = {
+        key: as_column(readable(key))
+        for key, array in arrays.items()
+        if key == label or array.shape in ((count,), (count, 1))
+    }
+    if label and not source.label:
+        columns["label"] = columns.pop(label)
+    listing = replace(listing, annotations=columns)
+    if key := find_column(columns, NAME_COLUMNS):
+        listing = with_names(listing, columns[key], key)
+    return listing
+
+
+@contextmanager
+def _opened(path: Path, member: str | None) -> Iterator[IO[bytes]]:
+    try:
+        if member is None:
+            with path.open("rb") as stream:
+                yield stream
+        else:
+            with zipfile.ZipFile(path) as archive, archive.open(member) as packed:
+                yield packed
+    except _DAMAGE as error:
+        raise _damaged(path, error) from error
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is damaged or was not saved by NumPy ({error}). Restore the file.")
+
+
+def _contents(path: Path) -> dict[str, StoredArray]:
+    members: list[str | None] = [None]
+    if path.suffix.lower() == ".npz":
+        try:
+            with zipfile.ZipFile(path) as archive:
+                members = [name for name in archive.namelist() if name.endswith(".npy")]
+        except zipfile.BadZipFile as error:
+            raise _damaged(path, error) from error
+    arrays = {}
+    for member in members:
+        with _opened(path, member) as stream:
+            layout = np.lib.format
+            short = layout.read_magic(stream) == (1, 0)
+            read_header = layout.read_array_header_1_0 if short else layout.read_array_header_2_0
+            shape, fortran, dtype = read_header(stream)
+            key = "images" if member is None else member.removesuffix(".npy")
+            arrays[key] = StoredArray(path, member, shape, dtype, fortran, stream.tell())
+    return arrays
+
+
+def _of_division(
+    path: Path, arrays: dict[str, StoredArray], split: str | None
+) -> dict[str, StoredArray]:
+    """Keras names its arrays `x_test` and `y_test`; MedMNIST, `test_images` and `test_labels`."""
+    if split is None:
+        return arrays
+    chosen = {
+        short: array
+        for key, array in arrays.items()
+        if (short := key.removeprefix(f"{split}_").removesuffix(f"_{split}")) != key
+    }
+    if not chosen:
+        raise InputError(
+            f"{path} has no array for `split: {split}`; it holds {quoted(arrays, 8)}. "
+            "Remove `split`, or correct it."
+        )
+    return {key: array for key, array in arrays.items() if key in _CLASS_KEYS} | chosen
+
+
+def _image_key(path: Path, arrays: dict[str, StoredArray], declared: str | None) -> str:
+    if declared is not None:
+        if declared not in arrays:
+            raise InputError(f"{path} has no array `{declared}`.{suggestion(declared, arrays)}")
+        return declared
+    if usual := find_column(arrays, _IMAGE_KEYS):
+        return usual
+    possible = [key for key, array in arrays.items() if len(array.shape) >= 3]
+    if len(possible) != 1:
+        raise InputError(
+            f"{path}: cannot tell which array holds the images; it has "
+            f"{quoted(arrays, 8) or 'none'}. Choose with `split`, or with `array` and `label`."
+        )
+    return possible[0]
+
+
+def _label_keys(image_key: str) -> list[str]:
+    """`y_test` goes with `x_test`, and `val_labels` with `val_images`."""
+    words = re.split(r"[_ -]", image_key.casefold())
+    twins = [
+        "_".join(label if word in _IMAGE_KEYS else word for word in words) for label in _LABEL_KEYS
+    ]
+    return [*twins, *_LABEL_KEYS]
+
+
+def _encoding(images: StoredArray, source: Source) -> tuple[ChannelOrder | None, PixelRange | None]:
+    if images.dtype.kind not in "buif":
+        raise InputError(
+            f"the images are of type {images.dtype}. Save one array of numbers, or use a folder "
+            "for images of different sizes."
+        )
+    shape = images.shape
+    if len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] == 3 and not source.channel_order):
+        raise InputError(
+            f"the array has shape {shape}. Give N x H x W x C, N x C x H x W or, for grey, "
+            "N x H x W."
+        )
+    order = find_channel_order(shape[1:], source.channel_order) if len(shape) == 4 else None
+    check_size(*(shape[2:] if order == "first" else shape[1:3]))
+    return order, source.pixel_range or _probe_range(images)
+
+
+def _probe_range(images: StoredArray) -> PixelRange | None:
+    """Decided once for the array, since a dark image alone does not show its scale."""
+    if images.dtype.itemsize == 1 or not images.shape[0]:
+        return None
+    count = min(images.shape[0], 1 + _PROBED_VALUES // math.prod(images.shape[1:]))
+    values = np.stack(list(images.rows(np.arange(count))))
+    eight_bit = values.min() >= 0 and 1 < values.max() <= 255 and (values == values.round()).all()
+    # Whole numbers that stop well short of 255 may as well be on a scale of their own.
+    if eight_bit and images.dtype.kind == "f" and values.max() >= 128:
+        return 0, 255
+    if eight_bit and (images.dtype.kind, images.dtype.itemsize) == ("u", 2):
+        raise InputError(
+            "the pixels are 16-bit, but those at the start all lie below 256. Declare their scale "
+            "with `pixel_range: [0, 255]` or `pixel_range: [0, 65535]`."
+        )
+    return None

@@ -1,0 +1,147 @@
+"""CIFAR's own batch files, in their Python and binary versions."""
+
+import pickle
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.data.images.pictures import Picture
+from safety_case.data.sources.listing import Listing, Rows, digest_of
+from safety_case.errors import InputError
+from safety_case.files import file_digest
+
+_IMAGE_BYTES = 3 * 32 * 32
+_BATCH = re.compile(r"(data_batch_[0-9]+|test_batch|train|test)(\.bin)?")
+_UNPACKED = ("cifar-10-batches-py", "cifar-10-batches-bin", "cifar-100-python", "cifar-100-binary")
+_NUMPY_NAMES = ("_reconstruct", "_frombuffer", "ndarray", "dtype")
+
+
+@dataclass(frozen=True)
+class BatchReader:
+    files: Sequence[Path]
+
+    def digest(self, rows: Rows) -> str:
+        return digest_of("cifar", [file_digest(file) for file in self.files], rows)
+
+    def read(self, rows: Rows) -> Iterator[Picture]:
+        start = 0
+        for file in self.files:
+            if not (rows >= start).any():
+                return
+            images, _ = _read_batch(file)
+            for row in rows[(rows >= start) & (rows < start + len(images))].tolist():
+                yield images[row - start].reshape(3, 32, 32).transpose(1, 2, 0)
+            start += len(images)
+
+
+def is_batch(path: Path) -> bool:
+    return bool(_BATCH.fullmatch(path.name)) and path.is_file()
+
+
+def find_batches(folder: Path) -> dict[str, list[Path]]:
+    """The files of `train` and `test`, in this folder or in the one that the archive unpacks to."""
+    inner = [folder / name for name in _UNPACKED if (folder / name).is_dir()]
+    if len({name.name.split("-")[1] for name in inner}) > 1:
+        raise InputError(f"{folder} holds CIFAR-10 and CIFAR-100. Give the folder of one of them.")
+    home = inner[0] if inner else folder
+    found: dict[str, list[Path]] = {}
+    for suffix in ("", ".bin"):
+        numbered = [home / f"data_batch_{number}{suffix}" for number in range(1, 6)]
+        tests = [home / f"test_batch{suffix}", home / f"test{suffix}"]
+        for division, files in (("train", [*numbered, home / f"train{suffix}"]), ("test", tests)):
+            if present := [file for file in files if file.is_file()]:
+                found.setdefault(division, numbered if present[0] in numbered else present[:1])
+    return found
+
+
+def list_batches(files: Sequence[Path]) -> Listing:
+    if missing := [file for file in files if not file.is_file()]:
+        raise InputError(
+            f"{missing[0]} is missing. Restore it, or give the path of one batch to read only that."
+        )
+    labels = np.concatenate([_read_batch(file)[1] for file in files])
+    return Listing.numbered(
+        BatchReader(files),
+        len(labels),
+        labels=labels,
+        classes=_class_names(files[0].parent),
+        origins=frozenset(str(file.resolve()) for file in files),
+    )
+
+
+def _read_batch(file: Path) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    try:
+        if file.suffix == ".bin":
+            # CIFAR-100 puts a coarse label before the fine one.
+            start = 1 if "batch" in file.name else 2
+            records = np.fromfile(file, np.uint8).reshape(-1, start + _IMAGE_BYTES)
+            return records[:, start:], records[:, start - 1].astype(np.int64)
+        batch = _unpickle(file)
+        labels = np.array(batch["labels" if "labels" in batch else "fine_labels"], np.int64)
+        return batch["data"].as_bytes().reshape(len(labels), _IMAGE_BYTES), labels
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError) as error:
+        raise _not_a_batch(file, error) from error
+
+
+def _class_names(folder: Path) -> tuple[str, ...]:
+    for name in ("batches.meta.txt", "fine_label_names.txt"):
+        if (folder / name).is_file():
+            return tuple((folder / name).read_text("utf-8", "replace").split())
+    for name, key in (("batches.meta", "label_names"), ("meta", "fine_label_names")):
+        if (folder / name).is_file():
+            return tuple(map(_text, _unpickle(folder / name).get(key, ())))
+    return ()
+
+
+class _Inert:
+    """Stands in for NumPy's classes, so that a file can describe an array but call nothing."""
+
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def as_bytes(self) -> NDArray[np.uint8]:
+        if self.state is None:
+            content, dtype, _, order = self.arguments
+            fortran = order != "C"
+        else:
+            *_, dtype, fortran, content = self.state
+        if _text(dtype.arguments[0]) != "u1":
+            raise ValueError("its pixels are not bytes")
+        flat = np.frombuffer(content, np.uint8)
+        return flat.reshape(-1, _IMAGE_BYTES, order="F" if fortran else "C")
+
+
+class _ArraysOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module.split(".")[0] == "numpy" and name in _NUMPY_NAMES:
+            return _Inert
+        if (module, name) == ("_codecs", "encode"):
+            return lambda text, encoding: text.encode("latin-1")
+        raise pickle.UnpicklingError(f"it asks for `{module}.{name}`, which could run code")
+
+
+def _unpickle(file: Path) -> dict[str, Any]:
+    with file.open("rb") as stream:
+        try:
+            loaded = _ArraysOnly(stream, encoding="bytes").load()
+            return {_text(key): value for key, value in loaded.items()}
+        except Exception as error:  # A damaged pickle can raise nearly anything.
+            raise _not_a_batch(file, error) from error
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _not_a_batch(file: Path, error: Exception) -> InputError:
+    return InputError(f"{file} is not a whole CIFAR file ({error}). Restore the original.")

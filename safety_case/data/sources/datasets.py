@@ -1,0 +1,206 @@
+"""Data sets that are Python objects: from a user's factory, or from torchvision."""
+
+import inspect
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from safety_case.case.sections.data import Source
+from safety_case.data.images.pictures import (
+    Picture,
+    fingerprint,
+    from_array,
+    from_pil,
+    strict_decoding,
+)
+from safety_case.data.labels.annotations import with_names
+from safety_case.data.sources.listing import Listing, Rows, digest_of, texts
+from safety_case.errors import InputError, SafetyCaseError, suggestion
+from safety_case.progress import Progress
+
+_END = object()
+
+
+@dataclass(frozen=True, eq=False)
+class _Samples:
+    """Decoded access to a data set, with every fault of the user's code as a message."""
+
+    title: str
+    create: Callable[[], Any]
+    dataset: Any
+    source: Source
+
+    @property
+    def length(self) -> int | None:
+        indexed = hasattr(self.dataset, "__len__") and hasattr(self.dataset, "__getitem__")
+        streamed = any(kind.__name__ == "IterableDataset" for kind in type(self.dataset).__mro__)
+        return _call(self.title, lambda: len(self.dataset)) if indexed and not streamed else None
+
+    def each(self, rows: Rows | None) -> Iterator[tuple[Picture, Any]]:
+        """The samples at ascending rows, or all of them."""
+        if (length := self.length) is not None:
+            for row in range(length) if rows is None else rows.tolist():
+                yield self._decoded(row, self._fetched(row, partial(self.dataset.__getitem__, row)))
+            return
+        spent = isinstance(self.dataset, Iterator)
+        stream = _call(self.title, lambda: iter(self.create() if spent else self.dataset))
+        wanted = None if rows is None else set(rows.tolist())
+        for row in itertools.count() if wanted is None else range(max(wanted, default=-1) + 1):
+            item = self._fetched(row, partial(next, stream, _END))
+            if item is _END:
+                return
+            if wanted is None or row in wanted:
+                yield self._decoded(row, item)
+
+    def _fetched(self, row: int, fetch: Callable[[], Any]) -> Any:
+        with strict_decoding():
+            return _call(f"{self.title}, sample {row},", fetch)
+
+    def _decoded(self, row: int, item: Any) -> tuple[Picture, Any]:
+        image, label = _unpacked(item)
+        try:
+            with strict_decoding():
+                return _picture(image, self.source), label
+        except (InputError, OSError, SyntaxError, ValueError) as error:
+            raise InputError(f"{self.title}, sample {row}: {error}") from error
+
+
+@dataclass(frozen=True, eq=False)
+class DatasetReader:
+    samples: _Samples
+    fingerprints: list[bytes]
+
+    def digest(self, rows: Rows) -> str:
+        return digest_of("pixels", [self.fingerprints[row].hex() for row in rows.tolist()])
+
+    def read(self, rows: Rows) -> Iterator[Picture]:
+        again = self.samples.each(rows)
+        for row in rows.tolist():
+            picture, _ = next(again, (None, None))
+            if picture is None or fingerprint(picture) != self.fingerprints[row]:
+                raise InputError(
+                    f"{self.samples.title} gives other pixels for sample {row} each time it is "
+                    "read. Remove random transforms and shuffling, or seed them by the index."
+                )
+            yield picture
+
+
+def list_dataset(
+    title: str, create: Callable[[], Any], source: Source, progress: Progress, outliers: bool
+) -> Listing:
+    """Reads every sample that may be needed, since only its pixels show whether it has changed."""
+    dataset = _call(title, create)
+    if isinstance(dataset, Mapping | str) or not (
+        hasattr(dataset, "__iter__") or hasattr(dataset, "__len__")
+    ):
+        raise InputError(
+            f"{title} returned a {type(dataset).__name__}. "
+            "It must return a Dataset of (image, label)."
+        )
+    if hasattr(dataset, "batch_sampler"):
+        raise InputError(f"{title} returned a DataLoader. Return its `dataset`.")
+    samples = _Samples(title, create, dataset, source)
+    length = samples.length
+    selects = source.classes or source.portion or source.where or source.annotations
+    needed = None if selects else source.limit
+    total = min(filter(None, (length, needed)), default=None)
+    fingerprints, labels = [], []
+    with progress(f"Reading {title}", total) as advance:
+        for picture, label in itertools.islice(samples.each(None), needed):
+            fingerprints.append(fingerprint(picture))
+            labels.append(_label(label))
+            if label is not None and not labels[-1] and not outliers:
+                raise InputError(
+                    f"{title}, sample {len(labels) - 1}: the label is {str(label)[:40]}. "
+                    "Give one whole number or one class name."
+                )
+            advance(1)
+
+    count = len(fingerprints)
+    columns = {"label": texts(labels)} if any(labels) else {}
+    for attribute in ("groups", "names"):
+        if (values := getattr(dataset, attribute, None)) is not None and not callable(values):
+            values = values.tolist() if hasattr(values, "tolist") else list(values)
+            if len(values) < count or length not in (None, len(values)):
+                raise InputError(f"{title}: its `{attribute}` must hold one value for each sample.")
+            columns[attribute] = texts(values[:count])
+    classes = getattr(dataset, "classes", None)
+    listing = Listing.numbered(
+        DatasetReader(samples, fingerprints),
+        count,
+        classes=tuple(map(str, classes)) if isinstance(classes, list | tuple) else (),
+        origins=frozenset({title}),
+    )
+    listing = replace(listing, annotations=columns)
+    return with_names(listing, columns["names"], "names") if "names" in columns else listing
+
+
+def torchvision_factory(source: Source, root: Path) -> Callable[[], Any]:
+    from torchvision import datasets
+
+    name = str(source.torchvision)
+    known = [one for one in datasets.__all__ if inspect.isclass(getattr(datasets, one))]
+    if name not in known:
+        raise InputError(f"torchvision has no data set `{name}`.{suggestion(name, known)}")
+    kind = getattr(datasets, name)
+    parameters = inspect.signature(kind).parameters
+    arguments: dict[str, Any] = {"root": str(root), "download": True}
+    arguments = {key: value for key, value in arguments.items() if key in parameters}
+    if source.split and "split" in parameters:
+        arguments["split"] = source.split
+    elif source.split in ("train", "test") and "train" in parameters:
+        arguments["train"] = source.split == "train"
+    elif source.split:
+        raise InputError(f"torchvision's {name} has no division `{source.split}`.")
+    elif {"split", "train"} & set(parameters) and not {"split", "train"} & set(source.args):
+        raise InputError(f"say which division of {name} to read, as in `split: test`.")
+    return lambda: kind(**arguments | source.args)
+
+
+def _call(title: str, action: Callable[[], Any]) -> Any:
+    try:
+        return action()
+    except SafetyCaseError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{title} raised {type(error).__name__}: {error}") from error
+
+
+def _unpacked(item: Any) -> tuple[Any, Any]:
+    if isinstance(item, Mapping):
+        return item.get("image", item.get("img")), item.get("label")
+    if isinstance(item, tuple | list) and item:
+        return item[0], item[1] if len(item) > 1 else None
+    return item, None
+
+
+def _picture(image: Any, source: Source) -> Picture:
+    if isinstance(image, Image.Image):
+        return from_pil(image, source.pixel_range)
+    order = source.channel_order
+    if hasattr(image, "detach"):
+        image = image.detach().cpu()
+        image = (image.float() if "bfloat" in str(image.dtype) else image).numpy()
+        if order is None and image.ndim == 3 and image.shape[0] in (1, 3):
+            order = "first"
+    if not isinstance(image, np.ndarray):
+        raise InputError(
+            f"the image is a {type(image).__name__}. Give a PIL image, an array or a tensor."
+        )
+    return from_array(image, channel_order=order, pixel_range=source.pixel_range)
+
+
+def _label(label: Any) -> str:
+    """Blank for anything that is not one class."""
+    value = label.tolist() if hasattr(label, "tolist") else label
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return str(int(value))
+    return value if isinstance(value, str) else ""

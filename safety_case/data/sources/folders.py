@@ -1,0 +1,112 @@
+"""Folders of image files, flat or with a folder for each class."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from safety_case.data.images.pictures import Picture, PixelRange, read_file, strict_decoding
+from safety_case.data.sources.listing import Listing, Rows, digest_of, texts
+from safety_case.errors import InputError
+from safety_case.names import natural_order
+from safety_case.phrases import quoted
+
+# Formats that cannot be decoded are here too, so that they give an error and are not dropped.
+IMAGE_NAME = re.compile(
+    r"\.(jpe?g|jpe|jfif|mpo|png|p[bgnp]m|bmp|tiff?|gif|webp|avif|jp2|j2k|tga"
+    r"|hei[cf]|jxl|dng|cr[23]|nef|arw|exr|dcm)$",
+    re.IGNORECASE,
+)
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_CLUTTER = frozenset({"__MACOSX", "__pycache__", "@eaDir", "Thumbs.db"})
+_WORTH_A_THREAD = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class FileReader:
+    paths: Sequence[str]
+    pixel_range: PixelRange | None
+
+    def digest(self, rows: Rows) -> str:
+        digest = hashlib.sha256()
+        for row in rows.tolist():
+            digest.update(hashlib.sha256(Path(self.paths[row]).read_bytes()).digest())
+        return digest_of("files", digest.hexdigest(), self.pixel_range)
+
+    def read(self, rows: Rows) -> Iterator[Picture]:
+        paths = [Path(self.paths[row]) for row in rows.tolist()]
+        workers = min(8, os.cpu_count() or 1)
+        with ThreadPoolExecutor(workers) as pool:
+            for start in range(0, len(paths), 2 * workers):
+                few = paths[start : start + 2 * workers]
+                apply = pool.map if few[0].stat().st_size > _WORTH_A_THREAD else map
+                with strict_decoding():
+                    pictures = list(apply(read_file, few, [self.pixel_range] * len(few)))
+                yield from pictures
+
+
+def list_images(folder: Path, pixel_range: PixelRange | None = None) -> Listing:
+    """Every image at any depth, in natural order, without labels."""
+    found = sorted(_walk(str(folder), "", frozenset()), key=lambda pair: natural_order(pair[0]))
+    names = [name for name, _ in found]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{folder}: two files are named {quoted(twice)}, with their accents encoded "
+            "differently. Rename one."
+        )
+    reader = FileReader([path for _, path in found], pixel_range)
+    origins = frozenset({str(folder.resolve())})
+    return Listing(reader, np.arange(len(names)), texts(names), origins=origins)
+
+
+def list_folder(folder: Path, pixel_range: PixelRange | None = None) -> Listing:
+    """With the first folder of each image as its class, if all of them lie in one."""
+    listing = list_images(folder, pixel_range)
+    pieces = [name.partition("/") for name in listing.names.tolist()]
+    if not pieces or not all(slash for _, slash, _ in pieces):
+        return listing
+    listing = listing.classified(top for top, _, _ in pieces)
+    folders = {_name(entry) for entry in _entries(str(folder)) if entry.is_dir()}
+    empty = tuple(sorted(folders - set(listing.classes)))
+    return replace(listing, in_class_folders=True, empty_folders=empty)
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return [one for one in entries if one.name[0] != "." and one.name not in _CLUTTER]
+
+
+def _name(entry: os.DirEntry[str]) -> str:
+    """The same on every system, since it decides the sample's part."""
+    if entry.name.isascii():
+        return entry.name
+    return unicodedata.normalize("NFC", os.fsencode(entry.name).decode(errors="backslashreplace"))
+
+
+def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, str]]:
+    real = os.path.realpath(folder)
+    if real in above:
+        raise InputError(f"{folder}: this link leads back to a folder above it. Remove the link.")
+    for entry in _entries(folder):
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{prefix}{_name(entry)}/", above | {real})
+        elif entry.is_file():
+            if _is_image(entry):
+                yield prefix + _name(entry), entry.path
+        elif entry.is_symlink():
+            raise InputError(f"{entry.path}: this link leads to no file. Mend or remove it.")
+
+
+def _is_image(entry: os.DirEntry[str]) -> bool:
+    if IMAGE_NAME.search(entry.name):
+        return True
+    with Path(entry.path).open("rb") as stream:
+        start = stream.read(12)
+    return start.startswith(_SIGNATURES) or (start[:4], start[8:]) == (b"RIFF", b"WEBP")

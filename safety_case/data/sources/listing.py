@@ -1,0 +1,95 @@
+"""What a source holds, before any image is decoded."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.data.images.pictures import Picture
+from safety_case.data.records import Names
+
+Rows = NDArray[np.intp]
+
+
+class Reader(Protocol):
+    def digest(self, rows: Rows) -> str:
+        """Changes whenever the pixels of these rows do. Never taken from sizes or dates."""
+
+    def read(self, rows: Rows) -> Iterator[Picture]:
+        """The images of ascending rows, one at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    reader: Reader
+    rows: Rows
+    names: Names
+    named: bool = True
+    labels: NDArray[np.int64] | None = None
+    classes: tuple[str, ...] = ()
+    """The name of each label. Empty where labels are bare numbers."""
+    order_guessed: bool = False
+    """Whether the classes were numbered by sorting their names."""
+    empty_folders: tuple[str, ...] = ()
+    in_class_folders: bool = False
+    groups: Names | None = None
+    annotations: dict[str, Names] = field(default_factory=dict)
+    origins: frozenset[str] = frozenset()
+    """The files and folders behind it. Group names compare only between sets that share one."""
+
+    @classmethod
+    def numbered(cls, reader: Reader, count: int, **known: Any) -> Self:
+        """Samples that have only their positions for names."""
+        rows = np.arange(count)
+        return cls(reader, rows, texts(rows.tolist()), named=False, **known)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, kept: NDArray[Any]) -> Self:
+        """The samples under a mask, or at ascending positions."""
+        return replace(
+            self,
+            rows=self.rows[kept],
+            names=self.names[kept],
+            labels=None if self.labels is None else self.labels[kept],
+            groups=None if self.groups is None else self.groups[kept],
+            annotations={name: column[kept] for name, column in self.annotations.items()},
+        )
+
+    def first(self, limit: int | None) -> Rows:
+        """The positions that a `limit` keeps."""
+        positions = np.arange(len(self))
+        if limit is None or self.labels is None or not self.in_class_folders:
+            return positions[:limit]
+        by_class = np.argsort(self.labels, kind="stable")
+        ordered = self.labels[by_class]
+        turns = positions - np.searchsorted(ordered, ordered)
+        return np.sort(by_class[np.argsort(turns, kind="stable")[:limit]])
+
+    def classified(self, class_names: Iterable[str]) -> Self:
+        """With a class for each sample, numbered in sorted order as torchvision numbers them."""
+        classes, labels = np.unique(texts(class_names), return_inverse=True)
+        return replace(
+            self,
+            labels=labels.astype(np.int64),
+            classes=tuple(classes.tolist()),
+            order_guessed=True,
+        )
+
+
+def texts(values: Iterable[object]) -> Names:
+    return np.array([str(value) for value in values], dtype=np.str_)
+
+
+def digest_of(*parts: Any) -> str:
+    """Of JSON values and arrays."""
+    digest = hashlib.sha256()
+    for part in parts:
+        plain = part.tolist() if isinstance(part, np.ndarray) else part
+        digest.update(json.dumps(plain, sort_keys=True).encode() + b"\n")
+    return digest.hexdigest()

@@ -1,0 +1,140 @@
+"""Finds the separator and the header of a text table, and reads its rows."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from safety_case.errors import InputError
+from safety_case.names import folded
+
+_SEPARATORS = "\t;,| "
+_ROWS_SEARCHED = 100
+_CHARACTERS_SEARCHED = 1_000_000
+
+_Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Delimited:
+    columns: list[tuple[str, list[str]]]
+    lines: list[int]
+    """Where each row starts."""
+    separator: str
+
+
+def read_delimited(text: str, file: str, expect: Collection[str]) -> Delimited:
+    separators = _SEPARATORS
+    if declared := re.match(r'(?i)"?sep=(.)"?[^\w\n]*\n', text):
+        separators, text = declared[1], text[declared.end() - 1 :]
+    wanted = {folded(name) for name in expect}
+    start = text[:_CHARACTERS_SEARCHED]
+    found = {mark: _find_header(start, mark, wanted) for mark in separators}
+    separator = max(found, key=lambda mark: found[mark][0])
+    header_line = found[separator][1]
+    rows = itertools.dropwhile(lambda row: row[0] < header_line, _rows(text, separator, file))
+    _, header = next(rows, (0, []))
+    if not header:
+        raise InputError(f"{file}: the table is empty.")
+    while not header[-1]:
+        header.pop()
+    names = _names(header)
+    columns: list[list[str]] = [[] for _ in names]
+    lines: list[int] = []
+    short = []
+    # Most cells repeat, and a study has millions: one string for each saves most of the memory.
+    seen: dict[str, str] = {}
+    for line, cells in rows:
+        if len(cells) != len(names) or cells[0].startswith("#"):
+            if _is_comment(cells, len(names)):
+                continue
+            if len(cells) < len(names):
+                short.append(line)
+            cells = _fitted(cells, len(names), separator, f"{file}:{line}")
+        if cells != header:
+            lines.append(line)
+            for column, cell in zip(columns, cells, strict=True):
+                column.append(seen.setdefault(cell, cell))
+    if len(lines) > 1 and short == lines[-1:] and not text.endswith("\n"):
+        raise InputError(f"{file}:{lines[-1]}: the file ends within this row. Was it cut short?")
+    # A column without a name is a data frame's index, or a spreadsheet's margin.
+    named = [(name, cells) for name, cells in zip(names, columns, strict=True) if name]
+    return Delimited(named, lines, separator)
+
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """A sample may be called `#12`, so the sign alone does not make a comment."""
+    if any(cells[1:]):
+        return cells[0].startswith("# ") and len(cells) != width
+    return cells[0].startswith("#")
+
+
+def _names(header: list[str]) -> list[str]:
+    # NumPy's `savetxt` writes the header as a comment.
+    return [header[0].removeprefix("# "), *header[1:]]
+
+
+def _rows(text: str, separator: str, file: str) -> Iterator[_Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if reader.line_num > line:
+                _refuse_open_quote(cells, separator, f"{file}:{line}")
+            if separator == " " and cells[:1] == ["#"]:
+                del cells[0]
+            if any(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{file}:{line}: {error}. Is a quotation mark left open?") from None
+
+
+def _refuse_open_quote(cells: list[str], separator: str, place: str) -> None:
+    """A stray quotation mark would fold the rows after it into one cell, and so drop them."""
+    least = max(len(cells) - 1, 1)
+    for cell in cells:
+        if any(line.count(separator) >= least for line in cell.split("\n")[1:]):
+            raise InputError(f"{place}: a quotation mark is left open, and swallows later rows.")
+
+
+def _find_header(text: str, separator: str, wanted: set[str]) -> tuple[tuple[float, ...], int]:
+    """How well this separator explains the text, and the line of the header that it gives."""
+    rows: list[_Row] = []
+    try:
+        for row in itertools.islice(_rows(text, separator, ""), _ROWS_SEARCHED):
+            rows.append(row)
+    except InputError:
+        pass  # Reported when the table is read, should this separator win.
+    if not rows:
+        return (0, False, 0), 1
+    widths = [max(i for i, cell in enumerate(cells, start=1) if cell) for _, cells in rows]
+    usual, count = max(Counter(widths).items(), key=lambda item: (item[1], item[0]))
+    hits = [len(wanted.intersection(map(folded, _names(cells)))) for _, cells in rows]
+    # Notes above the header are narrower than the data, even where they hold an expected word.
+    best = max(range(len(rows)), key=lambda i: (widths[i] >= usual, hits[i], -i))
+    if not hits[best] and max(hits) > 1:
+        best = hits.index(max(hits))
+    splits = usual > 1 and (separator != " " or hits[best] > 1)
+    if separator == " " and not splits:
+        return (-1, False, 0), 1
+    return (hits[best], splits, count / len(rows)), rows[best][0]
+
+
+def _fitted(cells: list[str], width: int, separator: str, place: str) -> list[str]:
+    if any(cells[width:]):
+        hint = " Are there decimal commas? Separate with `;`, or put such cells in quotes."
+        raise InputError(
+            f"{place}: this row has {len(cells)} cells, but the header names {width} columns."
+            + (hint if separator == "," else "")
+        )
+    if len(cells) == 1 < width:
+        raise InputError(
+            f"{place}: `{cells[0][:60]}` is not a row of the {width} columns. Remove it if it is "
+            "a note; otherwise the file is cut short, or mixes separators."
+        )
+    return cells[:width] + [""] * (width - len(cells))

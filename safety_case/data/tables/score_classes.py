@@ -1,0 +1,77 @@
+"""Turns a score table's labels and predictions, numbers or text, into class indices."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.data.tables.score_columns import Coded, name_cells, refuse_two_spellings
+from safety_case.data.tables.table import Table
+from safety_case.errors import InputError
+from safety_case.names import caseless
+
+_WHOLE = re.compile(r"\+?(-?)0*([0-9]{1,9})(?:[.,]0*)?")
+_NO_CLASS = frozenset({"nan", "na", "n/a", "#n/a", "<na>", "null"})
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    names: tuple[str, ...]
+    """Empty where the classes are their own numbers."""
+    labels: NDArray[np.int64]
+    """For each row; -1 where it has none, and for outliers, which are of no known class."""
+    predictions: NDArray[np.int64]
+
+    def name(self, index: int) -> str:
+        return self.names[index] if self.names else str(index)
+
+
+def class_cells(table: Table, column: str) -> list[str]:
+    """With `3.0` and `03` as `3`, and `NaN` as a blank."""
+    cells = name_cells(table, column)
+    plain = {}
+    for cell in set(cells):
+        whole = _WHOLE.fullmatch(cell.replace("−", "-"))
+        plain[cell] = whole[1] + whole[2] if whole else "" if cell.lower() in _NO_CLASS else cell
+    return [plain[cell] for cell in cells]
+
+
+def read_classes(table: Table, known: NDArray[np.bool_], logits: tuple[str, ...]) -> Classes:
+    """`known` marks inlier and training rows; `logits` names the classes of a table of logits."""
+    labels = [x if keep else "" for x, keep in zip(class_cells(table, "label"), known, strict=True)]
+    predictions = class_cells(table, "prediction")
+    for column, cells in (("label", labels), ("prediction", predictions)):
+        refuse_two_spellings(table, column, cells)
+        for cell in dict.fromkeys(cells):
+            if re.fullmatch(r"-[0-9]+|[-+]?[0-9]*[.,][0-9]+", cell):
+                raise InputError(
+                    f"{table.place(cells.index(cell))}: `{cell}` in the column `{column}` is not "
+                    "a class. Classes are names, or whole numbers from 0."
+                )
+    truths, guesses = set(labels) - {""}, set(predictions) - {""}
+    numeric = [all(map(_WHOLE.fullmatch, found)) for found in (truths, guesses)]
+    if truths and guesses and numeric[0] != numeric[1] and not truths & guesses:
+        raise InputError(
+            f"{table}: `label` has `{min(truths)}` and `prediction` has `{min(guesses)}`, so no "
+            "prediction could be right. Use names in both, or numbers in both."
+        )
+    spelt = {caseless(name): name for name in (*guesses, *truths)}
+    names = logits or (() if all(numeric) else Coded.of(list(spelt.values())).names)
+    index = {caseless(name): number for number, name in enumerate(names)}
+
+    def indices(column: str, cells: list[str]) -> NDArray[np.int64]:
+        codes = {"": -1}
+        for cell in filter(None, dict.fromkeys(cells)):
+            if names and caseless(cell) not in index:
+                raise InputError(
+                    f"{table.place(cells.index(cell))}: the {column} `{cell}` has no column "
+                    f"`logit_{cell}`. The logits run from `{names[0]}` to `{names[-1]}`."
+                )
+            codes[cell] = index[caseless(cell)] if names else int(cell)
+        return np.array([codes[cell] for cell in cells], dtype=np.int64)
+
+    own_numbers = names == tuple(map(str, range(len(names))))
+    return Classes(
+        () if own_numbers else names, indices("label", labels), indices("prediction", predictions)
+    )

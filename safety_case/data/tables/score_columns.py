@@ -1,0 +1,144 @@
+"""Tells what each column of a score table is for, and reads the columns that hold names."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.data.tables.table import Table
+from safety_case.errors import InputError, suggestion
+from safety_case.names import caseless, folded, natural_order
+
+KNOWN_COLUMNS = (
+    "dataset",
+    "score",
+    "supervisor",
+    "checkpoint",
+    "epoch",
+    "sample",
+    "label",
+    "prediction",
+    "group",
+)
+
+_LOGIT = re.compile(r"(?i)logits?(?:[\s_\-\[(]+|(?=[0-9]))(.+?)[\])]?")
+_SYNONYMS = {"method": "supervisor", "detector": "supervisor", "ckpt": "checkpoint"}
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A column of names, as an index for each row into `names`. A blank cell has -1."""
+
+    names: tuple[str, ...]
+    """In natural order, so that the order of the rows does not matter."""
+    codes: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "Coded":
+        names = tuple(sorted(set(cells) - {""}, key=natural_order))
+        index = {"": -1} | {name: code for code, name in enumerate(names)}
+        return cls(names, np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)))
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    values: tuple[str, ...]
+    """The one column of scores or confidences, or the columns of logits."""
+    classes: tuple[str, ...]
+    """For logits, the class of each column. Otherwise empty."""
+    annotations: tuple[str, ...]
+
+
+def find_layout(table: Table, confidence_column: str | None) -> ColumnRoles:
+    logits = {match[1]: name for name in table.columns if (match := _LOGIT.fullmatch(name))}
+    if all(re.fullmatch("[0-9]{1,9}", name) for name in logits):
+        logits = {str(int(name)): logits[name] for name in sorted(logits, key=int)}
+    classes: tuple[str, ...] = ()
+    values: tuple[str, ...]
+    if confidence_column is not None or table.has("score"):
+        values = (confidence_column or "score",)
+    elif len(logits) > 1:
+        classes, values = tuple(logits), tuple(logits.values())
+        _check_logit_columns(table, classes)
+    else:
+        confidence = next((name for name in table.columns if "conf" in name.lower()), "NAME")
+        raise InputError(
+            f"{table}: there is no column `score`, nor `logit_0`, `logit_1` and so on."
+            f"{suggestion('score', table.columns)} For a column in which higher means more normal, "
+            f"give the model `confidence_column: {confidence}`."
+        )
+    used = {folded(name) for name in (*KNOWN_COLUMNS, *values, *logits.values())}
+    annotations = tuple(name for name in table.columns if folded(name) not in used)
+    _refuse_lookalikes(table, annotations)
+    return ColumnRoles(values, classes, annotations)
+
+
+def _check_logit_columns(table: Table, classes: tuple[str, ...]) -> None:
+    if table.has("supervisor"):
+        raise InputError(
+            f"{table}: a table of logits has no column `supervisor`. The case's supervisors are "
+            "computed from the logits."
+        )
+    if all(name.isascii() and name.isdigit() for name in classes):
+        numbers = range(min(int(classes[0]), 1), int(classes[-1]))
+        if missing := next((str(n) for n in numbers if str(n) not in classes), None):
+            raise InputError(f"{table}: the column `logit_{missing}` is missing.")
+
+
+def _refuse_lookalikes(table: Table, annotations: Iterable[str]) -> None:
+    """Taken for an annotation, a misspelt `group` or `supervisor` would inflate the sample."""
+    absent = [name for name in KNOWN_COLUMNS if name != "score" and not table.has(name)]
+    for name in annotations:
+        close = difflib.get_close_matches(folded(name), absent, n=1, cutoff=0.8)
+        meant = next(iter(close), _SYNONYMS.get(folded(name)))
+        if meant in absent:
+            raise InputError(
+                f"{table}: the column `{name}` is unknown. Did you mean `{meant}`? If it is only "
+                "an annotation, give it a name less like that."
+            )
+        if folded(name) == "model" and len(set(table.text(name))) > 1:
+            raise InputError(
+                f"{table}: the column `{name}` holds several models, whose rows would be pooled. "
+                "Give each model its own table, or rename the column if it is an annotation."
+            )
+
+
+def name_cells(table: Table, column: str) -> list[str]:
+    """Blank where the column is absent. Accents are composed, as macOS leaves them apart."""
+    if not table.has(column):
+        return [""] * len(table)
+    cells = table.text(column)
+    composed = {cell: unicodedata.normalize("NFC", cell) for cell in set(cells)}
+    return [composed[cell] for cell in cells]
+
+
+def group_cells(table: Table) -> list[str]:
+    """A data frame writes whole numbers as `7.0` and blanks as `NaN` once any is missing."""
+    cells = name_cells(table, "group")
+    plain = {cell: re.sub(r"^([0-9]+)[.,]0$|^(?i:nan)$", r"\1", cell) for cell in set(cells)}
+    return [plain[cell] for cell in cells]
+
+
+def coordinate(table: Table, column: str, cells: list[str], declared: Iterable[str]) -> Coded:
+    """A column that every row fills. Its names take the case file's spelling where it has one."""
+    if "" in cells:
+        raise InputError(f"{table.place(cells.index(''))}: the column `{column}` is blank.")
+    refuse_two_spellings(table, column, cells)
+    declared = set(declared)
+    spelling = {caseless(name): name for name in sorted(declared)}
+    renamed = {x: x if x in declared else spelling.get(caseless(x), x) for x in set(cells)}
+    return Coded.of([renamed[cell] for cell in cells])
+
+
+def refuse_two_spellings(table: Table, column: str, cells: list[str]) -> None:
+    first: dict[str, str] = {}
+    for cell in dict.fromkeys(cells):
+        if (other := first.setdefault(caseless(cell), cell)) != cell:
+            raise InputError(
+                f"{table.place(cells.index(cell))}: the column `{column}` has both `{other}` and "
+                f"`{cell}`. Spell them alike, or give them different names."
+            )

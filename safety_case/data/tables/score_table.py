@@ -1,0 +1,288 @@
+"""Lines up the rows of a score table by checkpoint, supervisor, data set and sample."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.records import Case
+from safety_case.case.sections.requirements import Requirement, Waiver
+from safety_case.data.records import Names, SampleSet
+from safety_case.data.splits import split_masks
+from safety_case.data.tables.score_classes import class_cells, read_classes
+from safety_case.data.tables.score_columns import (
+    KNOWN_COLUMNS,
+    Coded,
+    coordinate,
+    find_layout,
+    group_cells,
+    name_cells,
+)
+from safety_case.data.tables.table import Table, read_table
+from safety_case.errors import InputError, suggestion
+from safety_case.names import INLIERS, TRAIN, folded
+from safety_case.phrases import quoted
+
+DEFAULT_CHECKPOINT = "table"
+DEFAULT_SUPERVISOR = "score"
+
+_MOST_GAPS = 50_000_000
+_SUMMARY = re.compile(
+    r"(.* )?((sub)?total|sum|mean|average|summe|gesamt|(gesamt)?ergebnis|mittelwert):?",
+    re.IGNORECASE,
+)
+_KINDS: Mapping[str, Literal["train", "inlier"]] = {TRAIN: "train", INLIERS: "inlier"}
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class SetRows:
+    name: str
+    samples: Names
+    named: bool
+    rows: Rows
+    """The table's row for each checkpoint, supervisor and sample; -1 where it has none."""
+
+
+class ScoreTable:
+    """A table of scores or of logits. What is wrong with it as a whole raises `InputError`."""
+
+    def __init__(self, case: Case, model: str) -> None:
+        self._case = case
+        self.source = case.models[model].scores or ""
+        self._confidence_column = case.models[model].confidence_column
+        expect = [*KNOWN_COLUMNS, "logit_0", "logit_1", self._confidence_column or "score"]
+        self.table = table = read_table(case.path(self.source), expect=expect)
+        self._layout = find_layout(table, self._confidence_column)
+        self.has_logits = bool(self._layout.classes)
+        datasets = _datasets(table, case)
+        self._checkpoints = _checkpoints(table)
+        self._supervisors = _supervisors(table, case)
+        self.checkpoints, self.supervisors = self._checkpoints.names, self._supervisors.names
+        samples = Coded.of(name_cells(table, "sample"))
+        first = [TRAIN, INLIERS] if self.has_logits else [INLIERS]
+        order = dict.fromkeys([*first, *case.data.ood, *datasets.names])
+        self.sets = {
+            name: self._line_up(name, datasets.codes == datasets.names.index(name), samples)
+            for name in order
+            # Training rows only fit, and a table of scores leaves nothing to fit.
+            if name in datasets.names and (self.has_logits or name != TRAIN)
+        }
+        known = [code for code, name in enumerate(datasets.names) if name in first]
+        self.classes = read_classes(table, np.isin(datasets.codes, known), self._layout.classes)
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """A row for each of the table's: its one score, or its logits."""
+        values = np.column_stack([self.table.numbers(name) for name in self._layout.values])
+        # Negation keeps the order exactly; 1 - confidence would tie the smallest values.
+        return values if self._confidence_column is None else 0.0 - values
+
+    def epochs(self) -> dict[str, int]:
+        """By checkpoint, as far as a column `epoch` gives them."""
+        if not self.table.has("epoch"):
+            return {}
+        epochs, found = self.table.numbers("epoch"), {}
+        for code, name in enumerate(self.checkpoints):
+            own = np.unique(epochs[self._checkpoints.codes == code])
+            if len(own) > 1 or not (np.isnan(own[0]) or own[0].is_integer()):
+                listed = " and ".join(f"{epoch:g}" for epoch in own[:2])
+                raise InputError(f"{self.table}: `{name}` needs one whole epoch, not {listed}.")
+            if not np.isnan(own[0]):
+                found[name] = int(own[0])
+        return found
+
+    def predictions(self, name: str, checkpoint: int) -> NDArray[np.int64]:
+        """For each sample of a set; -1 where the table gives none."""
+        found = self.sets[name]
+        rows = found.rows[checkpoint]
+        return self._agreed(found, rows, self.classes.predictions, "prediction", self.classes.name)
+
+    def sample_set(self, name: str) -> SampleSet:
+        found = self.sets[name]
+        kind: Literal["train", "inlier", "outlier"] = _KINDS.get(name, "outlier")
+        labels, classes = self._labels(found) if name in _KINDS else self._outlier_labels(found)
+        groups = self._groups(found)
+        data = self._case.data
+        declared = data.in_distribution if name == INLIERS else data.ood.get(name)
+        tune, calibrate, verify = split_masks(
+            found.samples,
+            groups,
+            kind=kind,
+            role=declared.role if declared else None,
+            split=data.split,
+        )
+        parts = [None if x is None else x.tolist() for x in (found.samples, labels, groups)]
+        return SampleSet(
+            name=name,
+            kind=kind,
+            source=self.source,
+            digest=hashlib.sha256(json.dumps([*parts, classes]).encode()).hexdigest(),
+            names=found.samples,
+            tune=tune,
+            calibrate=calibrate,
+            verify=verify,
+            named=found.named,
+            labels=labels,
+            classes=classes,
+            groups=groups,
+            annotations=dict(self._annotations(found)),
+        )
+
+    def _line_up(self, name: str, chosen: NDArray[np.bool_], samples: Coded) -> SetRows:
+        rows = np.flatnonzero(chosen)
+        shape = (len(self.checkpoints), len(self.supervisors))
+        series = self._checkpoints.codes[rows] * shape[1] + self._supervisors.codes[rows]
+        codes = samples.codes[rows]
+        named = bool((codes >= 0).any())
+        if named and (codes < 0).any():
+            raise InputError(
+                f"{self.table.place(rows[np.argmin(codes)])}: the column `sample` is blank, "
+                f"though other rows of `{name}` have names."
+            )
+        if named:
+            used, position = np.unique(codes, return_inverse=True)
+            names = np.array([samples.names[code] for code in used.tolist()], dtype=np.str_)
+        else:
+            order = np.argsort(series, kind="stable")
+            position = np.empty_like(order)
+            position[order] = np.arange(len(rows)) - np.searchsorted(series[order], series[order])
+            names = np.array([str(index) for index in range(position.max() + 1)], dtype=np.str_)
+        if shape[0] * shape[1] * len(names) - len(rows) > _MOST_GAPS:
+            raise InputError(
+                f"{self.table}: the rows of `{name}` do not line up across {shape[0]} checkpoints "
+                f"and {shape[1]} supervisors. Each must score the same samples."
+            )
+        grid = np.full((shape[0] * shape[1], len(names)), -1, dtype=np.int64)
+        grid[series, position] = rows
+        if (lost := np.flatnonzero(grid[series, position] != rows)).size:
+            at = lost[0]
+            pair = sorted((rows[at], grid[series[at], position[at]]))
+            raise InputError(
+                f"{self.table.place(pair[1])}: sample `{names[position[at]]}` of `{name}` is "
+                f"already at {self.table.place(pair[0])}. Remove one, or tell them apart by "
+                "`sample`, `supervisor` or `checkpoint`."
+            )
+        return SetRows(name, names, named, grid.reshape(*shape, len(names)))
+
+    def _agreed(
+        self, found: SetRows, rows: Rows, codes: Rows, column: str, name: Callable[[int], str]
+    ) -> Rows:
+        """The one value that a sample's rows give it; -1 where they are all blank."""
+        rows = rows.reshape(-1, len(found.samples))
+        given = np.where(rows >= 0, codes[rows], -1)
+        agreed: Rows = given.max(axis=0)
+        differing = np.argwhere((given >= 0) & (given != agreed))
+        if differing.size:
+            series, sample = differing[0]
+            other = rows[given[:, sample].argmax(), sample]
+            raise InputError(
+                f"{self.table.place(rows[series, sample])}: sample `{found.samples[sample]}` of "
+                f"`{found.name}` has the {column} `{name(given[series, sample])}` here, but "
+                f"`{name(agreed[sample])}` at {self.table.place(other)}."
+                + ("" if found.named else " Without a column `sample`, rows match by position.")
+            )
+        return agreed
+
+    def _complete(self, found: SetRows, codes: Rows, column: str) -> bool:
+        """True if every sample has a value, False if none has."""
+        if codes.min() < 0 <= codes.max():
+            sample = int(np.argmin(codes))
+            raise InputError(
+                f"{self.table.place(found.rows[..., sample].max())}: sample "
+                f"`{found.samples[sample]}` of `{found.name}` has no {column}, though others have."
+            )
+        return bool(codes.min() >= 0)
+
+    def _labels(self, found: SetRows) -> tuple[Rows | None, tuple[str, ...]]:
+        labels = self._agreed(found, found.rows, self.classes.labels, "label", self.classes.name)
+        return (labels if self._complete(found, labels, "label") else None), self.classes.names
+
+    def _outlier_labels(self, found: SetRows) -> tuple[Rows | None, tuple[str, ...]]:
+        """An outlier set's classes are its own, and serve only to slice it."""
+        column = self._coded["label"]
+        codes = self._agreed(found, found.rows, column.codes, "label", column.names.__getitem__)
+        used, labels = np.unique(codes, return_inverse=True)
+        if used[0] < 0 or any(column.names[code] == "-1" for code in used):
+            return None, ()
+        return labels.astype(np.int64), tuple(column.names[code] for code in used)
+
+    def _groups(self, found: SetRows) -> Names | None:
+        column = self._coded["group"]
+        codes = self._agreed(found, found.rows, column.codes, "group", column.names.__getitem__)
+        return np.array(column.names)[codes] if self._complete(found, codes, "group") else None
+
+    def _annotations(self, found: SetRows) -> Iterator[tuple[str, Names]]:
+        for name in self._layout.annotations:
+            column = self._coded[name]
+            try:
+                codes = self._agreed(found, found.rows, column.codes, name, str)
+            except InputError:
+                # Such as a latency: it describes the row and not the sample.
+                continue
+            if codes.max() >= 0:
+                yield name, np.array([*column.names, ""])[codes]
+
+    @cached_property
+    def _coded(self) -> dict[str, Coded]:
+        cells = {name: name_cells(self.table, name) for name in self._layout.annotations}
+        cells |= {"label": class_cells(self.table, "label"), "group": group_cells(self.table)}
+        return {name: Coded.of(column) for name, column in cells.items()}
+
+
+def _scoped(case: Case) -> list[Requirement | Waiver]:
+    return [*case.requirements, *case.waivers]
+
+
+def _datasets(table: Table, case: Case) -> Coded:
+    cells = table.text("dataset")
+    reserved = {folded(name): name for name in _KINDS}
+    spelling = {cell: reserved.get(folded(cell), cell) for cell in set(cells)}
+    selected = [x for item in _scoped(case) for x in item.datasets or ()]
+    found = coordinate(table, "dataset", [spelling[x] for x in cells], [*case.data.ood, *selected])
+    if INLIERS not in found.names:
+        raise InputError(
+            f"{table}: there are no inliers. Their `dataset` must be `{INLIERS}`; the table has "
+            f"{quoted(found.names, 10)}."
+        )
+    outliers = [name for name in found.names if name not in _KINDS]
+    for name in outliers:
+        if _SUMMARY.fullmatch(name) and name not in case.data.ood and cells.count(name) == 1:
+            raise InputError(
+                f"{table.place(cells.index(name))}: `{name}` looks like a spreadsheet's summary "
+                "row, not an outlier set. Remove the row, or declare the set under `data.ood`."
+            )
+    if absent := [name for name in case.data.ood if name not in outliers]:
+        raise InputError(
+            f"{table}: `data.ood` declares {quoted(absent, None)}, but the "
+            f"table has no such rows.{suggestion(absent[0], outliers)}"
+        )
+    return found
+
+
+def _checkpoints(table: Table) -> Coded:
+    if table.has("checkpoint"):
+        return coordinate(table, "checkpoint", name_cells(table, "checkpoint"), ())
+    if table.has("epoch"):
+        return Coded.of([f"epoch_{epoch}" for epoch in table.integers("epoch").tolist()])
+    return Coded.of([DEFAULT_CHECKPOINT] * len(table))
+
+
+def _supervisors(table: Table, case: Case) -> Coded:
+    if not table.has("supervisor"):
+        only_tables = all(model.scores is not None for model in case.models.values())
+        own = only_tables and len(case.supervisors) == 1
+        return Coded.of([next(iter(case.supervisors)) if own else DEFAULT_SUPERVISOR] * len(table))
+    declared = [x for item in _scoped(case) for x in item.supervisors or ()]
+    if case.release and case.release.supervisor:
+        declared.append(case.release.supervisor)
+    return coordinate(
+        table, "supervisor", name_cells(table, "supervisor"), [*case.supervisors, *declared]
+    )

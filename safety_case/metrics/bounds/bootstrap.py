@@ -1,0 +1,164 @@
+"""The padded Bayesian bootstrap, for coverage and average precision.
+
+Each side has one phantom unit, which stands for what the sample may not have shown and is placed
+wherever it hurts the bound most. Thresholds are thinned to a few dozen knots: a sum of Dirichlet
+weights is one Gamma draw, so the cost does not grow with the number of samples.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from safety_case.metrics.estimates.curves import Sweep, coverage_and_risk
+from safety_case.metrics.estimates.points import precision_area
+from safety_case.metrics.observations import Observations
+from safety_case.metrics.sides import F64, Index, Side
+
+_SEED = 21448
+_FEWEST_DRAWS, _MOST_DRAWS = 1000, 100_000
+_KNOTS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class _Draws:
+    """One side's shares under random weights: a row for each draw, a column for each knot."""
+
+    below: F64
+    wrong: F64
+    phantom: F64
+
+
+def coverage_bounds(obs: Observations, limit: float | None, alpha: float) -> tuple[float, float]:
+    """For risk over all samples. A limit of None is the error rate, drawn afresh each time."""
+    if not _rank(alpha):
+        return 0.0, 1.0
+    sweep = Sweep.of(obs.inlier_side, obs.outlier_side)
+    knots = _coverage_knots(obs, sweep, limit, alpha)
+    inliers, outliers = _draw(obs.inlier_side, obs.outlier_side, sweep.at(knots), alpha)
+
+    share = obs.outlier_share
+    coverage = (1 - share) * inliers.below + share * outliers.below
+    risk = (1 - share) * inliers.wrong + share * outliers.below
+    phantoms = (1 - share) * inliers.phantom + share * outliers.phantom
+    strict = inliers.wrong[:, -1:] if limit is None else limit
+    lenient = strict + inliers.phantom if limit is None else limit
+
+    rows = np.arange(len(risk))
+    low = coverage[rows, np.maximum((risk + phantoms <= strict).sum(axis=1) - 1, 0)]
+    last = (risk <= lenient).sum(axis=1) - 1
+    # Where thresholds were thinned out, the best one may lie anywhere up to the next knot.
+    thinned = np.append(np.diff(knots) > 1, False)
+    high = coverage[rows, last + thinned[last]] + phantoms[:, 0]
+    return _lower_quantile(low, alpha), -_lower_quantile(-high, alpha)
+
+
+def precision_bounds(
+    positives: Side, negatives: Side, value: float, alpha: float
+) -> tuple[float, float]:
+    # The plain level is known to let this bootstrap pass too often; halving it is a rule of thumb.
+    alpha /= 2
+    if not _rank(alpha):
+        return 0.0, 1.0
+    positives, negatives = positives.mirrored, negatives.mirrored
+    sweep = Sweep.of(positives, negatives)
+    # Precision moves fastest among the first few samples, so knots crowd there.
+    depths = np.concatenate([np.geomspace(1 / len(positives), 1, 12), np.linspace(0, 1, _KNOTS)])
+    knots = _knots(positives.share_below[sweep.first], depths, 1 / _KNOTS)
+    sweep = sweep.at(np.union1d(knots, [0, len(sweep) - 1]))
+    found, mistaken = _draw(positives, negatives, sweep, alpha)
+
+    odds = len(negatives) / len(positives)
+    low = precision_area(found.below, odds * (mistaken.below + mistaken.phantom))
+    low += found.phantom[:, 0] / (1 + odds)
+    high = precision_area(found.below + found.phantom, odds * mistaken.below) + found.phantom[:, 0]
+    # Thinning shifts the area, in the estimate as in the draws.
+    shift = value - float(
+        precision_area(
+            positives.share_below[sweep.first], odds * negatives.share_below[sweep.second]
+        )
+    )
+    return _lower_quantile(low, alpha) + shift, shift - _lower_quantile(-high, alpha)
+
+
+def _coverage_knots(obs: Observations, sweep: Sweep, limit: float | None, alpha: float) -> Index:
+    """Dense where the risk may cross the limit. A poor choice loosens a bound, never breaks it."""
+    coverage, risk = coverage_and_risk(obs, sweep)
+    units = min(obs.inlier_side.units, obs.outlier_side.units)
+    centre = float(obs.inlier_side.error_rate) if limit is None else limit
+    error = math.sqrt(centre * (1.5 if limit is None else 0.5) / units)
+    width = (1 - special.ndtri(alpha)) * error + math.log(1 / alpha) / units
+    start = max(int(np.searchsorted(risk, centre - width, side="right")) - 1, 0)
+    stop = min(int(np.searchsorted(risk, centre + width, side="right")), len(risk) - 1)
+    knots = [np.array([0, start, stop, len(risk) - 1])]
+    for curve in (coverage, risk):
+        targets, step = np.linspace(curve[start], curve[stop], _KNOTS, retstep=True)
+        knots.append(_knots(curve, targets, float(step)))
+    return np.unique(np.concatenate(knots))
+
+
+def _knots(curve: F64, targets: F64, step: float) -> Index:
+    """Where a rising curve reaches each target, and both ends of any jump larger than `step`."""
+    reached = np.clip(np.searchsorted(curve, targets), 1, len(curve) - 1)
+    jumps = reached[curve[reached] - curve[reached - 1] > step]
+    return np.union1d(reached, jumps - 1)
+
+
+def _draw(first: Side, second: Side, knots: Sweep, alpha: float) -> tuple[_Draws, _Draws]:
+    # NumPy promises that RandomState, unlike Generator, gives the same stream in every version,
+    # and `verify` must be able to repeat a bound.
+    random = np.random.RandomState(_SEED)
+    return (
+        _draw_side(first, knots.first, random, _draws(alpha)),
+        _draw_side(second, knots.second, random, _draws(alpha)),
+    )
+
+
+def _draw_side(side: Side, cuts: Index, random: np.random.RandomState, draws: int) -> _Draws:
+    # A cell holds the correct, or the misclassified, samples between two knots.
+    cells = 2 * len(cuts)
+    cell = np.repeat(np.arange(len(cuts)), np.diff(cuts, prepend=0)) + len(cuts) * side.wrong
+    if side.grouped:
+        counts = np.bincount(side.unit * cells + cell, minlength=side.units * cells)
+        profiles, alike = _distinct_rows(counts.reshape(-1, cells) / side.unit_sizes[:, None])
+        weights = np.zeros((cells, draws))
+        for start in range(0, len(alike), 256):
+            block = slice(start, start + 256)
+            weights += profiles[block].T @ _gammas(alike[block], random, draws)
+    else:
+        weights = _gammas(np.bincount(cell, minlength=cells), random, draws)
+    phantom = random.standard_exponential(draws)
+    total = weights.sum(axis=0) + phantom
+    right, wrong = np.cumsum((weights / total).reshape(2, len(cuts), draws), axis=1)
+    return _Draws((right + wrong).T, wrong.T, (phantom / total)[:, None])
+
+
+def _distinct_rows(rows: F64) -> tuple[F64, Index]:
+    """Sorted, so that the names of the groups have no say in which weights they draw."""
+    rows = rows[np.lexsort(rows.T)]
+    starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+    return rows[starts], np.diff(starts, append=len(rows))
+
+
+def _gammas(shapes: Index, random: np.random.RandomState, draws: int) -> F64:
+    weights = np.zeros((len(shapes), draws))
+    single, several = shapes == 1, shapes > 1
+    weights[single] = random.standard_exponential((int(single.sum()), draws))
+    weights[several] = random.standard_gamma(shapes[several, None], (int(several.sum()), draws))
+    return weights
+
+
+def _draws(alpha: float) -> int:
+    return min(max(_FEWEST_DRAWS, math.ceil(5 / alpha)), _MOST_DRAWS)
+
+
+def _rank(alpha: float) -> int:
+    """A standard error further out than the quantile, since the draws are a sample too."""
+    expected = alpha * _draws(alpha)
+    return max(math.floor(expected - math.sqrt(expected)), 0)
+
+
+def _lower_quantile(values: F64, alpha: float) -> float:
+    position = _rank(alpha) - 1
+    return float(np.partition(values, position)[position])

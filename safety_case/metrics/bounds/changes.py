@@ -1,0 +1,94 @@
+"""Bounds on how a metric changes: since a baseline (`drop`) and over training (`spread`)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from safety_case.errors import MeasurementError
+from safety_case.metrics.bounds.delong import Aurocs
+from safety_case.metrics.bounds.intervals import (
+    Interval,
+    Rigour,
+    enclosing,
+    interval_at,
+    permitted_error,
+    point,
+)
+from safety_case.metrics.catalogue import Metric
+from safety_case.metrics.estimates.points import exact_estimate
+from safety_case.metrics.observations import Observations
+from safety_case.metrics.sides import F64
+
+
+def drop_interval(
+    metric: Metric, old: Observations, new: Observations, confidence: float | None, *, paired: bool
+) -> Interval:
+    """How much worse `new` is; negative when it is better.
+
+    `paired` says that both hold the same samples in the same order.
+    """
+    worse, better = (new, old) if metric.higher_is_better else (old, new)
+    value = float(exact_estimate(metric, better) - exact_estimate(metric, worse))
+    if confidence is None:
+        return point(value)
+    alpha = permitted_error(confidence)
+    if paired and metric.family == "auroc" and _same_units([old, new]):
+        margin = Aurocs.of([old, new]).margin(np.array([1.0, -1.0]), alpha)
+        bounds = value - margin, value + margin
+        return enclosing(value, bounds, "paired DeLong", "simulated", floor=-1.0)
+    high, low = interval_at(metric, better, alpha / 2), interval_at(metric, worse, alpha / 2)
+    bounds = high.lower - low.upper, high.upper - low.lower
+    return enclosing(value, bounds, "separate bounds", _weakest([high, low]), floor=-1.0)
+
+
+def spread_interval(
+    metric: Metric, series: Sequence[Observations], confidence: float | None
+) -> Interval:
+    """The largest value minus the smallest, on the same samples in the same order."""
+    if len(series) < 2:
+        raise MeasurementError(
+            f"`spread({metric.name})` needs at least two checkpoints, and has {len(series)}."
+        )
+    values = [exact_estimate(metric, obs) for obs in series]
+    value = float(max(values) - min(values))
+    if confidence is None:
+        return point(value)
+    # The upper bound fails only if that of the one truly widest pair does, so it needs no
+    # correction. The lower bound could be lifted by luck in any pair, so it pays for them all.
+    alpha, count = permitted_error(confidence), len(series)
+    if metric.family == "auroc" and _same_units(series):
+        aurocs = Aurocs.of(series)
+        differences = aurocs.values[:, None] - aurocs.values[None, :]
+        bounds = (
+            _widest_pair(differences - aurocs.difference_margins(alpha / (count * (count - 1)))),
+            _widest_pair(differences + aurocs.difference_margins(alpha)),
+        )
+        return enclosing(value, bounds, "paired DeLong", "simulated")
+    each = [interval_at(metric, obs, alpha / 2) for obs in series]
+    jointly = [interval_at(metric, obs, alpha / (2 * count)) for obs in series]
+    bounds = (
+        _widest_pair(np.subtract.outer([i.lower for i in jointly], [i.upper for i in jointly])),
+        _widest_pair(np.subtract.outer([i.upper for i in each], [i.lower for i in each])),
+    )
+    return enclosing(value, bounds, "separate bounds", _weakest(each))
+
+
+def _same_units(series: Sequence[Observations]) -> bool:
+    """Where it is not so, separate bounds still hold, for they assume nothing about pairing."""
+    first = series[0]
+    return all(
+        len(obs.inlier_side) == len(first.inlier_side)
+        and len(obs.outlier_side) == len(first.outlier_side)
+        and np.array_equal(np.asarray(obs.inlier_groups), np.asarray(first.inlier_groups))
+        and np.array_equal(np.asarray(obs.outlier_groups), np.asarray(first.outlier_groups))
+        for obs in series[1:]
+    )
+
+
+def _widest_pair(differences: F64) -> float:
+    return float(differences[~np.eye(len(differences), dtype=np.bool_)].max())
+
+
+def _weakest(intervals: Sequence[Interval]) -> Rigour:
+    order: tuple[Rigour, ...] = ("approximate", "simulated", "exact")
+    return min((found.rigour for found in intervals), key=order.index)

@@ -1,0 +1,128 @@
+"""A metric with its one-sided confidence bounds, and the verdict that they give."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from safety_case.errors import MeasurementError
+from safety_case.metrics.bounds.bootstrap import coverage_bounds, precision_bounds
+from safety_case.metrics.bounds.delong import Aurocs
+from safety_case.metrics.bounds.fisher import fpr_bounds
+from safety_case.metrics.bounds.rates import rate_bounds
+from safety_case.metrics.bounds.scan import selective_bounds
+from safety_case.metrics.catalogue import Metric
+from safety_case.metrics.estimates.points import RATES, classes, estimate, rate_events
+from safety_case.metrics.observations import Observations
+
+Rigour = Literal["exact", "simulated", "approximate"]
+
+BOUND_METHODS: dict[str, str] = {
+    "point estimate": "No bound: the measured value itself is judged, so a pass may be luck.",
+    "Clopper-Pearson": "The exact binomial bound on a rate of independent samples.",
+    "group rates": "A Beta bound on the mean of the groups' rates, each group weighing the same, "
+    "with one more group added that fails entirely. Checked by simulation.",
+    "Fisher product": "An exact bound that combines, by Fisher's product of p-values, the "
+    "uncertainty in where the threshold lies with the uncertainty in the share beyond it.",
+    "grouped Fisher product": "Fisher's product of p-values for the threshold and for the share "
+    "beyond it, each taken from the groups' rates. Checked by simulation.",
+    "padded DeLong": "DeLong's standard error over independent samples or groups, widened by the "
+    "share of cases that a sample of this size can miss altogether. Checked by simulation.",
+    "padded bootstrap": "A seeded Bayesian bootstrap over independent samples or groups, with one "
+    "worst-case phantom added to each side. Checked by simulation.",
+    "approximate bootstrap": "A seeded Bayesian bootstrap with one worst-case phantom on each "
+    "side. It is approximate: it may pass more often than the stated confidence allows.",
+    "threshold scan": "The risk is tested at every threshold at a much stricter level, and the "
+    "coverage is bounded at those that pass. Conservative in simulation.",
+    "paired DeLong": "DeLong's standard error of a difference on the same samples or groups, "
+    "widened by the share of cases that a sample can miss altogether. Checked by simulation.",
+    "separate bounds": "The difference between the metric's own bounds on the two measurements, "
+    "each at half the permitted error. Conservative: it gains nothing from shared samples.",
+}
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Each bound holds with the stated confidence on its own side only."""
+
+    value: float
+    lower: float
+    upper: float
+    method: str
+    """A key of `BOUND_METHODS`."""
+    rigour: Rigour
+
+
+def point(value: float) -> Interval:
+    return Interval(value, value, value, "point estimate", "approximate")
+
+
+def enclosing(
+    value: float, bounds: tuple[float, float], method: str, rigour: Rigour, *, floor: float = 0.0
+) -> Interval:
+    """Keeps the bounds within the possible range, and never tighter than the estimate itself."""
+    lower, upper = bounds
+    if math.isnan(lower) or math.isnan(upper):
+        raise MeasurementError(f"The {method} bound cannot be computed on these samples.")
+    return Interval(
+        value,
+        float(min(max(lower, floor), value)),
+        float(max(min(upper, 1), value)),
+        method,
+        rigour,
+    )
+
+
+def permitted_error(confidence: float) -> float:
+    if not 0 < confidence < 1:
+        raise MeasurementError(f"The confidence is {confidence}; it must be above 0 and below 1.")
+    # Below one half a "bound" would lie on the hopeful side of the estimate.
+    return min(1 - confidence, 0.5)
+
+
+def interval(metric: Metric, obs: Observations, confidence: float | None) -> Interval:
+    """Deterministic, and the same in whatever order the samples come."""
+    if confidence is None:
+        return point(estimate(metric, obs))
+    return interval_at(metric, obs, permitted_error(confidence))
+
+
+def interval_at(metric: Metric, obs: Observations, alpha: float) -> Interval:
+    value = estimate(metric, obs)
+    level = None if metric.level is None else float(metric.level)
+    if metric.family in RATES:
+        side, events, trials = rate_events(metric, obs)
+        bounds = rate_bounds(side, events, trials, alpha)
+        if side.grouped:
+            return enclosing(value, bounds, "group rates", "simulated")
+        return enclosing(value, bounds, "Clopper-Pearson", "exact")
+    if metric.family == "auroc":
+        margin = Aurocs.of([obs]).margin(np.ones(1), alpha)
+        return enclosing(value, (value - margin, value + margin), "padded DeLong", "simulated")
+    if metric.family == "coverage":
+        return enclosing(value, coverage_bounds(obs, level, alpha), "padded bootstrap", "simulated")
+    if metric.family == "selective_coverage":
+        return enclosing(value, selective_bounds(obs, level, alpha), "threshold scan", "simulated")
+
+    positives, negatives = classes(metric, obs)
+    if level is None:
+        bounds = precision_bounds(positives, negatives, value, alpha)
+        return enclosing(value, bounds, "approximate bootstrap", "approximate")
+    bounds = fpr_bounds(positives, negatives, level, alpha)
+    if positives.grouped or negatives.grouped:
+        return enclosing(value, bounds, "grouped Fisher product", "simulated")
+    return enclosing(value, bounds, "Fisher product", "exact")
+
+
+def verdict(
+    lower: float, upper: float, comparator: str, limit: float
+) -> Literal["pass", "fail", "inconclusive"]:
+    """`pass` when both bounds meet the limit, and `fail` when neither does."""
+    if math.isnan(lower) or math.isnan(upper) or math.isnan(limit):
+        raise MeasurementError("A bound or the limit is not a number.")
+    met = [
+        {"<=": end <= limit, "<": end < limit, ">=": end >= limit, ">": end > limit}[comparator]
+        for end in (lower, upper)
+    ]
+    return "pass" if all(met) else "inconclusive" if any(met) else "fail"

@@ -1,0 +1,118 @@
+"""Point estimates, as exact fractions that are rounded once."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from safety_case.errors import MeasurementError
+from safety_case.metrics.catalogue import Metric
+from safety_case.metrics.estimates.curves import Sweep
+from safety_case.metrics.observations import Observations, checked_side, require
+from safety_case.metrics.sides import F64, Bool, Side, as_typed, widened
+
+RATES = ("accuracy", "miss_rate", "false_rejection_rate", "accepted_error_rate")
+
+
+def estimate(metric: Metric, obs: Observations) -> float:
+    """Raises MeasurementError for an empty set, a score that is not finite or a missing input."""
+    return float(exact_estimate(metric, obs))
+
+
+def auroc(inliers: F64, outliers: F64) -> float:
+    """The probability that an outlier scores higher than an inlier, ties counting half."""
+    return float(
+        _auroc(checked_side("inlier", inliers, None), checked_side("outlier", outliers, None))
+    )
+
+
+def exact_estimate(metric: Metric, obs: Observations) -> Fraction:
+    require(metric, obs)
+    if metric.family in RATES:
+        side, events, trials = rate_events(metric, obs)
+        return side.share(events) / side.share(trials)
+    if metric.family == "auroc":
+        return _auroc(obs.inlier_side, obs.outlier_side)
+    if metric.family in ("coverage", "selective_coverage"):
+        return _coverage(metric, obs)
+    positives, negatives = classes(metric, obs)
+    if metric.level is None:
+        return Fraction(_average_precision(positives, negatives))
+    return _false_positive_rate(positives, negatives, caught=metric.level)
+
+
+def rate_events(metric: Metric, obs: Observations) -> tuple[Side, Bool, Bool]:
+    """For a rate: its side, the samples in its numerator and those in its denominator."""
+    side = obs.inlier_side if metric.needs_inliers else obs.outlier_side
+    everything = np.ones(len(side), dtype=np.bool_)
+    if metric.family == "accuracy":
+        return side, ~side.wrong, everything
+    accepted = side.accepted(obs.deployed_threshold)
+    if metric.family != "accepted_error_rate":
+        return side, accepted if metric.family == "miss_rate" else ~accepted, everything
+    if not accepted.any():
+        raise MeasurementError(
+            f"The threshold accepts none of the {len(side)} inliers, so `accepted_error_rate` is "
+            "undefined. Raise the threshold."
+        )
+    return side, accepted & side.wrong, accepted
+
+
+def classes(metric: Metric, obs: Observations) -> tuple[Side, Side]:
+    """The positive and the negative class, turned so that positives should score higher."""
+    if metric.family in ("fpr_id_positive", "aupr_in"):
+        return obs.inlier_side.mirrored, obs.outlier_side.mirrored
+    return obs.outlier_side, obs.inlier_side
+
+
+def risk_limit(metric: Metric, obs: Observations) -> Fraction:
+    return obs.inlier_side.error_rate if metric.level is None else metric.level
+
+
+def precision_area(found: F64, mistaken: F64) -> F64:
+    """Average precision from the weights of true and false positives, threshold by threshold
+    along the last axis; the weight of all positives is 1."""
+    precision = np.divide(found, found + mistaken, out=np.zeros_like(found), where=found > 0)
+    area: F64 = (np.diff(found, axis=-1) * precision[..., 1:]).sum(axis=-1)
+    return area
+
+
+def _auroc(inliers: Side, outliers: Side) -> Fraction:
+    whole = 2 * inliers.total * outliers.total
+    below = widened(inliers.weight_below, whole)
+    beaten = (
+        below[np.searchsorted(inliers.scores, outliers.scores, side="left")]
+        + below[np.searchsorted(inliers.scores, outliers.scores, side="right")]
+    )
+    return Fraction(int((beaten * widened(outliers.weights, whole)).sum()), whole)
+
+
+def _false_positive_rate(positives: Side, negatives: Side, *, caught: Fraction) -> Fraction:
+    falling = positives.mirrored
+    needed = np.count_nonzero(falling.weight_below < math.ceil(caught * falling.total))
+    return negatives.share(negatives.scores >= -falling.scores[needed - 1])
+
+
+def _average_precision(positives: Side, negatives: Side) -> float:
+    sweep = Sweep.of(positives.mirrored, negatives.mirrored)
+    found = positives.mirrored.share_below[sweep.first]
+    mistaken = negatives.mirrored.share_below[sweep.second] * len(negatives) / len(positives)
+    # A sum of many quotients; rounded so that a perfect ranking gives 1 and not just below it.
+    return round(float(precision_area(found, mistaken)), 12)
+
+
+def _coverage(metric: Metric, obs: Observations) -> Fraction:
+    inliers, outliers = obs.inlier_side, obs.outlier_side
+    share, limit = as_typed(obs.outlier_share), risk_limit(metric, obs)
+    whole = share.denominator * inliers.total * outliers.total
+    largest = whole * limit.denominator
+    per_inlier = (share.denominator - share.numerator) * outliers.total
+    per_outlier = share.numerator * inliers.total
+
+    sweep = Sweep.of(inliers, outliers)
+    missed = widened(outliers.weight_below[sweep.second], largest) * per_outlier
+    accepted = widened(inliers.weight_below[sweep.first], largest) * per_inlier + missed
+    errors = widened(inliers.wrong_below[sweep.first], largest) * per_inlier + missed
+    among = accepted if metric.family == "selective_coverage" else whole
+    allowed = errors * limit.denominator <= among * limit.numerator
+    return Fraction(int(accepted[np.flatnonzero(allowed)[-1]]), whole)

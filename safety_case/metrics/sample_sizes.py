@@ -1,0 +1,152 @@
+"""What a sample of a given size can show, and how large one would decide a check."""
+
+import bisect
+import dataclasses
+import math
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.metrics.bounds.changes import drop_interval, spread_interval
+from safety_case.metrics.bounds.fisher import fewest_positives
+from safety_case.metrics.bounds.intervals import Interval, interval, permitted_error, verdict
+from safety_case.metrics.bounds.rates import clopper_pearson
+from safety_case.metrics.catalogue import Metric
+from safety_case.metrics.estimates.points import RATES, classes
+from safety_case.metrics.observations import Observations, independent_units
+
+Form = Literal["value", "spread", "drop"]
+
+_HOPELESS = 10**9
+_LARGEST_COPY = 20_000
+
+
+def samples_to_decide(
+    metric: Metric,
+    obs: Observations,
+    found: Interval,
+    comparator: str,
+    limit: float,
+    confidence: float,
+    *,
+    form: Form = "value",
+) -> int | None:
+    """About how many independent units the smaller side needs for a verdict, if both sides grow in
+    proportion and the value stays as measured. None if it is decided, or no sample would do."""
+    if found.value == limit or _decides(found.lower, found.upper, comparator, limit):
+        return None
+    alpha, units = permitted_error(confidence), independent_units(metric, obs)
+    upwards, least = limit > found.value, units + 1
+    if form == "value" and metric.family in RATES:
+        # A group, or a sample that may be rejected, is worth some number of plain trials.
+        worth = _trials_to_decide(found.value, found.upper if upwards else found.lower, alpha)
+        trials = _trials_to_decide(found.value, limit, alpha)
+        return None if trials >= _HOPELESS else max(math.ceil(trials * units / worth), least)
+    if upwards and metric.family in ("fpr", "fpr_id_positive") and metric.level is not None:
+        fewest = fewest_positives(float(metric.level), alpha if form == "value" else alpha / 2)
+        least = max(least, math.ceil(fewest * units / classes(metric, obs)[0].units))
+
+    # Two kinds of bound do not close in smoothly: one at the end of its range, and the scan's.
+    # These are tried on copies of the samples.
+    copies = 1
+    size = max(len(side) for side in (obs.inliers, obs.outliers, obs.correct) if side is not None)
+    while (
+        form == "value"
+        and (_vacuous(found, upwards) or metric.family == "selective_coverage")
+        and 2 * copies * size <= _LARGEST_COPY
+    ):
+        copies *= 2
+        found = interval(metric, _copied(obs, copies), confidence)
+        if _decides(found.lower, found.upper, comparator, limit):
+            return _rounded_up(max(units * copies, least))
+
+    # The gap to the bound is a part that shrinks with the root of the size, and a pad that
+    # shrinks with the size itself.
+    gap = found.upper - found.value if upwards else found.value - found.lower
+    pad = 0 if metric.approximate and upwards else min(gap, math.log(1 / alpha) / (units * copies))
+    room, noise = abs(limit - found.value), gap - pad
+    growth = (noise + math.sqrt(noise**2 + 4 * pad * room)) / (2 * room)
+    return _rounded_up(max(min(growth, _HOPELESS) ** 2 * units * copies, least))
+
+
+def best_bound(
+    metric: Metric,
+    inliers: int,
+    outliers: int,
+    confidence: float,
+    *,
+    form: Form = "value",
+    outlier_share: float = 0.5,
+) -> float:
+    """The deciding bound on perfect data of that many independent units: the lower bound for a
+    value that should be high, else the upper. For `drop` and `spread`, nothing has changed."""
+    rising = form == "value" and metric.higher_is_better
+    if (metric.needs_inliers and inliers < 1) or (metric.needs_outliers and outliers < 1):
+        return 0.0 if rising else 1.0
+    # The CBPL forms allow as much risk as the network has errors, so a flawless one is not best.
+    own_limit = metric.level is None and metric.family in ("coverage", "selective_coverage")
+    bounds = []
+    for accuracy in (1.0, 0.9, 0.75, 0.5, 0.25, 0.0) if own_limit else (1.0,):
+        obs = Observations(
+            inliers=np.arange(-inliers, 0.0),
+            outliers=np.arange(1.0, outliers + 1),
+            correct=np.arange(inliers) < accuracy * inliers,
+            threshold=0.0,
+            outlier_share=outlier_share,
+        )
+        if form == "drop":
+            found = drop_interval(metric, obs, obs, confidence, paired=True)
+        elif form == "spread":
+            found = spread_interval(metric, [obs, obs], confidence)
+        else:
+            found = interval(metric, obs, confidence)
+        bounds.append(found.lower if rising else found.upper)
+    return max(bounds) if rising else min(bounds)
+
+
+def _decides(lower: float, upper: float, comparator: str, limit: float) -> bool:
+    return verdict(lower, upper, comparator, limit) != "inconclusive"
+
+
+def _trials_to_decide(rate: float, limit: float, alpha: float) -> int:
+    """The fewest independent trials at that rate whose bound reaches no further than the limit."""
+
+    def enough(trials: int) -> bool:
+        lower, upper = clopper_pearson(rate * trials, trials, alpha)
+        return upper <= limit + 1e-12 if limit > rate else lower >= limit - 1e-12
+
+    return bisect.bisect_left(range(1, _HOPELESS), True, key=enough) + 1
+
+
+def _rounded_up(needed: float) -> int | None:
+    """To two figures, since it is rough."""
+    if needed > _HOPELESS:
+        return None
+    step = int(10 ** max(math.floor(math.log10(needed)) - 1, 0))
+    return math.ceil(round(needed / step, 9)) * step
+
+
+def _vacuous(found: Interval, upwards: bool) -> bool:
+    return found.upper >= 1 if upwards else found.lower <= 0
+
+
+def _copied(obs: Observations, copies: int) -> Observations:
+    def tiled(values: NDArray[Any] | None) -> NDArray[Any] | None:
+        return None if values is None else np.tile(values, copies)
+
+    def renamed(groups: NDArray[Any] | None) -> NDArray[Any] | None:
+        if groups is None:
+            return None
+        codes = np.unique(groups, return_inverse=True)[1]
+        fresh: NDArray[Any] = (np.arange(copies)[:, None] + copies * codes).ravel()
+        return fresh
+
+    return dataclasses.replace(
+        obs,
+        inliers=tiled(obs.inliers),
+        outliers=tiled(obs.outliers),
+        correct=tiled(obs.correct),
+        inlier_groups=renamed(obs.inlier_groups),
+        outlier_groups=renamed(obs.outlier_groups),
+    )

@@ -1,0 +1,221 @@
+"""A user's classifier as the supervisors see it: logits, features and the final linear layer."""
+
+import copy
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from safety_case.errors import MeasurementError, suggestion
+from safety_case.models.backends.module import inspection
+from safety_case.models.backends.module.returned import as_rows, logits_key, named_outputs
+from safety_case.models.devices import holds_values
+from safety_case.models.speed.tracing import Pass
+
+Runner = Callable[[Pass, Tensor], dict[str, Tensor]]
+
+_PROBE_IMAGES = 4
+_NOT_INSPECTED = "the network has not been inspected"
+
+
+@dataclass
+class _Tap:
+    """The inputs of some layers during one pass, in the order of their last calls."""
+
+    layers: Collection[str | None]
+    copies: bool
+    seen: dict[str, Tensor] = field(default_factory=dict)
+
+
+# By thread, so that one network can serve several at once.
+_PASS = threading.local()
+
+
+def _note_input(name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
+    tap: _Tap | None = getattr(_PASS, "tap", None)
+    if tap is not None and name in tap.layers and inputs and isinstance(inputs[0], Tensor):
+        tap.seen.pop(name, None)
+        tap.seen[name] = inputs[0].clone() if tap.copies else inputs[0]
+
+
+class Network(nn.Module):
+    """A private copy of `module`: in eval mode, in float32, without parameter gradients."""
+
+    def __init__(
+        self,
+        module: nn.Module,
+        *,
+        features: str | None = None,
+        output: str | None = None,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        super().__init__()
+        with torch.inference_mode(False), torch.no_grad():
+            self.module = _copied(_unwrapped(module), device).to(device).float()
+        self.module.eval()
+        for parameter in self.module.parameters():
+            parameter.requires_grad = False
+        self.training = False
+
+        self.classes = 0
+        self.no_features: str | None = _NOT_INSPECTED
+        self.no_head: str | None = _NOT_INSPECTED
+        self.feature_layer: str | None = None
+        """The module whose input is the feature vector."""
+        self.output = output
+        """The key of the logits among the outputs."""
+        self.changes_input = False
+        self._named_features = features
+        self._head_layer: str | None = None
+        self._tapped: set[str] = set()
+        self._runner: Runner | None = None
+
+    def train(self, mode: bool = True) -> Self:
+        """Stay in eval mode, whatever a parent module is switched to."""
+        return self
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._logits(self._pass(images, self._feature_tap()), len(images))
+
+    def run(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Logits and features of normalised images, from one pass."""
+        tap = self._feature_tap()
+        logits = self._logits(self._pass(images, tap), len(images))
+        if self.feature_layer is None:
+            return logits, None
+        if self.feature_layer not in tap.seen:
+            raise MeasurementError(
+                f"The network did not call `{self.feature_layer}` for these images, so they have "
+                "no features. Name a layer that every image passes with `features`."
+            )
+        return logits, inspection.as_features(tap.seen[self.feature_layer])
+
+    def head(self) -> tuple[Tensor, Tensor]:
+        """Weight and bias such that logits = features @ weight.T + bias."""
+        if self._head_layer is None:
+            raise MeasurementError(f"The final linear layer is needed, but {self.no_head}.")
+        return inspection.linear_parts(self.module.get_submodule(self._head_layer))
+
+    def inspect(self, sample: Tensor) -> None:
+        """Try the network on a few real, normalised images, and refuse what cannot be scored."""
+        probe = sample[:_PROBE_IMAGES].detach()
+        if len(probe) == 1:
+            probe = torch.cat([probe, probe.flip(-1, -2) * 0.5])
+        layers = dict(self.module.named_modules())
+        linear = {name: layer for name, layer in layers.items() if inspection.is_linear(layer)}
+        named = self._named_layer(layers)
+        for name in {*linear, *filter(None, [named])} - self._tapped:
+            layers[name].register_forward_pre_hook(partial(_note_input, name))
+            self._tapped.add(name)
+
+        gpus = [probe.device] if probe.is_cuda and holds_values(probe) else []
+        with torch.no_grad(), torch.random.fork_rng(gpus), inspection.blaming_network(probe):
+            tap, given = _Tap(self._tapped, copies=True), probe.clone()
+            outputs = self._pass(given, tap)
+            self.changes_input |= holds_values(probe) and not inspection.identical(given, probe)
+            calls = {
+                name: (linear[name], seen) for name, seen in tap.seen.items() if name in linear
+            }
+            derived = inspection.derived_outputs(outputs, calls)
+            self.output = logits_key(outputs, images=len(probe), named=self.output, derived=derived)
+            logits = self._logits(outputs, len(probe))
+            self.classes = logits.shape[1]
+            if holds_values(logits):
+                inspection.refuse_probabilities(logits, calls)
+                inspection.refuse_unsteady(self.forward, probe, logits)
+            self._find_features(named, tap.seen, inspection.final_layer(logits, calls), len(probe))
+
+    def through(self, runner: Runner) -> Self:
+        """A twin that shares the weights, and hands each of its passes to `runner`."""
+        twin = copy.copy(self)
+        twin._runner = runner
+        return twin
+
+    def _feature_tap(self) -> _Tap:
+        # A named layer, unlike a linear one, may work in place.
+        return _Tap((self.feature_layer,), copies=self.feature_layer != self._head_layer)
+
+    def _pass(self, images: Tensor, tap: _Tap) -> dict[str, Tensor]:
+        outer = getattr(_PASS, "tap", None)
+        _PASS.tap = tap
+        try:
+            return self._call(images) if self._runner is None else self._runner(self._call, images)
+        finally:
+            _PASS.tap = outer
+
+    def _call(self, images: Tensor) -> dict[str, Tensor]:
+        return named_outputs(self.module(images.clone() if self.changes_input else images))
+
+    def _logits(self, outputs: dict[str, Tensor], images: int) -> Tensor:
+        return as_rows(outputs[logits_key(outputs, images=images, named=self.output)]).float()
+
+    def _named_layer(self, layers: dict[str, nn.Module]) -> str | None:
+        name = self._named_features
+        if name is not None and (not name or name not in layers):
+            raise MeasurementError(
+                f"`features: {name}` is not a module of the network."
+                + suggestion(name, filter(None, layers))
+            )
+        if name is not None and isinstance(layers[name], torch.jit.ScriptModule):
+            raise MeasurementError(
+                f"`features: {name}` cannot be read from a TorchScript module. Have the factory "
+                "return the plain network."
+            )
+        return name
+
+    def _find_features(
+        self, named: str | None, seen: dict[str, Tensor], final: str | None, images: int
+    ) -> None:
+        if named is not None:
+            inspection.require_features(named, seen.get(named), images)
+        self.feature_layer = final if named is None else named
+        self._head_layer, self.no_features, self.no_head = final, None, None
+        if final is None:
+            self.no_head = "the logits are not the output of a linear layer of the network"
+            if named is None:
+                self.no_features = (
+                    f"{self.no_head}; name the module whose input is the feature vector with "
+                    "`features` in the model's section"
+                )
+        elif named is not None and not inspection.identical(
+            inspection.as_features(seen[named]), inspection.as_features(seen[final])
+        ):
+            self._head_layer = None
+            self.no_head = (
+                f"the features are the input of `{named}`, not of the final linear layer `{final}`"
+            )
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    """DataParallel would scatter to its own devices, and compiled code would skip our hooks."""
+    while True:
+        if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+            module = module.module
+        elif "_orig_mod" in module._modules:
+            module = module.get_submodule("_orig_mod")
+        else:
+            return module
+
+
+def _copied(module: nn.Module, device: torch.device | str) -> nn.Module:
+    # Plain tensor attributes are copied here: `to` would leave them behind, and deepcopy refuses
+    # those that hang on a graph, such as a pruned or normalised `weight`.
+    attributes = {
+        id(value): value.detach().to(
+            device, torch.float32 if value.is_floating_point() else None, copy=True
+        )
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor)
+    }
+    try:
+        return copy.deepcopy(module, attributes)
+    except Exception as error:
+        raise MeasurementError(
+            f"The network cannot be copied ({type(error).__name__}: {error}). It is scored on a "
+            "copy so that yours stays unchanged: keep open files, locks and the like outside it."
+        ) from error

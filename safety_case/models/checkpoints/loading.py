@@ -1,0 +1,107 @@
+"""Puts a checkpoint's weights into a network: all of them, or none."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from safety_case.errors import InputError
+from safety_case.models.checkpoints.weights import is_batch_counter, plain_names, read_state
+from safety_case.phrases import listed
+
+
+def load_weights(module: nn.Module, path: Path, *, key: str | None = None) -> None:
+    """Load a checkpoint. Unless every name and shape agrees, raise and leave `module` alone."""
+    own = module.state_dict(keep_vars=True)
+    saved = read_state(path, key=key)
+    wanted, offered = _aligned(own, saved)
+    state = {wanted[name]: saved[offered[name]] for name in wanted if name in offered}
+
+    # safetensors keeps one name for a tensor that two layers share.
+    shared = {id(own[name]): value for name, value in state.items()}
+    state |= {n: shared[id(v)] for n, v in own.items() if n not in state and id(v) in shared}
+    state |= {n: v for n, v in own.items() if n not in state and is_batch_counter(n)}
+
+    problems = {
+        "missing from the file": [name for name in own if name not in state],
+        "not in the network": [
+            original
+            for name, original in offered.items()
+            if name not in wanted and not is_batch_counter(name)
+        ],
+        "of another shape or type": [
+            f"{name} (file {_described(value)}, network {_described(own[name])})"
+            for name, value in state.items()
+            if not _fits(value, own[name])
+        ],
+    }
+    if any(problems.values()):
+        keys = "; ".join(f"{len(v)} {k}: {listed(v, most=8)}" for k, v in problems.items() if v)
+        raise InputError(
+            f"{path}: the weights do not fit the network, so none were loaded. Keys {keys}. "
+            + _way_out(wanted, offered, key)
+        )
+
+    # The network's own dictionary carries the layer versions that `load_state_dict` looks at.
+    complete = module.state_dict()
+    complete.update(state)
+    try:
+        with torch.no_grad():
+            module.load_state_dict(complete, assign=_has_no_storage(module))
+    except Exception as error:
+        raise InputError(f"{path}: the network refused the weights: {error}") from error
+
+
+def _aligned(own: Collection[str], saved: Collection[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Both sides' names by a common form: Lightning, say, puts `model.` before every one."""
+    wanted, offered = plain_names(own), plain_names(saved)
+    pairs = [(one, offered) for one in _without_prefixes(wanted)]
+    pairs += [(wanted, other) for other in _without_prefixes(offered)]
+    return max(pairs, key=lambda pair: len(pair[0].keys() & pair[1].keys()))
+
+
+def _without_prefixes(names: dict[str, str]) -> list[dict[str, str]]:
+    forms = [names]
+    while len({name.partition(".")[0] for name in names}) == 1 and all("." in n for n in names):
+        names = {name.partition(".")[2]: original for name, original in names.items()}
+        forms.append(names)
+    return forms
+
+
+def _fits(value: object, own: object) -> bool:
+    if not isinstance(own, Tensor) or is_lazy(own):
+        return True
+    return (
+        isinstance(value, Tensor)
+        and value.shape == own.shape
+        and not value.is_meta
+        # Integers in place of real weights are quantised ones that have lost their scale.
+        and (
+            value.is_floating_point() or not isinstance(own, nn.Parameter) or not own.requires_grad
+        )
+    )
+
+
+def _described(value: object) -> str:
+    if not isinstance(value, Tensor):
+        return type(value).__name__
+    return f"{list(value.shape)} {str(value.dtype).removeprefix('torch.')}"
+
+
+def _has_no_storage(module: nn.Module) -> bool:
+    return any(parameter.is_meta for parameter in module.parameters())
+
+
+def _way_out(wanted: Mapping[str, str], offered: Mapping[str, str], key: str | None) -> str:
+    needed = [name for name in wanted if not is_batch_counter(name)]
+    prefixes = [
+        prefix
+        for prefix in dict.fromkeys(name.partition(".")[0] for name in offered)
+        if needed and all(f"{prefix}.{name}" in offered for name in needed)
+    ]
+    if prefixes:
+        choices = " or ".join(f"`state_key: {f'{key}.' if key else ''}{p}`" for p in prefixes)
+        return f"The file holds this network among other things: select it with {choices}."
+    return "Check that `factory` and `args` build the network that was trained."

@@ -1,0 +1,98 @@
+"""The appendix that maps the report to the clauses of ISO 21448, as guidance."""
+
+from dataclasses import dataclass
+
+from safety_case.bundle.records import Bundle
+from safety_case.phrases import counted, listed
+
+
+@dataclass(frozen=True)
+class Clause:
+    number: int
+    topic: str
+    offered: str
+    """Empty where this case offers nothing."""
+    anchor: str
+    section: int
+    not_covered: str
+
+
+def clauses(bundle: Bundle) -> tuple[Clause, ...]:
+    case = bundle.case
+    stated = {
+        "function": case.context.function,
+        "operating domain": case.context.operating_domain,
+        "reaction to a rejection": case.context.on_reject,
+    }
+    described = listed((name for name, text in stated.items() if text), most=None)
+    conditions = [name for each in case.hazards.values() for name in each.triggering_conditions]
+    tested = {c.dataset for c in bundle.assessment.checks if c.dataset and c.value is not None}
+    sources = {name: source for name, source in case.data.ood.items() if name in tested}
+    covered = {name for source in sources.values() for name in source.covers}
+    bare = listed((name for name in conditions if name not in covered), most=8)
+    unseen = listed((name for name, source in sources.items() if source.role == "verify"), most=8)
+    return (
+        Clause(
+            5,
+            "Specification and design",
+            f"The {described}, as the case states them." if described else "",
+            "scope",
+            1,
+            "The vehicle-level function, the sensors, the system's architecture and its "
+            "interaction with people.",
+        ),
+        Clause(
+            6,
+            "Identification and evaluation of hazards",
+            f"{counted(len(case.hazards), 'hazard')}, as the case states them."
+            * bool(case.hazards),
+            "traceability",
+            2,
+            "The hazard analysis itself: completeness, severity, controllability and the "
+            "acceptance criteria for residual risk.",
+        ),
+        Clause(
+            7,
+            "Functional insufficiencies and triggering conditions",
+            f"Measurements for {sum(name in covered for name in conditions)} of "
+            f"{counted(len(conditions), 'triggering condition')}." * bool(conditions),
+            "traceability",
+            2,
+            "A systematic search for further conditions, and how often each occurs."
+            + (f" No measured evidence for {bare}." if bare else ""),
+        ),
+        Clause(
+            9,
+            "Verification and validation strategy",
+            f"{counted(len(case.requirements), 'requirement')}, with the data and methods that "
+            "judge them.",
+            "method",
+            4,
+            "Validation targets derived from the acceptance criteria, and any test of the "
+            "integrated system.",
+        ),
+        Clause(
+            10,
+            "Evaluation of known scenarios",
+            f"Results on {counted(len(tested), 'outlier set')}." * bool(tested),
+            "results",
+            5,
+            "Sensing, planning and actuation; sequences of frames; tests in the vehicle.",
+        ),
+        Clause(
+            11,
+            "Evaluation of unknown scenarios",
+            f"Weak evidence only: results on {unseen}, which tuning never saw." * bool(unseen),
+            "results",
+            5,
+            "The residual risk from unknown scenarios. No finite set of outliers bounds it.",
+        ),
+        Clause(
+            12,
+            "Evaluation of the achievement of the SOTIF, and release",
+            f"An argument for this component, and the decision: {bundle.assessment.decision}.",
+            "argument",
+            3,
+            "The argument for the whole system, its independent review, and the release itself.",
+        ),
+    )

@@ -1,0 +1,150 @@
+"""Every check, as lines of fixed-width text: a table of thousands of rows takes minutes to set."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from safety_case.assessment.checks.messages import tally
+from safety_case.assessment.records import CheckResult
+from safety_case.bundle.records import Bundle
+from safety_case.phrases import listed
+from safety_case.report.views.checks import anchor, criterion, samples
+from safety_case.report.wording import chunks, exact_percent, joined, percent
+
+_VERDICTS = {"pass": "✓ pass", "fail": "✗ FAIL", "inconclusive": "? INC.", "error": "! ERR."}
+_CARD_LINES = 26
+_NARROW_CARD = 43
+"""Characters that fit a third of the page."""
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    counts: str
+    heading: str
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RequirementChecks:
+    id: str
+    anchor: str
+    criterion: str
+    basis: str
+    tally: str
+    wide: bool
+    rows: tuple[tuple[Card, ...], ...]
+    notes: tuple[str, ...]
+
+
+def appendix_view(bundle: Bundle) -> tuple[RequirementChecks, ...]:
+    by_requirement = defaultdict(list)
+    for check in bundle.assessment.checks:
+        by_requirement[check.requirement].append(check)
+    return tuple(_requirement(bundle, checks) for checks in by_requirement.values())
+
+
+def _requirement(bundle: Bundle, checks: Sequence[CheckResult]) -> RequirementChecks:
+    first = checks[0]
+    by_checkpoint = len({(c.model, c.checkpoint) for c in checks}) > 2 * len(
+        {c.model for c in checks}
+    )
+    groups: dict[tuple[str, str], list[tuple[str, CheckResult]]] = defaultdict(list)
+    for c in checks:
+        if by_checkpoint:
+            title, name = joined(c.model, c.supervisor, c.dataset), c.checkpoint or ""
+        elif c.dataset:
+            title, name = joined(c.model, c.checkpoint, c.supervisor), c.dataset
+        else:
+            title, name = joined(c.model, c.checkpoint), c.supervisor or ""
+        groups[title, _span(c)].append((name, c))
+    cards = [
+        _card(joined(*title), part)
+        for title, entries in groups.items()
+        for part in chunks(entries, _CARD_LINES)
+    ]
+    wide = first.metric is None or any(
+        len(line) > _NARROW_CARD for card in cards for line in card.lines
+    )
+    return RequirementChecks(
+        id=first.requirement,
+        anchor=anchor(bundle, first.requirement),
+        criterion=criterion(first),
+        basis=_basis(checks),
+        tally=tally(checks),
+        wide=wide,
+        rows=tuple(tuple(row) for row in chunks(cards, 1 if wide else 3)),
+        notes=_notes(checks),
+    )
+
+
+def _notes(checks: Sequence[CheckResult]) -> tuple[str, ...]:
+    """Each distinct message of the checks that have no figures, with where it applies."""
+    places: dict[str, dict[str, None]] = defaultdict(dict)
+    for c in checks:
+        if c.message and c.value is None:
+            places[c.message][joined(c.model, c.checkpoint, c.supervisor)] = None
+    return tuple(
+        ": ".join(filter(None, [listed(where, most=2), message]))
+        for message, where in places.items()
+    )
+
+
+def _span(check: CheckResult) -> str:
+    return f"{check.span[0]} to {check.span[-1]}" if check.span else ""
+
+
+def _basis(checks: Sequence[CheckResult]) -> str:
+    measured = [check for check in checks if check.value is not None]
+    if not measured:
+        return ""
+    if measured[0].confidence is None:
+        return "point estimates, judged without a bound"
+    approximate = any(check.rigour == "approximate" for check in measured)
+    level = exact_percent(measured[0].confidence)
+    return f"{'approximate ' if approximate else ''}bounds at {level} confidence"
+
+
+def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
+    counts = [_counts(check) for _, check in entries]
+    shared = {tuple(each.items()) for each in counts if each}
+    sides = next(filter(None, counts), {})
+    figures = [_figures(check) for _, check in entries]
+    width = max(len(figure) for row in figures for figure in row) if entries[0][1].metric else 0
+
+    def line(verdict: str, cells: Sequence[str], name: str) -> str:
+        numbers = [cell.rjust(max(width, 5)) for cell in cells] if width else []
+        # The name comes last, where neither its length nor its script can upset the columns.
+        return " ".join([verdict.ljust(8), *numbers, name]).rstrip()
+
+    lines = []
+    for (name, check), cells, own in zip(entries, figures, counts, strict=True):
+        flag = "W" if check.waived else "B" if check.blocking else ""
+        label = joined(
+            name,
+            f"worst slice: {check.slices[0].name}" if check.slices else None,
+        )
+        if len(shared) > 1 and own:
+            label += f" ({'; '.join(own.values())})"
+        lines.append(line(f"{_VERDICTS[check.verdict]} {flag}", cells, label))
+    return Card(
+        title=title,
+        counts=f"in parentheses: {'; '.join(sides)}"
+        if len(shared) > 1
+        else ", ".join(f"{side} {number}" for side, number in sides.items()),
+        heading=line("", ("value", "lower", "upper"), ""),
+        lines=tuple(lines),
+    )
+
+
+def _figures(check: CheckResult) -> list[str]:
+    ends = (None, None) if check.confidence is None else (check.lower, check.upper)
+    return [percent(number, limit=check.limit, unit="") for number in (check.value, *ends)]
+
+
+def _counts(check: CheckResult) -> dict[str, str]:
+    sides = (
+        ("inliers", check.inliers, check.inlier_groups),
+        ("outliers", check.outliers, check.outlier_groups),
+    )
+    return {side: samples(n, groups) for side, n, groups in sides if n is not None}

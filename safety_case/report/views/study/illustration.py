@@ -1,0 +1,59 @@
+"""Section 7's figure: the course of AUROC and accuracy behind the foremost findings."""
+
+from collections.abc import Sequence
+
+from safety_case.assessment.records import Finding
+from safety_case.bundle.records import Bundle
+from safety_case.report.drawing.plots import COLOURS, DASHES, RING, Curve, Pen, fitted
+from safety_case.report.views.lookup import measured
+from safety_case.report.views.study.figures import Figure, in_rows, legend, panel
+from safety_case.report.wording import joined
+
+_AUROC = Pen(COLOURS[0], marker="o")
+_ACCURACY = Pen(COLOURS[1], dash=DASHES[1], width=0.35)
+_MOST = 2
+
+
+def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
+    """`findings` come in the order in which the report numbers them."""
+    values = measured(bundle)
+    plots: dict[str, tuple[int, list[Curve]]] = {}
+    for number, finding in enumerate(findings, start=1):
+        outline = bundle.evidence.outline.get(finding.model or "")
+        if not finding.model or outline is None or len(finding.checkpoints) < 2:
+            continue
+        epochs = {each.name: each.epoch for each in outline.checkpoints if each.epoch is not None}
+        auroc, accuracy = (
+            {
+                name: (float(epoch), 100 * value)
+                for name, epoch in epochs.items()
+                if (value := values.get((finding.model, name, *what))) is not None
+            }
+            for what in ((finding.supervisor, finding.dataset, "auroc"), (None, None, "accuracy"))
+        )
+        if len(auroc) > 2 and finding.severity in ("high", "medium"):
+            series = [
+                Curve(list(accuracy.values()), _ACCURACY),
+                Curve(list(auroc.values()), _AUROC),
+                Curve([auroc[name] for name in finding.checkpoints if name in auroc], RING),
+            ]
+            subject = joined(finding.model, finding.supervisor, finding.dataset)
+            plots.setdefault(subject, (number, series))
+    if not plots:
+        return None
+    columns = min(len(plots), _MOST)
+    panels = [
+        panel(
+            f"F{number}: {subject}",
+            fitted("epoch", (x for each in series for x, _ in each.points), whole=True),
+            fitted("AUROC, accuracy, %", (y for each in series for _, y in each.points)),
+            series,
+            columns=columns,
+        )
+        for subject, (number, series) in list(plots.items())[:_MOST]
+    ]
+    return Figure(
+        "The course of training behind the foremost findings.",
+        in_rows(panels, columns),
+        legend([("AUROC", _AUROC), ("accuracy", _ACCURACY), ("what the finding is about", RING)]),
+    )

@@ -1,0 +1,140 @@
+"""ROC, risk against coverage and score distributions of one pair, with its threshold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.assessment.checks.observations import observe
+from safety_case.bundle.records import Bundle
+from safety_case.errors import MeasurementError
+from safety_case.metrics import Observations, estimate, find_metric, risk_coverage, roc_curve
+from safety_case.report.drawing.plots import COLOURS, GUIDE, LIMIT, RING, Axis, Curve, Pen, fitted
+from safety_case.report.drawing.svg import Point
+from safety_case.report.views.checks import worst_first
+from safety_case.report.views.identity import threshold_of
+from safety_case.report.views.lookup import hardest_sets_first
+from safety_case.report.views.study.figures import MOST_SETS, Figure, Panel, PanelRow, legend, panel
+from safety_case.report.wording import joined
+
+_CURVE = Pen(COLOURS[0], width=0.4)
+_OVER_ALL = Pen(COLOURS[2], dash="1.3 0.7", width=0.35)
+_INLIERS = Pen("#8fa3b8", fill="#cfd9e4", width=0.2)
+_OUTLIERS = Pen("#a85a10", width=0.38)
+_FARTHEST = 1e300
+"""Beyond it, the length of an axis would overflow."""
+
+
+def separation_figure(bundle: Bundle) -> Figure | None:
+    pair = _pair(bundle)
+    if pair is None or pair[0] not in bundle.evidence.models:
+        return None
+    found = threshold_of(bundle, *pair)
+    threshold = found.value if found else None
+    datasets = hardest_sets_first(bundle, *pair)
+    rows = []
+    for dataset in datasets[:MOST_SETS]:
+        try:
+            observed = observe(bundle.case, bundle.evidence, *pair, dataset, threshold)
+            rows.append(PanelRow(dataset, _panels(observed)))
+        except MeasurementError:
+            # The check on this set has the verdict `error`, and gives the cause.
+            continue
+    if not rows:
+        return None
+    pens = [("inliers", _INLIERS), ("outliers", _OUTLIERS)]
+    if any(len(row.panels) == 3 for row in rows):
+        pens += [("ROC; risk among accepted", _CURVE), ("risk among all", _OVER_ALL)]
+    if threshold is not None:
+        pens += [("threshold", LIMIT), ("at the threshold", RING)]
+    caption = f"How {joined(*pair)} separates inliers from each outlier set, the hardest first."
+    if bundle.assessment.candidate is None:
+        caption += " With no candidate, this is the pair with the worst check."
+    if len(datasets) > MOST_SETS:
+        caption += f" {MOST_SETS} of {len(datasets)} sets are shown."
+    return Figure(caption, tuple(rows), legend(pens))
+
+
+def _pair(bundle: Bundle) -> tuple[str, str, str] | None:
+    if candidate := bundle.assessment.candidate:
+        return candidate.model, candidate.checkpoint, candidate.supervisor
+    for check in worst_first(bundle.assessment.checks):
+        if check.model and check.checkpoint and check.supervisor and check.value is not None:
+            return check.model, check.checkpoint, check.supervisor
+    return None
+
+
+def _panels(observed: Observations) -> tuple[Panel, ...]:
+    if observed.inliers is None or observed.outliers is None:
+        raise MeasurementError("a side is missing")
+    labelled = observed.correct is not None
+    columns = 3 if labelled else 2
+    rejected, missed = _rate(observed, "false_rejection_rate"), _rate(observed, "miss_rate")
+    at_threshold = [] if rejected is None or missed is None else [(rejected, missed)]
+
+    false_positives, true_positives = roc_curve(observed)
+    roc = [
+        Curve([(0, 0), (100, 100)], GUIDE),
+        Curve(_in_percent(false_positives, true_positives), _CURVE),
+        Curve([(100 * r, 100 * (1 - m)) for r, m in at_threshold], RING),
+    ]
+    x, y = Axis("inliers rejected, %", -2, 102), Axis("outliers rejected, %", -3, 103)
+    panels = [
+        _distributions(observed.inliers, observed.outliers, observed.threshold, columns),
+        panel("", x, y, roc, columns=columns),
+    ]
+    if labelled:
+        share = observed.outlier_share
+        accepted = [(1 - share) * (1 - r) + share * m for r, m in at_threshold]
+        panels.append(_risk(observed, accepted))
+    return tuple(panels)
+
+
+def _rate(observed: Observations, name: str) -> float | None:
+    metric = find_metric(name)
+    return None if metric is None or observed.threshold is None else estimate(metric, observed)
+
+
+def _risk(observed: Observations, accepted: Sequence[float]) -> Panel:
+    coverage, over_all, selective = risk_coverage(observed)
+    some = coverage > 0
+    among_accepted = _in_percent(coverage[some], selective[some])
+    series = [
+        Curve(_in_percent(coverage, over_all), _OVER_ALL),
+        Curve(among_accepted, _CURVE),
+    ]
+    for share in accepted:
+        nearest = int(np.argmin(np.abs(coverage - share)))
+        series.append(Curve(_in_percent(coverage[[nearest]], selective[[nearest]]), RING))
+    risks = fitted("risk, %", [0, *(risk for _, risk in among_accepted)])
+    return panel("", Axis("coverage, %", -2, 102), risks, series, columns=3)
+
+
+def _in_percent(x: NDArray[np.float64], y: NDArray[np.float64]) -> list[Point]:
+    drawable = np.isfinite(x) & np.isfinite(y)
+    return list(zip((100 * x[drawable]).tolist(), (100 * y[drawable]).tolist(), strict=True))
+
+
+def _distributions(
+    inliers: NDArray[np.float64],
+    outliers: NDArray[np.float64],
+    threshold: float | None,
+    columns: int,
+) -> Panel:
+    inliers, outliers = (np.clip(side, -_FARTHEST, _FARTHEST) for side in (inliers, outliers))
+    threshold = None if threshold is None else min(max(threshold, -_FARTHEST), _FARTHEST)
+    # A few extreme scores would squeeze the rest into one bar; they join the outermost bars.
+    ends = [float(q) for side in (inliers, outliers) for q in np.quantile(side, [0.002, 0.998])]
+    x = fitted("score", ends if threshold is None else [*ends, threshold])
+    bins = int(np.clip(1.5 * min(len(inliers), len(outliers)) ** 0.5, 10, 48))
+    edges = np.linspace(x.low, x.high, bins + 1)
+    series, peak = [], 0.0
+    for scores, pen in ((inliers, _INLIERS), (outliers, _OUTLIERS)):
+        shares = 100 * np.histogram(np.clip(scores, x.low, x.high), edges)[0] / len(scores)
+        heights = [0, *np.repeat(shares, 2).tolist(), 0]
+        series.append(Curve(list(zip(np.repeat(edges, 2).tolist(), heights, strict=True)), pen))
+        peak = max(peak, float(shares.max()))
+    if threshold is not None:
+        series.append(Curve([(threshold, 0), (threshold, peak * 1.08)], replace(LIMIT, width=0.4)))
+    return panel("", x, Axis("samples, %", 0, peak * 1.08), series, columns=columns)

@@ -1,0 +1,264 @@
+"""Section 6, the plots: training curves, and each metric against accuracy and across training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from safety_case.bundle.records import Bundle
+from safety_case.metrics import PAPER_METRICS, find_metric
+from safety_case.phrases import listed
+from safety_case.report.drawing.plots import (
+    COLOURS,
+    DASHES,
+    LIMIT,
+    MARKERS,
+    RING,
+    Axis,
+    Curve,
+    Pen,
+    fitted,
+)
+from safety_case.report.drawing.svg import Point
+from safety_case.report.views.lookup import (
+    hardest_sets_first,
+    measured,
+    metric_title,
+    metrics_in_use,
+)
+from safety_case.report.views.study.figures import (
+    MOST_SETS,
+    Figure,
+    Panel,
+    PanelRow,
+    columns_for,
+    in_rows,
+    legend,
+    panel,
+)
+
+_MOST_PANELS = 72
+"""Across training. Past it, models without the candidate show only their first metric."""
+_TRAIN = Pen(COLOURS[1], dash=DASHES[1], width=0.35)
+_VALIDATION = Pen(COLOURS[2], dash=DASHES[2], width=0.4)
+_TEST = Pen(COLOURS[0], marker="o")
+
+
+@dataclass(frozen=True)
+class TrainingFigures:
+    curves: Figure | None
+    against_accuracy: tuple[Figure, ...]
+    across_training: tuple[Figure, ...]
+
+
+def training_figures(bundle: Bundle) -> TrainingFigures:
+    study = _Study(bundle)
+    trained = [m for m, outline in bundle.evidence.outline.items() if len(outline.checkpoints) > 1]
+    metrics = [name for name in metrics_in_use(bundle) if name != "accuracy"]
+    crowded = len(trained) * len(metrics) * len(study.datasets) > _MOST_PANELS
+    candidate = bundle.assessment.candidate
+    foremost = candidate.model if candidate else next(iter(trained), None)
+    across = (
+        study.across_training(model, metrics[:1] if crowded and model != foremost else metrics)
+        for model in trained
+    )
+    return TrainingFigures(
+        curves=study.curves(),
+        against_accuracy=tuple(filter(None, map(study.against_accuracy, PAPER_METRICS))),
+        across_training=tuple(filter(None, across)),
+    )
+
+
+class _Study:
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.outline = bundle.evidence.outline
+        self.candidate = bundle.assessment.candidate
+        self.values = {key: 100 * value for key, value in measured(bundle).items()}
+        outlines = self.outline.values()
+        self.supervisors = list(dict.fromkeys(s for each in outlines for s in each.supervisors))
+        every = list(dict.fromkeys(name for each in outlines for name in each.datasets))
+        ranked = every
+        if c := self.candidate:
+            ranked = [*hardest_sets_first(bundle, c.model, c.checkpoint, c.supervisor), *every]
+        kept = list(dict.fromkeys(ranked))[:MOST_SETS]
+        self.datasets = [name for name in every if name in kept]
+        self.omission = f" {len(kept)} of {len(every)} sets are shown." * (len(kept) < len(every))
+
+    def curves(self) -> Figure | None:
+        panels: list[tuple[str, Axis, Axis, list[Curve]]] = []
+        for model in self.outline:
+            places, x_title = self._places(model)
+            scores = self.bundle.evidence.models.get(model)
+            log = scores.log if scores and x_title == "epoch" else None
+            for quantity, scale, y_title in (("accuracy", 100, "accuracy, %"), ("loss", 1, "loss")):
+                series = [
+                    Curve(_logged(log.epochs, log.columns[f"{part}_{quantity}"], scale), pen)
+                    for part, pen in (("train", _TRAIN), ("validation", _VALIDATION))
+                    if log and f"{part}_{quantity}" in log.columns
+                ]
+                if quantity == "accuracy":
+                    series.append(Curve(self._course(model, places, None, None, quantity), _TEST))
+                points = [point for each in series for point in each.points]
+                if len(points) > 1:
+                    x = fitted(x_title, (a for a, _ in points), whole=True)
+                    panels.append((model, x, fitted(y_title, (b for _, b in points)), series))
+        if not panels:
+            return None
+        used = {each.pen for *_, series in panels for each in series if each.points}
+        pens = (
+            ("verification inliers, at each checkpoint", _TEST),
+            ("training, from the log", _TRAIN),
+            ("validation, from the log", _VALIDATION),
+        )
+        columns = 4 if len(panels) > 4 else 2
+        return Figure(
+            "Training curves. Test accuracy is measured on the checkpoints; the rest is the log's.",
+            in_rows([panel(*each, columns=columns) for each in panels], columns),
+            legend((label, pen) for label, pen in pens if pen in used),
+        )
+
+    def against_accuracy(self, metric: str) -> Figure | None:
+        if sum(key[4] == "accuracy" for key in self.values) < 2:
+            return None
+        columns = columns_for(len(self.datasets))
+        panels = []
+        for dataset in self.datasets:
+            series = [
+                Curve(
+                    self._cloud(
+                        model, [c.name for c in outline.checkpoints], name, dataset, metric
+                    ),
+                    self._dot(model, name),
+                )
+                for model, outline in self.outline.items()
+                for name in outline.supervisors
+            ]
+            if c := self.candidate:
+                own = self._cloud(c.model, [c.checkpoint], c.supervisor, dataset, metric)
+                series.append(Curve(own, RING))
+            if points := [point for each in series for point in each.points]:
+                x = fitted("accuracy, %", (a for a, _ in points))
+                y = fitted(f"{metric_title(metric)}, %", (b for _, b in points))
+                panels.append(panel(dataset, x, y, series, columns=columns))
+        if not panels:
+            return None
+        first = next(iter(self.outline))
+        pens = [(name, self._dot(first, name)) for name in self.supervisors]
+        if len(self.outline) > 1:
+            pens = [(name, replace(pen, colour=RING.colour, fill=None)) for name, pen in pens]
+            pens += [(m, replace(self._dot(m, self.supervisors[0]), size=2)) for m in self.outline]
+        return Figure(
+            f"{metric_title(metric)} against accuracy; a mark is a checkpoint.{self.omission}",
+            in_rows(panels, columns),
+            legend([*pens, *([("candidate", RING)] if self.candidate else [])]),
+        )
+
+    def across_training(self, model: str, metrics: Sequence[str]) -> Figure | None:
+        outline = self.outline[model]
+        columns = columns_for(len(self.datasets))
+        rows: list[PanelRow] = []
+        on_inliers: list[Panel] = []
+        for name in metrics:
+            metric = find_metric(name)
+            if metric and not metric.needs_outliers:
+                on_inliers += filter(None, [self._timeline(model, None, name, columns)])
+            else:
+                panels = (self._timeline(model, each, name, columns) for each in self.datasets)
+                rows += in_rows(list(filter(None, panels)), columns)
+        rows += in_rows(on_inliers, columns)
+        if not rows:
+            return None
+        pens = [(name, self._stroke(name)) for name in outline.supervisors]
+        if any(r.check and r.check.form == "value" for r in self.bundle.case.requirements):
+            pens.append(("a requirement's limit", LIMIT))
+        if self.candidate and self.candidate.model == model:
+            pens.append(("candidate", RING))
+        caption = f"Metrics of {model} across training, as point estimates.{self.omission}"
+        if len(metrics) == 1:
+            caption += " The other metrics are in metrics.csv."
+        places = self._places(model)[0]
+        if undated := [c.name for c in outline.checkpoints if c.name not in places]:
+            caption += f" Not shown, for want of an epoch: {listed(undated, most=3)}."
+        return Figure(caption, tuple(rows), legend(pens))
+
+    def _timeline(self, model: str, dataset: str | None, metric: str, columns: int) -> Panel | None:
+        places, x_title = self._places(model)
+        series = [
+            Curve(self._course(model, places, name, dataset, metric), self._stroke(name))
+            for name in self.outline[model].supervisors
+        ]
+        if not any(each.points for each in series):
+            return None
+        x = fitted(x_title, places.values(), whole=True)
+        for limit in self._limits(model, dataset, metric):
+            series.insert(0, Curve([(x.low, 100 * limit), (x.high, 100 * limit)], LIMIT))
+        if (c := self.candidate) and c.model == model and c.checkpoint in places:
+            own = {c.checkpoint: places[c.checkpoint]}
+            series.append(Curve(self._course(model, own, c.supervisor, dataset, metric), RING))
+        y = fitted(f"{metric_title(metric)}, %", (b for each in series for _, b in each.points))
+        return panel(dataset or "inliers", x, y, series, columns=columns)
+
+    def _limits(self, model: str, dataset: str | None, metric: str) -> list[float]:
+        return [
+            each.check.limit
+            for each in self.bundle.case.requirements
+            if each.check
+            and (each.check.metric, each.check.form) == (metric, "value")
+            and each.slice is None
+            and (each.models is None or model in each.models)
+            and (each.datasets is None or dataset is None or dataset in each.datasets)
+        ]
+
+    def _places(self, model: str) -> tuple[dict[str, float], str]:
+        """Where each checkpoint stands on the horizontal axis, and what that axis shows."""
+        checkpoints = self.outline[model].checkpoints
+        epochs = {c.name: float(c.epoch) for c in checkpoints if c.epoch is not None}
+        if len(epochs) > 1 or len(checkpoints) == 1:
+            return epochs, "epoch"
+        return {c.name: float(n) for n, c in enumerate(checkpoints, start=1)}, "checkpoint"
+
+    def _course(
+        self,
+        model: str,
+        places: dict[str, float],
+        supervisor: str | None,
+        dataset: str | None,
+        metric: str,
+    ) -> list[Point]:
+        keys = {name: (model, name, supervisor, dataset, metric) for name in places}
+        return [
+            (places[name], self.values[key]) for name, key in keys.items() if key in self.values
+        ]
+
+    def _cloud(
+        self, model: str, checkpoints: Sequence[str], supervisor: str, dataset: str, metric: str
+    ) -> list[Point]:
+        found = {
+            name: self.values.get((model, name, None, None, "accuracy")) for name in checkpoints
+        }
+        accuracies = {name: value for name, value in found.items() if value is not None}
+        return self._course(model, accuracies, supervisor, dataset, metric)
+
+    def _stroke(self, supervisor: str) -> Pen:
+        n = self.supervisors.index(supervisor)
+        return Pen(
+            COLOURS[n % len(COLOURS)],
+            dash="",
+            marker=MARKERS[n % len(MARKERS)],
+            fill="#ffffff" if n % 2 else None,
+            size=1.05,
+            width=0.24,
+        )
+
+    def _dot(self, model: str, supervisor: str) -> Pen:
+        """The colour tells models apart, and so does the filling, in grey."""
+        pen = replace(self._stroke(supervisor), dash=None, size=1.2, width=0.28)
+        if len(self.outline) == 1:
+            return pen
+        n = list(self.outline).index(model)
+        fill = (None, None, "#ffffff", "#e3c3d4")[n % 4]
+        return replace(pen, colour=COLOURS[n % len(COLOURS)], fill=fill)
+
+
+def _logged(epochs: Sequence[float], values: Sequence[float | None], scale: float) -> list[Point]:
+    pairs = zip(epochs, values, strict=True)
+    return [(e, v * scale) for e, v in pairs if v is not None and abs(v) < float("inf")]

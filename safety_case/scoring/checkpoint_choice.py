@@ -1,0 +1,64 @@
+"""Which checkpoint `last`, `best` or a name stands for."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.sections.requirements import NamedCheckpoint
+from safety_case.data.records import SampleSet
+from safety_case.names import INLIERS
+from safety_case.scoring.records import CheckpointScores, ModelOutline, ModelScores
+
+Selector = Literal["last", "best"] | NamedCheckpoint
+
+
+def chosen_checkpoint(
+    selector: Selector, outline: ModelOutline, scores: ModelScores | None
+) -> str | None:
+    """The name of the selected checkpoint, or None when it cannot be told."""
+    names = [checkpoint.name for checkpoint in outline.checkpoints]
+    if isinstance(selector, NamedCheckpoint):
+        return selector.name if selector.name in names else None
+    if len(names) == 1:
+        return names[0]
+    if selector == "last":
+        dated = [
+            checkpoint.name for checkpoint in outline.checkpoints if checkpoint.epoch is not None
+        ]
+        return dated[-1] if dated else "last" if "last" in names else None
+    if scores is None or INLIERS not in scores.sets:
+        return None
+    return most_accurate(outline, scores.checkpoints, scores.sets[INLIERS])
+
+
+def most_accurate(
+    outline: ModelOutline, scored: Mapping[str, CheckpointScores], inliers: SampleSet
+) -> str | None:
+    """None unless every checkpoint is known: one that could not be read might be the best."""
+    ranks = []
+    for position, checkpoint in enumerate(outline.checkpoints):
+        if (scores := scored.get(checkpoint.name)) is None:
+            return None
+        accuracy = scores.tuning_accuracy
+        if INLIERS in scores.predictions:
+            accuracy = tuning_accuracy(inliers, scores.predictions[INLIERS][inliers.tune])
+        if accuracy is None:
+            return None
+        # A file without an epoch, such as a copy named `best`, is not later than its original.
+        ranks.append((accuracy, checkpoint.epoch is not None, position, checkpoint.name))
+    return max(ranks)[-1] if ranks else None
+
+
+def tuning_accuracy(inliers: SampleSet, predictions: NDArray[np.int64]) -> float | None:
+    """The accuracy of predictions for the tuning part, with every group weighing the same."""
+    if inliers.labels is None or not len(predictions):
+        return None
+    correct = predictions == inliers.labels[inliers.tune]
+    if inliers.groups is None:
+        return float(correct.mean())
+    _, group = np.unique(inliers.groups[inliers.tune], return_inverse=True)
+    rates = np.bincount(group, weights=correct) / np.bincount(group)
+    # Rounded, so that the order of a sum does not break a tie.
+    return round(float(rates.mean()), 12)

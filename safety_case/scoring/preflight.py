@@ -1,0 +1,66 @@
+"""What a case will be checked on, found without any inference."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from safety_case.case.records import Case
+from safety_case.case.usercode.loader import source_digest
+from safety_case.data.tables.training_log import read_training_log
+from safety_case.errors import CaseError, SafetyCaseError
+from safety_case.models.checkpoints.discovery import find_checkpoints
+from safety_case.scoring.records import CheckpointName, ModelOutline, Outline
+from safety_case.scoring.tables import outline_table
+
+
+def outline_case(case: Case) -> Outline:
+    """Look at everything that the case points to. A `CaseError` lists every problem found."""
+    problems: list[str] = []
+
+    @contextmanager
+    def noted(*keys: str) -> Iterator[None]:
+        try:
+            yield
+        except CaseError as error:
+            problems.extend(error.problems)
+        except (SafetyCaseError, OSError) as error:
+            problems.append(f"{case.place(*keys)}: {error}")
+
+    outline: Outline = {}
+    datasets = tuple(name for name, source in case.data.ood.items() if source.role != "tune")
+    for name, model in case.models.items():
+        if model.log is not None:
+            with noted("models", name, "log"):
+                read_training_log(case.path(model.log))
+        if model.scores is not None:
+            with noted("models", name, "scores"):
+                outline[name] = outline_table(case, name)
+            continue
+        with noted("models", name, "checkpoints"):
+            found = find_checkpoints(case, name)
+            checkpoints = tuple(CheckpointName(file.name, file.epoch) for file in found)
+            outline[name] = ModelOutline(checkpoints, tuple(case.supervisors), datasets)
+
+    for keys, reference in _references(case):
+        with noted(*keys):
+            source_digest(case, reference)
+    if any(model.scores is None for model in case.models.values()):
+        # Not at the top: a case of score tables needs no image library.
+        from safety_case.data.sets import check_sources
+
+        with noted("data"):
+            check_sources(case)
+    if problems:
+        raise CaseError(*dict.fromkeys(problems))
+    return outline
+
+
+def _references(case: Case) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The user's code that scoring will load, each with its place in the case file."""
+    for name, model in case.models.items():
+        if model.factory is not None and ":" in model.factory:
+            yield ("models", name, "factory"), model.factory
+        if model.input.transform is not None:
+            yield ("models", name, "input", "transform"), model.input.transform
+    for name, spec in case.supervisors.items():
+        if ":" in spec.method:
+            yield ("supervisors", name, "method"), spec.method

@@ -1,0 +1,122 @@
+"""The order of one model's jobs: find `best`, search at the release checkpoint, then the rest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from safety_case.names import INLIERS
+from safety_case.scoring.checkpoint.search import Choice
+from safety_case.scoring.checkpoint_choice import Selector, chosen_checkpoint, most_accurate
+from safety_case.scoring.records import CheckpointScores, ModelOutline
+from safety_case.scoring.schedule.jobs import Job, Outcome
+
+# Passes per image that a supervisor adds to the shared one, as ODIN does.
+_RIDER_PASSES = 2
+_FAST_SEARCH_PASSES = 5
+
+
+class Study:
+    """Hands out the jobs that can run, given the outcomes that it has been told of."""
+
+    def __init__(self, jobs: Sequence[Job], outline: ModelOutline) -> None:
+        self.outcomes: dict[str, Outcome] = {}
+        self._jobs = {job.checkpoint.name: job for job in jobs}
+        self._outline = outline
+        self._surveyed: dict[str, CheckpointScores] = {}
+        self._any = job = jobs[0]
+        specs = [job.case.supervisors[name] for name in job.methods]
+        self._shared = [s.name for s in specs if s.searches and s.tune_at == "release"]
+        self._own = [s.name for s in specs if s.searches and s.tune_at == "each"]
+        self._selector: Selector = "last"
+        self._candidate: str | None = None
+        if (release := job.case.release) is not None and release.model == job.model:
+            self._selector = release.checkpoint
+            only = next(iter(job.methods)) if len(job.methods) == 1 else None
+            self._candidate = release.supervisor or only
+        self._lead = chosen_checkpoint(self._selector, outline, None)
+        self._seeking = self._lead is None and self._selector == "best"
+        self._led = False
+
+    def ready(self) -> list[Job]:
+        if self._seeking and self._shared:
+            cost = self._survey_cost()
+            return [
+                replace(job, survey=True, cost=cost)
+                for name, job in self._jobs.items()
+                if name not in self._surveyed
+            ]
+        jobs = []
+        if self._lead is not None and not self._led:
+            # It may have been scored while `best` was sought; then only its state is fetched.
+            cost = 0 if self._lead in self.outcomes else self._cost(self._own + self._shared)
+            jobs = [replace(self._jobs[self._lead], candidate=self._candidate, cost=cost)]
+            if self._shared:
+                return jobs
+        settled, cost = self._settled(), self._cost(self._own)
+        return jobs + [
+            replace(job, settled=settled, cost=cost)
+            for name, job in self._jobs.items()
+            if name not in self.outcomes and name != self._lead
+        ]
+
+    def record(self, job: Job, outcome: Outcome) -> None:
+        name = job.checkpoint.name
+        if not job.survey:
+            self.outcomes[name] = outcome
+            self._led = self._led or name == self._lead
+        if self._seeking:
+            self._surveyed[name] = outcome.scores
+            if len(self._surveyed) == len(self._jobs):
+                inliers = job.feeds[INLIERS].samples
+                self._lead = most_accurate(self._outline, self._surveyed, inliers)
+                self._seeking = False
+
+    def remaining_cost(self) -> int:
+        cost = (len(self._jobs) - len(self.outcomes)) * self._cost(self._own)
+        if self._shared and not self._led and (self._seeking or self._lead is not None):
+            cost += self._cost(self._own + self._shared) - self._cost(self._own)
+        if self._shared and self._seeking:
+            cost += (len(self._jobs) - len(self._surveyed)) * self._survey_cost()
+        return cost
+
+    @property
+    def fitted_state(self) -> bytes | None:
+        return None if self._lead is None else self.outcomes[self._lead].fitted_state
+
+    def _settled(self) -> dict[str, Choice | str]:
+        settled: dict[str, Choice | str] = {}
+        for name in self._shared:
+            if self._lead is None:
+                settled[name] = (
+                    f"`{name}` is tuned at the checkpoint `{self._selector}`, and which one that"
+                    f" is cannot be told: {self._why_no_lead()}"
+                )
+            elif isinstance(choice := self.outcomes[self._lead].choices[name], str):
+                settled[name] = f"`{name}` is tuned at `{self._lead}`, where it failed: {choice}"
+            else:
+                settled[name] = choice
+        return settled
+
+    def _why_no_lead(self) -> str:
+        if self._selector != "best":
+            return "name one in `release`, or give the files their epochs."
+        errors = (scores.error for scores in self._surveyed.values() if scores.error)
+        return next(errors, f"`{INLIERS}` needs labels and a tuning part.")
+
+    def _survey_cost(self) -> int:
+        return int(self._any.feeds[INLIERS].samples.tune.sum())
+
+    def _cost(self, searched: Sequence[str]) -> int:
+        job = self._any
+        sets = [feed.samples for feed in job.feeds.values()]
+        scored = sum(len(samples) for samples in sets if samples.kind != "train")
+        tuning = sum(int(samples.tune.sum()) for samples in sets)
+        cost = sum(len(samples) for samples in sets)
+        for name, method in job.methods.items():
+            if method.rides:
+                cost += _RIDER_PASSES * scored
+                if name in searched:
+                    spec = job.case.supervisors[name]
+                    each = len(spec.settings)
+                    each = min(each, _FAST_SEARCH_PASSES) if spec.search == "fast" else each
+                    cost += (each + 1) * tuning
+        return cost

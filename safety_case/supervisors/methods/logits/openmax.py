@@ -1,0 +1,121 @@
+"""OpenMax: logits revised by extreme-value models of each class (Bendale and Boult, 2016)."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from safety_case.errors import MeasurementError
+from safety_case.supervisors import given
+from safety_case.supervisors.methods.logits.baseline import log_odds_against
+from safety_case.supervisors.methods.logits.weibull import (
+    fit_tails,
+    fit_tails_with_libmr,
+    tail_probability,
+)
+from safety_case.supervisors.protocol import Batch, FitData, Supervisor
+
+EUCLIDEAN_WEIGHT = 1 / 200
+
+
+class OpenMax(Supervisor):
+    """Scales the logit of rank r <= alpha by 1 - w(d) * (alpha + 1 - r) / alpha, where w is the
+    class's Weibull at the distance d from its mean logits. What is removed makes an unknown class.
+    Scores 1 - the largest probability of a known class, or that of the unknown, as log-odds."""
+
+    needs = frozenset({"training", "labels"})
+    fit_parameters = ("tail", "weibull")
+
+    def __init__(
+        self,
+        *,
+        tail: int = 20,
+        alpha: int = 10,
+        score: Literal["known", "unknown"] = "known",
+        weibull: Literal["builtin", "libmr"] = "builtin",
+    ) -> None:
+        super().__init__()
+        self.tail = tail
+        self.alpha = alpha
+        self.judged_by = score
+        self.weibull = weibull
+
+    def fit(self, data: FitData) -> None:
+        everything = given.training_logits(data)
+        logits, labels = everything.cpu(), given.training_labels(data).cpu()
+        correct = logits.argmax(dim=1) == labels
+        counts = labels[correct].bincount(minlength=logits.shape[1]).tolist()
+        self._require_enough(counts)
+
+        means, tails = [], []
+        for rows in torch.split(logits[correct][labels[correct].argsort(stable=True)], counts):
+            means.append(rows.double().mean(dim=0))
+            tails.append(_distances(rows.double(), means[-1][None])[:, 0].topk(self.tail).values)
+        for index, tail in enumerate(tails):
+            if tail[0] - tail[-1] < 1e-12:
+                raise MeasurementError(
+                    f"OpenMax cannot be fitted: the {self.tail} farthest training samples of "
+                    f"class {index} are all equally far from its mean; check for duplicates"
+                )
+
+        fit = fit_tails_with_libmr if self.weibull == "libmr" else fit_tails
+        largest = torch.stack(tails)
+        shape, scale = fit(largest.numpy())
+        state = {
+            "means": torch.stack(means),
+            "start": largest[:, -1].clone(),
+            "shape": torch.from_numpy(shape),
+            "scale": torch.from_numpy(scale),
+        }
+        self.state = {key: value.to(everything.device) for key, value in state.items()}
+
+    def score(self, batch: Batch) -> Tensor:
+        return self.sweep([self], batch, fast=False)[0]
+
+    @classmethod
+    def sweep(cls, fitted: Sequence[Self], batch: Batch, *, fast: bool) -> Tensor:
+        """The ranking and the distances serve every setting, and each Weibull every alpha."""
+        logits = batch.logits.detach().double()
+        ranked, order = logits.sort(dim=1, descending=True, stable=True)
+        order = order[:, : max(openmax.alpha for openmax in fitted)]
+        distances = _distances(logits, fitted[0].state["means"]).gather(1, order)
+
+        doubts: dict[tuple[int, str], Tensor] = {}
+        rows = []
+        for openmax in fitted:
+            fit = (openmax.tail, openmax.weibull)
+            if fit not in doubts:
+                shape, scale, start = (openmax.state[k][order] for k in ("shape", "scale", "start"))
+                doubts[fit] = tail_probability(distances, shape, scale, start)
+            rows.append(openmax._revised_score(ranked, doubts[fit]))
+        return torch.stack(rows)
+
+    def _revised_score(self, ranked: Tensor, doubt: Tensor) -> Tensor:
+        count = min(self.alpha, ranked.shape[1])
+        rank = torch.arange(count, dtype=ranked.dtype, device=ranked.device)
+        removed = ranked[:, :count] * doubt[:, :count] * (1 - rank / self.alpha)
+        known = torch.cat([ranked[:, :count] - removed, ranked[:, count:]], dim=1)
+        unknown = removed.sum(dim=1, keepdim=True)
+        if self.judged_by == "unknown":
+            return unknown[:, 0] - known.logsumexp(dim=1)
+        return log_odds_against(torch.cat([known, unknown], dim=1), known.argmax(1, keepdim=True))
+
+    def _require_enough(self, counts: list[int]) -> None:
+        short = [f"class {index} has {n}" for index, n in enumerate(counts) if n < self.tail]
+        if short:
+            more = f", and {len(short) - 5} more classes fall short" if len(short) > 5 else ""
+            raise MeasurementError(
+                f"OpenMax with `tail: {self.tail}` needs {self.tail} correctly classified training "
+                f"samples of every class, but {', '.join(short[:5])}{more}. Use a smaller `tail`, "
+                "more training data or a later checkpoint"
+            )
+
+
+def _distances(logits: Tensor, means: Tensor) -> Tensor:
+    """A weighted Euclidean distance plus the cosine distance, samples x means."""
+    products = logits @ means.T
+    own, theirs = logits.norm(dim=1, keepdim=True), means.norm(dim=1)
+    euclidean = (own.square() + theirs.square() - 2 * products).clamp(min=0).sqrt()
+    distances: Tensor = EUCLIDEAN_WEIGHT * euclidean + 1 - products / (own * theirs).clamp(1e-300)
+    return distances

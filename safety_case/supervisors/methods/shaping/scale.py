@@ -1,0 +1,18 @@
+"""SCALE: the scaling of ASH-S without its pruning (Xu, Chen, Franchi and Yao, 2024)."""
+
+from torch import Tensor
+
+from safety_case.supervisors.methods.shaping.base import Shaping, large_activations, sharpening
+
+
+class Scale(Shaping):
+    """Multiplies the features by exp(sum of all activations / sum of the large ones)."""
+
+    fit_parameters = ()
+
+    def __init__(self, *, percentile: float = 0.65) -> None:
+        super().__init__()
+        self.percentile = percentile
+
+    def shape(self, features: Tensor) -> Tensor:
+        return features * sharpening(features, large_activations(features, self.percentile))

@@ -1,0 +1,162 @@
+"""A detector of the pytorch-ood library as a supervisor."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from safety_case.errors import MeasurementError, SafetyCaseError
+from safety_case.supervisors import given
+from safety_case.supervisors.protocol import Batch, FitData, Supervisor
+from safety_case.supervisors.pytorch_ood import attributes
+from safety_case.supervisors.pytorch_ood.detectors import find_detector
+
+_PROBES = 64
+
+
+class _Relay(nn.Module):
+    """Stands for the network, which a detector wants at construction and a batch brings later."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # In a list, or the network would become a submodule that the detector moves about.
+        self.target: list[Callable[[Tensor], Tensor]] = [nn.Identity()]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.target[0](inputs)
+
+
+class PytorchOod(Supervisor):
+    """Scores what the detector predicts.
+
+    The state is the detector's fitted attributes where they are plain data. Where they are not, as
+    with a scikit-learn model, it is the training outputs, and the detector is fitted on them again.
+    """
+
+    def __init__(
+        self, *, detector: str, args: Mapping[str, Any] | None = None, **arguments: Any
+    ) -> None:
+        super().__init__()
+        self.detector = find_detector(detector)
+        self.arguments = {**(args or {}), **arguments}
+        self.detector.check_arguments(self.arguments)
+        self.needs = self.detector.needs
+        self._relay = _Relay()
+        self._built: tuple[Mapping[str, Tensor], torch.device, Any] | None = None
+
+    def fit(self, data: FitData) -> None:
+        state = {}
+        if "head" in self.needs:
+            head = given.head(data)
+            state = {"weight": head.weight.float().cpu(), "bias": head.bias.float().cpu()}
+        if "training" in self.needs:
+            on_logits = self.detector.diet == "logits"
+            rows = given.training_logits(data) if on_logits else given.training_features(data)
+            training = {"rows": rows.float().cpu(), "labels": given.training_labels(data).cpu()}
+            with self._explained():
+                state |= self._learnt(state, training)
+        self.state = state
+
+    def score(self, batch: Batch) -> Tensor:
+        with self._explained():
+            detector = self._ready(batch.logits.device)
+            if self.detector.diet == "logits":
+                rows = batch.logits.detach().float()
+            elif self.detector.diet == "inputs":
+                rows = self._connect(detector, batch)
+            else:
+                rows = given.features(batch).float()
+            return self._predict(detector, rows).to(batch.logits.device)
+
+    def _learnt(self, head: dict[str, Tensor], training: dict[str, Tensor]) -> dict[str, Tensor]:
+        from pytorch_ood.api import Detector
+
+        self._relay.target = [nn.Identity()]
+        probes = training["rows"][:: max(1, len(training["rows"]) // _PROBES)]
+        fitted = self._build(head | training)
+        expected = self._predict(fitted, probes)
+        captured = attributes.capture(fitted, Detector)
+        try:
+            same = torch.equal(self._predict(self._build(head | captured), probes), expected)
+        except Exception:
+            same = False
+        return captured if same else training
+
+    def _ready(self, device: torch.device) -> Any:
+        if self._built is None or self._built[0] is not self.state or self._built[1] != device:
+            on_host = {key: value.cpu() for key, value in self.state.items()}
+            self._built = (self.state, device, self._build(on_host).to(device))
+        return self._built[2]
+
+    def _build(self, state: Mapping[str, Tensor]) -> Any:
+        # Seeded, so that a detector that is fitted again comes out the same.
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.default_generator.manual_seed(0)
+            detector = self.detector.cls(**self._constructor_arguments(state))
+            if attributes.is_captured(state):
+                attributes.restore(detector, state)
+            elif "training" in self.needs:
+                diet = "features" if self.detector.diet == "inputs" else self.detector.diet
+                rows, labels = self._shaped(state["rows"]), state["labels"].clone()
+                getattr(detector, f"fit_{diet}")(rows, labels)
+        return detector
+
+    def _constructor_arguments(self, state: Mapping[str, Tensor]) -> dict[str, Any]:
+        supplied: dict[str, Any] = dict.fromkeys(("model", "encoder", "backbone"), self._relay)
+        if "head" in self.needs:
+            weight, bias = state["weight"].clone(), state["bias"].clone()
+            head = nn.Linear(weight.shape[1], weight.shape[0])
+            head.weight, head.bias = nn.Parameter(weight, False), nn.Parameter(bias, False)
+            maps = self.detector.diet == "feature_maps"
+            supplied.update(
+                w=weight, b=bias, head=nn.Sequential(nn.Flatten(), head) if maps else head
+            )
+            if self.detector.diet == "last_layer":
+                supplied["model"] = head
+        declared = self.detector.signature.parameters
+        arguments = {name: value for name, value in supplied.items() if name in declared}
+        for name, value in self.arguments.items():
+            wants_tensor = name in declared and declared[name].annotation is Tensor
+            arguments[name] = torch.tensor(value, dtype=torch.float32) if wants_tensor else value
+        return arguments
+
+    def _connect(self, detector: Any, batch: Batch) -> Tensor:
+        lack = f"`{self.detector.name}` needs the images and the network"
+        function = batch.encoder if "features" in self.needs else batch.network
+        self._relay.target = [given.present(function, lack)]
+        inputs = given.present(batch.inputs, lack).detach()
+        takes_std = "norm_std" in self.detector.signature.parameters
+        if takes_std and "norm_std" not in self.arguments and batch.std is not None:
+            detector.norm_std = batch.std.flatten().expand(inputs.shape[1]).tolist()
+        return inputs
+
+    def _predict(self, detector: Any, rows: Tensor) -> Tensor:
+        diet = self.detector.diet
+        method = "predict" if diet in ("inputs", "last_layer") else f"predict_{diet}"
+        count = len(rows)
+        if self.detector.name == "OpenMax":
+            # It measures distances only to the classes that the batch predicts. With a row for
+            # every class, a score no longer depends on the other samples.
+            rows = torch.cat([rows, torch.eye(rows.shape[1], device=rows.device)])
+        with torch.no_grad():
+            scores = getattr(detector, method)(self._shaped(rows))
+        return torch.as_tensor(scores).detach().double()[:count]
+
+    def _shaped(self, rows: Tensor) -> Tensor:
+        # A copy, because other supervisors read the same rows and some detectors work in place.
+        rows = rows.clone()
+        return rows[:, :, None, None] if self.detector.diet == "feature_maps" else rows
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (SafetyCaseError, MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            raise MeasurementError(
+                f"pytorch-ood's `{self.detector.name}` failed with {type(error).__name__}: "
+                f"{error}. Check its parameters, and that `data.train` holds every class"
+            ) from error
