@@ -80,7 +80,7 @@ class Gate:
         return Evidence(self.outline, models)
 
     def assessor(self, evidence: Evidence) -> Assessor:
-        return Assessor(self.case, evidence, self.started.date(), self._baseline)
+        return Assessor(self.case, evidence, RunFacts(self.started.date(), baseline=self._baseline))
 
     def publish(
         self,

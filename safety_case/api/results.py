@@ -121,8 +121,7 @@ class Results(Measured):
     """A finished run: the decision, every check, and the bundle that holds them."""
 
     def __init__(self, stored: Bundle, folder: Path, problems: tuple[str, ...] = ()) -> None:
-        facts = stored.facts
-        super().__init__(Assessor(stored.case, stored.evidence, facts.date, facts.baseline))
+        super().__init__(Assessor(stored.case, stored.evidence, stored.facts))
         self._assessment: Assessment = stored.assessment
         self.bundle = folder
         self.network_passes = stored.evidence.network_passes

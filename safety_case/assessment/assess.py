@@ -1,6 +1,5 @@
 """Judges a whole case. Pure: the same case, scores and facts always give the same assessment."""
 
-import datetime
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import get_args
@@ -19,7 +18,6 @@ from safety_case.assessment.findings.stability import stability_findings
 from safety_case.assessment.records import (
     AssertionOutcome,
     Assessment,
-    Baseline,
     Candidate,
     CheckResult,
     Measurement,
@@ -35,16 +33,15 @@ from safety_case.scoring.records import Evidence
 
 
 def assess(case: Case, evidence: Evidence, facts: RunFacts) -> Assessment:
-    return Assessor(case, evidence, facts.date, facts.baseline).conclude(facts)
+    return Assessor(case, evidence, facts).conclude(facts)
 
 
 class Assessor:
     """Judges checks one at a time, as pytest asks for them, and each only once."""
 
-    def __init__(
-        self, case: Case, evidence: Evidence, today: datetime.date, baseline: Baseline | None
-    ) -> None:
-        self._today = today
+    def __init__(self, case: Case, evidence: Evidence, facts: RunFacts) -> None:
+        """Of `facts` it reads those that are known from the start: date, baseline and methods."""
+        self._today, methods = facts.date, facts.methods
         plan = plan_checks(case, evidence.outline)
         release = _with_best(case, evidence, plan.release)
         self.checks = {
@@ -56,9 +53,11 @@ class Assessor:
 
         @cache
         def threshold(model: str, checkpoint: str, supervisor: str) -> Threshold:
-            return threshold_of(case, evidence, release, model, checkpoint, supervisor)
+            return threshold_of(
+                case, evidence, release, model, checkpoint, supervisor, methods.versions
+            )
 
-        self.grounds = Grounds(case, evidence, release, baseline, threshold)
+        self.grounds = Grounds(case, evidence, release, facts.baseline, threshold, methods)
         self._measured: dict[str, CheckResult] = {}
 
     def measured(self, check_id: str) -> CheckResult:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from safety_case.case.sections.supervisors import Parameters
+from safety_case.metrics import PAPER_METRICS
+from safety_case.metrics.versions import CURRENT
 from safety_case.scoring.records import Evidence
 
 Verdict = Literal["pass", "fail", "inconclusive", "error"]
@@ -60,6 +62,7 @@ class CheckResult:
     confidence: float | None = None
     bound: str | None = None
     """The name of the method behind `lower` and `upper`."""
+    bound_version: int = 1
     rigour: Literal["exact", "simulated", "approximate"] | None = None
     inliers: int | None = None
     outliers: int | None = None
@@ -207,6 +210,16 @@ class Baseline:
     """Only the scores that a `drop` check needs."""
 
 
+@dataclass(frozen=True)
+class Methods:
+    """How a run reaches its conclusions. By default, as this release does."""
+
+    versions: dict[str, int] = field(default_factory=lambda: dict(CURRENT))
+    every_pair: tuple[str, ...] = ("accuracy", *PAPER_METRICS)
+    """The metrics that are measured even where no requirement names them."""
+    candidate: tuple[str, ...] = ("miss_rate", "false_rejection_rate", "accepted_error_rate")
+
+
 @dataclass(frozen=True, eq=False)
 class RunFacts:
     """All that an assessment depends on besides the case and the scores."""
@@ -217,6 +230,9 @@ class RunFacts:
     assertions: dict[str, AssertionOutcome] = field(default_factory=dict)
     baseline: Baseline | None = None
     earlier: tuple[EarlierRun, ...] = ()
+    unreadable_runs: dict[str, str] = field(default_factory=dict)
+    """Earlier bundles that could not be read, each with the reason."""
+    methods: Methods = field(default_factory=Methods)
 
 
 GoalState = Literal["supported", "conditional", "refuted", "inconclusive", "undeveloped"]

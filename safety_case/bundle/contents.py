@@ -1,13 +1,17 @@
 """The bytes of a bundle's files, but for its scores. They depend on the bundle alone."""
 
+from safety_case.assessment.records import EarlierRun
 from safety_case.bundle.exports.gsn import gsn_yaml
 from safety_case.bundle.exports.junit import junit_xml
 from safety_case.bundle.exports.spreadsheet import metrics_csv
 from safety_case.bundle.exports.summary import summary_markdown
 from safety_case.bundle.format import layout, strict_json
-from safety_case.bundle.format.index import index_of
+from safety_case.bundle.format.conclusions import StoredArgument, StoredAssessment
+from safety_case.bundle.format.index import StoredIndex, StoredThumbnail
+from safety_case.bundle.format.layout import FORMAT
+from safety_case.bundle.format.resolved_case import resolved
 from safety_case.bundle.format.strict_json import Json
-from safety_case.bundle.records import FORMAT, Bundle
+from safety_case.bundle.records import Bundle
 from safety_case.scoring.records import Evidence
 
 
@@ -16,11 +20,10 @@ def files_of(bundle: Bundle) -> dict[str, bytes]:
     return {
         **attachments,
         layout.CASE: bundle.case.source,
-        layout.INDEX: strict_json.dump(
-            strict_json.encode(index, {Evidence: lambda _: layout.BASELINE})
-        ),
+        layout.RESOLVED_CASE: strict_json.dump(resolved(bundle.case)),
+        layout.INDEX: strict_json.dump(index),
         layout.ARGUMENT: strict_json.dump(
-            {"format": FORMAT, **strict_json.encode(bundle.argument)}
+            {"format": FORMAT, **StoredArgument.json_of(bundle.argument)}
         ),
         layout.GSN: gsn_yaml(bundle.argument).encode(),
         layout.METRICS: metrics_csv(bundle.assessment.measurements).encode(),
@@ -37,5 +40,67 @@ def results_of(bundle: Bundle) -> dict[str, Json]:
         "title": bundle.case.title,
         "run": bundle.run,
         "date": bundle.facts.date.isoformat(),
-        **strict_json.encode(bundle.assessment),
+        **StoredAssessment.json_of(bundle.assessment),
     }
+
+
+def index_of(bundle: Bundle) -> tuple[Json, dict[str, bytes]]:
+    """The index, and the content of the files that it names."""
+    files: dict[str, bytes] = {}
+
+    def attach(folder: str, label: str, content: bytes) -> str:
+        name = layout.attachment_name(folder, len(files) + 1, label)
+        files[name] = content
+        return name
+
+    logo = bundle.logo
+    index = {
+        "format": FORMAT,
+        "run": bundle.run,
+        "case": bundle.case.name,
+        "environment": bundle.environment,
+        "judged": judged(bundle),
+        "facts": bundle.facts,
+        "changes": bundle.changes,
+        "presets": {
+            name: attach("presets", f"{name}.yaml", content)
+            for name, content in sorted(bundle.case.presets.items())
+        },
+        "templates": {
+            name: attach("templates", name, content)
+            for name, content in sorted(bundle.templates.items())
+        },
+        "thumbnails": tuple(
+            StoredThumbnail(
+                dataset=name, index=row, file=attach("thumbnails", f"{name}-{row}.png", content)
+            )
+            for (name, row), content in sorted(bundle.thumbnails.items())
+        ),
+        "logo": (logo[0], attach("logo", *logo)) if logo else None,
+    }
+    return StoredIndex.json_of(index, {"baseline": lambda _: layout.BASELINE}), files
+
+
+def judged(bundle: Bundle) -> EarlierRun:
+    """What a later run needs to know of this one to notice a second try."""
+    split, candidate = bundle.case.data.split, bundle.assessment.candidate
+    # A run that measured nothing told nobody anything about the data.
+    measured = any(found.value is not None for found in bundle.assessment.measurements)
+    digests = data_digests(bundle.evidence, candidate.model if candidate else None)
+    return EarlierRun(
+        run=bundle.run,
+        decision=bundle.assessment.decision,
+        candidate=candidate,
+        split_seed=split.seed if split else None,
+        data_digests=digests if measured else {},
+    )
+
+
+def data_digests(evidence: Evidence, first: str | None = None) -> dict[str, str]:
+    """By data set. Where models differ in one, all but the `first` go by `model/set`."""
+    digests: dict[str, str] = {}
+    for model in sorted(evidence.models, key=lambda name: name != first):
+        for name, samples in evidence.models[model].sets.items():
+            if digests.setdefault(name, samples.digest) != samples.digest:
+                digests[f"{model}/{name}"] = samples.digest
+    return digests

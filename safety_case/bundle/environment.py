@@ -1,8 +1,6 @@
 """What a run was made with."""
 
 import datetime
-import functools
-import hashlib
 import platform
 import subprocess
 from contextlib import suppress
@@ -11,7 +9,7 @@ from pathlib import Path
 
 from safety_case.bundle.records import Environment
 from safety_case.case.records import Case
-from safety_case.version import __version__
+from safety_case.version import __version__, tool_digest
 
 _PACKAGES = (
     "numpy",
@@ -61,18 +59,6 @@ def installed_versions() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
-
-
-@functools.cache
-def tool_digest() -> str:
-    """Tells apart two installations from Git that have the same version number."""
-    package = Path(__file__).resolve().parent.parent
-    digest = hashlib.sha256()
-    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
-        if not name.startswith("shipped/"):
-            source = (package / name).read_bytes().replace(b"\r\n", b"\n")
-            digest.update(f"{name} {len(source)}\n".encode() + source)
-    return digest.hexdigest()
 
 
 def _git(folder: Path, *arguments: str) -> str | None:

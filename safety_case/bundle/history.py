@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from safety_case.assessment.records import Baseline, Candidate, EarlierRun
-from safety_case.bundle.format import layout, strict_json
-from safety_case.bundle.format.index import read_document
+from safety_case.bundle.format import layout
+from safety_case.bundle.format.index import StoredEarlierRun, read_document
 from safety_case.bundle.format.manifest import manifest_digest
 from safety_case.bundle.records import Bundle
 from safety_case.bundle.writing import runs_folder
@@ -27,7 +27,7 @@ def earlier_runs(output: Path, case_name: str) -> tuple[EarlierRun, ...]:
     for manifest in runs_folder(output, case_name).glob(f"[!.]*/{layout.MANIFEST}"):
         with suppress(BundleError):
             index = read_document(manifest.parent, layout.INDEX)
-            run = strict_json.decode(EarlierRun, index.get("judged"), layout.INDEX)
+            run = StoredEarlierRun.read(index.get("judged"), layout.INDEX).record()
             runs[run.run] = run
     return tuple(runs[name] for name in sorted(runs))
 

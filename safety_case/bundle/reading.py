@@ -2,16 +2,16 @@
 
 from pathlib import Path, PureWindowsPath
 
-from safety_case.assessment.records import Argument, Assessment
 from safety_case.bundle.format import layout, strict_json
 from safety_case.bundle.format.arrays import load_evidence
-from safety_case.bundle.format.index import Index, NewerFormatError, read_document
+from safety_case.bundle.format.conclusions import StoredArgument, StoredAssessment
+from safety_case.bundle.format.index import NewerFormatError, StoredIndex, read_document
 from safety_case.bundle.format.manifest import digest_problems
+from safety_case.bundle.format.resolved_case import with_stored_defaults
 from safety_case.bundle.records import Bundle
 from safety_case.case.loading import parse_case
 from safety_case.case.records import Case
 from safety_case.errors import BundleError, CaseError
-from safety_case.scoring.records import Evidence
 
 
 def read_bundle(folder: Path, *, sealed: bool = True) -> Bundle:
@@ -20,12 +20,8 @@ def read_bundle(folder: Path, *, sealed: bool = True) -> Bundle:
     if sealed and (problems := seal_problems(folder)):
         raise BundleError("\n  ".join([f"{folder}: is not as its run left it:", *problems]))
     place = str(folder / layout.INDEX)
-    index = strict_json.decode(
-        Index,
-        read_document(folder, layout.INDEX),
-        place,
-        {Evidence: lambda _: load_evidence(folder / layout.BASELINE)},
-    )
+    links = {"baseline": lambda _: load_evidence(folder / layout.BASELINE)}
+    index = StoredIndex.read(read_document(folder, layout.INDEX), place, links)
     for name in [*index.templates, *(index.logo or ())]:
         # Whoever renders the bundle may write a file under this name.
         if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
@@ -35,18 +31,20 @@ def read_bundle(folder: Path, *, sealed: bool = True) -> Bundle:
         return layout.read_member(folder, name)
 
     results, argument = (read_document(folder, name) for name in (layout.RESULTS, layout.ARGUMENT))
+    case, former_defaults = _stored_case(folder, index)
     return Bundle(
         run=index.run,
-        case=_stored_case(folder, index),
+        case=case,
         evidence=load_evidence(folder),
-        facts=index.facts,
-        assessment=strict_json.decode(Assessment, results, str(folder / layout.RESULTS)),
-        argument=strict_json.decode(Argument, argument, str(folder / layout.ARGUMENT)),
-        environment=index.environment,
-        changes=index.changes,
+        facts=index.facts.record(),
+        assessment=StoredAssessment.read(results, str(folder / layout.RESULTS)).record(),
+        argument=StoredArgument.read(argument, str(folder / layout.ARGUMENT)).record(),
+        environment=index.environment.record(),
+        changes=tuple(change.record() for change in index.changes),
         thumbnails={(t.dataset, t.index): content(t.file) for t in index.thumbnails},
         templates={name: content(file) for name, file in index.templates.items()},
         logo=(index.logo[0], content(index.logo[1])) if index.logo else None,
+        former_defaults=former_defaults,
     )
 
 
@@ -62,9 +60,15 @@ def seal_problems(folder: Path) -> list[str]:
     return problems
 
 
-def _stored_case(folder: Path, index: Index) -> Case:
+def _stored_case(folder: Path, index: StoredIndex) -> tuple[Case, tuple[str, ...]]:
     presets = {name: layout.read_member(folder, file) for name, file in index.presets.items()}
     try:
-        return parse_case(layout.read_member(folder, layout.CASE), name=index.case, presets=presets)
+        case = parse_case(layout.read_member(folder, layout.CASE), name=index.case, presets=presets)
     except CaseError as error:
         raise BundleError(f"{folder / layout.CASE}: cannot be read as a case:\n{error}") from error
+    if index.format == 1:
+        return case, ()
+    stored = strict_json.parse(
+        layout.read_member(folder, layout.RESOLVED_CASE), layout.RESOLVED_CASE
+    )
+    return with_stored_defaults(case, stored)

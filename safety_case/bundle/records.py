@@ -7,8 +7,6 @@ from safety_case.assessment.records import Argument, Assessment, RunFacts
 from safety_case.case.records import Case
 from safety_case.scoring.records import Evidence
 
-FORMAT = 1
-
 
 @dataclass(frozen=True)
 class Environment:
@@ -57,3 +55,5 @@ class Bundle:
     """The files of the project's own `templates/`, by relative path."""
     logo: tuple[str, bytes] | None = None
     """File name and content."""
+    former_defaults: tuple[str, ...] = ()
+    """Keys that the case leaves out, and that its run took otherwise than this release would."""

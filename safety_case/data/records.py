@@ -38,6 +38,8 @@ class SampleSet:
     annotations: dict[str, Names] = field(default_factory=dict)
     derived_from: str | None = None
     """For corrupted inliers: the set of the originals, whose names they keep."""
+    repeats: NDArray[np.int64] | None = None
+    """Where some samples are the same or nearly so: for each, the row of the first like it."""
 
     def __len__(self) -> int:
         return len(self.names)

@@ -1,6 +1,7 @@
 """Sets the deployed threshold from calibration inliers."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,19 @@ from numpy.typing import NDArray
 
 from safety_case.errors import MeasurementError
 from safety_case.metrics.observations import checked_side
-from safety_case.metrics.sides import F64, as_typed
+from safety_case.metrics.sides import F64, Side, as_typed
+from safety_case.metrics.versions import Versions, version_of
 
 _CLEARANCE = 1e-5
 """Of the scores' interquartile range."""
 
 
 def calibrate(
-    scores: F64, *, false_rejection_rate: float, groups: NDArray[Any] | None = None
+    scores: F64,
+    *,
+    false_rejection_rate: float,
+    groups: NDArray[Any] | None = None,
+    versions: Versions | None = None,
 ) -> float:
     """A threshold that rejects, on average, at most that share of new inliers.
 
@@ -40,9 +46,17 @@ def calibrate(
             f"{needed} calibration {'samples' if groups is None else 'groups'}, and has {units}. "
             f"{ways}or give `threshold: {{value: ...}}`."
         )
+    return _THRESHOLDS[version_of("calibration", versions)](side, rate)
+
+
+def _conformal(side: Side, rate: Fraction) -> float:
+    units = side.units
     weight = math.ceil((1 - rate) * (units + 1) * (side.total // units))
     rank = np.count_nonzero(side.weight_below < weight)
     return _just_above(side.scores, float(side.scores[rank - 1]))
+
+
+_THRESHOLDS = {1: _conformal}
 
 
 def _just_above(scores: F64, score: float) -> float:

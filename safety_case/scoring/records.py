@@ -84,7 +84,9 @@ class CheckpointScores:
     tuning_accuracy: float | None = None
     """Kept beside `error`, so that a fault in a verification sample cannot change `best`."""
     witness: tuple[float, ...] = ()
-    """Logits on made-up images, by which the guard knows the architecture that was assessed."""
+    """In a bundle of format 1, which has no `Identity`: some logits on two made-up images."""
+    cached: bool = False
+    """Whether any of its results were computed by an earlier run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +105,36 @@ class ModelScores:
     """Why nothing of this model could be scored."""
     input_shape: tuple[int, ...] | None = None
     """Channels, height and width of the inliers as the network took them."""
+    dependencies: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file under `depends_on`."""
+    stale_cache: str | None = None
+    """How the cached results differed from new ones, where this run had to drop them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """What the candidate's parts give for made-up images, by which a guard knows them again."""
+
+    picture_size: tuple[int, int]
+    pixels: NDArray[np.float64]
+    """A selection of the prepared pixels, a row for each image."""
+    outputs: NDArray[np.float64]
+    """All logits and features."""
+    scores: dict[str, NDArray[np.float64]]
+    """By supervisor."""
+
+
+@dataclass(frozen=True, eq=False)
+class GuardTrial:
+    """The candidate's guard, built as `load_guard` builds it and tried on verification images."""
+
+    images: int = 0
+    largest_difference: float = 0.0
+    """From the recorded scores."""
+    error: str | None = None
+    identity: Identity | None = None
+    pixel_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The values for black and white, by the kind of number that the data held them in."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,3 +152,8 @@ class Evidence:
     """Images sent through a network, forwards or backwards, in this run. Cache hits add none."""
     unreadable: dict[str, str] = field(default_factory=dict)
     """Why each image set that is missing from the models' `sets` could not be read."""
+    check_passes: int = 0
+    """Passes that checked the cache and the guard. They are not among `network_passes`."""
+    fresh: bool = False
+    """Whether the cache was barred from every blocking check."""
+    guard: GuardTrial | None = None

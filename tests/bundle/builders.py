@@ -10,7 +10,6 @@ import numpy as np
 from safety_case.assessment.argument.goals import build_argument
 from safety_case.assessment.assess import assess
 from safety_case.assessment.records import RunFacts
-from safety_case.bundle.environment import tool_digest
 from safety_case.bundle.format import layout
 from safety_case.bundle.format.manifest import write_manifest
 from safety_case.bundle.records import Bundle, Environment
@@ -28,7 +27,7 @@ from safety_case.scoring.records import (
     Search,
     Trial,
 )
-from safety_case.version import __version__
+from safety_case.version import __version__, tool_digest
 
 STARTED = datetime.datetime(2030, 1, 15, 9, 30, tzinfo=datetime.UTC)
 TODAY = STARTED.date()

@@ -1,11 +1,10 @@
-import datetime
 import io
 import json
 import math
 import subprocess
 import sys
 import zipfile
-from dataclasses import dataclass, field, replace
+from dataclasses import is_dataclass, replace
 
 import jsonschema
 import numpy as np
@@ -13,10 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from safety_case.assessment.records import Assessment, Finding, RunFacts
+from safety_case.assessment.records import Finding
 from safety_case.bundle.format import strict_json
 from safety_case.bundle.format.arrays import load_evidence, save_evidence
-from safety_case.bundle.format.index import Index
+from safety_case.bundle.format.conclusions import StoredFinding
 from safety_case.bundle.format.manifest import write_manifest
 from safety_case.bundle.format.schema import results_schema
 from safety_case.bundle.reading import read_bundle
@@ -28,7 +27,6 @@ from safety_case.resources import shipped
 from safety_case.scoring.records import Evidence
 from tests.bundle.builders import (
     CASE,
-    TODAY,
     contents,
     make_bundle,
     make_case,
@@ -41,10 +39,13 @@ from tests.bundle.builders import (
 )
 
 
-def plain(record):
-    return strict_json.encode(
-        record, {np.ndarray: lambda a: (a.dtype.str, a.tolist()), bytes: bytes}
-    )
+def plain(value):
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.tolist()
+    if is_dataclass(value) or isinstance(value, dict):
+        parts = value if isinstance(value, dict) else vars(value)
+        return {key: plain(part) for key, part in parts.items()}
+    return list(map(plain, value)) if isinstance(value, tuple) else value
 
 
 def test_a_bundle_comes_back_as_it_was_written(conditional, tmp_path):
@@ -110,9 +111,9 @@ def test_a_run_that_scored_nothing_has_a_bundle_that_verifies(released, tmp_path
 @pytest.mark.parametrize("opener", [read_bundle, verify_bundle])
 def test_a_newer_format_is_refused_as_such(released, tmp_path, opener):
     folder = seal(released, tmp_path)
-    rewrite(folder, "bundle.json", '"format": 1', '"format": 2')
+    rewrite(folder, "bundle.json", '"format": 2', '"format": 3')
     (folder / "manifest.sha256").unlink()
-    with pytest.raises(BundleError, match=r"format 2.*Upgrade"):
+    with pytest.raises(BundleError, match=r"format 3.*Upgrade"):
         opener(folder)
 
 
@@ -147,35 +148,35 @@ def test_no_name_leads_out_of_the_bundle(released, tmp_path, templates):
         read_bundle(folder)
 
 
-@dataclass(frozen=True)
-class Before:
-    name: str
+FINDING = StoredFinding.json_of(Finding("odd", "low", "Odd."))
 
 
-@dataclass(frozen=True)
-class After:
-    name: str
-    extra: tuple[int, ...] = (1,)
-    more: dict[str, float | None] = field(default_factory=dict)
-
-
-def test_fields_added_with_a_default_keep_the_format():
-    assert strict_json.decode(After, strict_json.encode(Before("a")), "file") == After("a")
-    assert strict_json.decode(Before, strict_json.encode(After("a", (2,))), "file") == Before("a")
+def test_a_field_of_a_later_release_is_passed_over():
+    assert StoredFinding.read(FINDING | {"new": 1}, "file").record() == Finding(
+        "odd", "low", "Odd."
+    )
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ({}, "`name` is missing"),
-        ({"name": 1}, "`name` cannot be 1"),
-        ({"name": "a", "extra": [1, True]}, r"`extra\[1\]` cannot be true"),
-        ({"name": "a", "more": {"x": "0.5"}}, r"`more\.x` cannot be"),
+        ({}, "`kind` is missing"),
+        (FINDING | {"kind": 1}, "`kind` cannot be 1"),
+        (FINDING | {"checkpoints": ["a", True]}, r"`checkpoints\.1` cannot be true"),
+        (FINDING | {"numbers": {"x": "0.5"}}, r"`numbers\.x.*` cannot be"),
     ],
 )
 def test_a_wrong_type_is_named_with_its_place(data, message):
     with pytest.raises(BundleError, match=f"file: {message}"):
-        strict_json.decode(After, data, "file")
+        StoredFinding.read(data, "file")
+
+
+def test_infinity_and_undecodable_names_survive_strict_json():
+    record = Finding("odd", "low", "caf\udce9.png", numbers={"high": math.inf, "none": math.nan})
+    content = strict_json.dump(StoredFinding.json_of(record))
+    read = StoredFinding.read(strict_json.parse(content, "file"), "file").record()
+    assert (read.text, read.numbers["high"]) == (record.text, math.inf)
+    assert math.isnan(read.numbers["none"])
 
 
 @pytest.mark.parametrize(
@@ -184,15 +185,6 @@ def test_a_wrong_type_is_named_with_its_place(data, message):
 def test_only_strict_json_is_read(content):
     with pytest.raises(BundleError):
         strict_json.parse(content, "file")
-
-
-def test_infinity_and_undecodable_names_survive_strict_json():
-    record = After("caf\udce9.png", more={"high": math.inf, "none": math.nan})
-    read = strict_json.decode(
-        After, strict_json.parse(strict_json.dump(strict_json.encode(record)), "file"), "file"
-    )
-    assert (read.name, read.more["high"]) == (record.name, math.inf)
-    assert math.isnan(read.more["none"])
 
 
 JSON = st.recursive(
@@ -262,37 +254,6 @@ def test_real_results_hold_to_the_schema(conditional, tmp_path):
     assert not validator.is_valid(written | {"decision": "approved"})
     del written["checks"][0]["lower"]
     assert not validator.is_valid(written)
-
-
-def test_the_first_records_of_format_1_still_open():
-    """Each holds only what format 1 has always required. Never add to them."""
-    check = {"id": "a", "requirement": "a", "kind": "test", "verdict": "pass", "blocking": True}
-    lists = {key: [] for key in ("measurements", "thresholds", "findings", "waivers")}
-    assessment = {"decision": "release", "reason": "", "candidate": None, "open_assumptions": []}
-    assert (
-        strict_json.decode(Assessment, assessment | lists | {"checks": [check]}, "").checks[0].ran
-    )
-    index = {
-        "format": 1,
-        "run": "r",
-        "case": "c",
-        "environment": {
-            "started": "2030-01-15T09:30:00+00:00",
-            "packages": {},
-            **dict.fromkeys(("tool_version", "python", "platform", "command"), ""),
-        },
-        "judged": {
-            "run": "r",
-            "decision": "release",
-            "candidate": None,
-            "split_seed": 0,
-            "data_digests": {},
-        },
-        "facts": {"date": "2030-01-15"},
-    }
-    read = strict_json.decode(Index, index, "")
-    assert plain(read.facts) == plain(RunFacts(TODAY))
-    assert read.environment.started.tzinfo == datetime.UTC
 
 
 def test_an_auditor_needs_no_torch(conditional, tmp_path):

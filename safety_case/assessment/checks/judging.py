@@ -16,6 +16,7 @@ from safety_case.assessment.records import (
     WORST_FIRST,
     Baseline,
     CheckResult,
+    Methods,
     SliceResult,
     Threshold,
     Verdict,
@@ -37,6 +38,7 @@ class Grounds:
     release: Pair | None
     baseline: Baseline | None
     threshold: Callable[[str, str, str], Threshold]
+    methods: Methods
 
     def observe(
         self,
@@ -138,6 +140,7 @@ class Judge:
             lower=found.lower,
             upper=found.upper,
             bound=found.method,
+            bound_version=found.version,
             rigour=found.rigour,
             samples_needed=needed,
         )
@@ -175,11 +178,13 @@ class Judge:
     def _interval(
         self, selection: Selection, confidence: float | None
     ) -> tuple[Interval, Observations]:
+        versions = self.grounds.methods.versions
         if self.check.span:
             series = [self._observe(checkpoint, selection) for checkpoint in self.check.span]
-            return metrics.spread_interval(self.metric, series, confidence), series[-1]
+            found = metrics.spread_interval(self.metric, series, confidence, versions=versions)
+            return found, series[-1]
         observed = self._observe(self._checkpoint, selection)
-        return metrics.interval(self.metric, observed, confidence), observed
+        return metrics.interval(self.metric, observed, confidence, versions=versions), observed
 
     def _drop(
         self, selection: Selection, confidence: float | None
@@ -203,7 +208,10 @@ class Judge:
             raise MeasurementError(f"in the baseline {baseline.run}: {error}") from error
         new = self._observe(self._checkpoint, new_rows)
         old = replace(old, inlier_groups=new.inlier_groups, outlier_groups=new.outlier_groups)
-        return metrics.drop_interval(self.metric, old, new, confidence, paired=True), new, new_rows
+        found = metrics.drop_interval(
+            self.metric, old, new, confidence, paired=True, versions=self.grounds.methods.versions
+        )
+        return found, new, new_rows
 
     def _before(self) -> tuple[Baseline, Pair]:
         baseline = self.grounds.baseline

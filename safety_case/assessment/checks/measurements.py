@@ -4,9 +4,7 @@ from safety_case.assessment.checks.judging import Grounds
 from safety_case.assessment.checks.observations import verifying
 from safety_case.assessment.records import Measurement
 from safety_case.errors import MeasurementError, suggestion
-from safety_case.metrics import METRIC_NAMES, PAPER_METRICS, Metric, estimate, find_metric
-
-AT_THRESHOLD = ("miss_rate", "false_rejection_rate", "accepted_error_rate")
+from safety_case.metrics import METRIC_NAMES, Metric, estimate, find_metric
 
 
 def known_metric(name: str) -> Metric:
@@ -31,7 +29,7 @@ def measure(
 def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:
     """Accuracy, the paper's four metrics, what requirements name, and the candidate's rates."""
     named = [r.check.metric for r in grounds.case.requirements if r.check is not None]
-    everywhere = dict.fromkeys(["accuracy", *PAPER_METRICS, *named])
+    everywhere = dict.fromkeys([*grounds.methods.every_pair, *named])
     release = grounds.release
     found = []
     for model, outline in grounds.evidence.outline.items():
@@ -43,7 +41,7 @@ def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:
                     release.checkpoint,
                     release.supervisor,
                 ):
-                    names |= dict.fromkeys(AT_THRESHOLD)
+                    names |= dict.fromkeys(grounds.methods.candidate)
                 for metric in map(known_metric, names):
                     if metric.needs_supervisor != (supervisor is not None):
                         continue

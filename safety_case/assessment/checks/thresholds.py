@@ -9,6 +9,7 @@ from safety_case.case.records import Case
 from safety_case.case.sections.requirements import ThresholdRule
 from safety_case.errors import MeasurementError
 from safety_case.metrics import calibrate
+from safety_case.metrics.versions import Versions
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
 
@@ -20,6 +21,7 @@ def threshold_of(
     model: str,
     checkpoint: str,
     supervisor: str,
+    versions: Versions,
 ) -> Threshold:
     """A given value is on the scale of the candidate's scores, so other pairs are calibrated."""
     rule = case.release.threshold if case.release else ThresholdRule()
@@ -32,7 +34,7 @@ def threshold_of(
         scores = all_scores(evidence, model, checkpoint, supervisor, INLIERS)[samples.calibrate]
         groups = None if samples.groups is None else samples.groups[samples.calibrate]
         count, group_count = len(scores), None if groups is None else len(np.unique(groups))
-        value = calibrate(scores, false_rejection_rate=rate, groups=groups)
+        value = calibrate(scores, false_rejection_rate=rate, groups=groups, versions=versions)
     except MeasurementError as error:
         return Threshold(model, checkpoint, supervisor, None, rate, count, group_count, str(error))
     return Threshold(model, checkpoint, supervisor, value, rate, count, group_count)

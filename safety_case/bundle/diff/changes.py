@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from safety_case.assessment.records import CheckResult
+from safety_case.bundle.contents import data_digests
 from safety_case.bundle.diff.rules import changed, rule_changes
 from safety_case.bundle.exports.escaping import one_line
-from safety_case.bundle.format.index import data_digests
 from safety_case.bundle.records import Bundle, Change
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.data.records import SampleSet

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.bundle.format import layout, strict_json
+from safety_case.bundle.format.evidence import StoredEvidence, StoredSampleSet
 from safety_case.bundle.format.strict_json import Json
 from safety_case.data.records import SampleSet
 from safety_case.errors import BundleError
@@ -31,8 +32,9 @@ _DAMAGED_ARCHIVE = (
 def save_evidence(evidence: Evidence, folder: Path) -> None:
     """Equal evidence gives equal bytes. Equal arrays and equal sample sets are stored once."""
     store = _Store()
-    described = strict_json.encode(
-        evidence, {np.ndarray: store.array, SampleSet: store.sample_set, bytes: store.fitted_state}
+    links: dict[str, Any] = {"array": store.array, "sample set": store.sample_set}
+    described = StoredEvidence.json_of(
+        evidence, links | {"fitted state": lambda _: layout.FITTED_STATE}
     )
     try:
         with replacing(folder / layout.ARRAYS) as scratch:
@@ -58,23 +60,20 @@ def load_evidence(folder: Path) -> Evidence:
         return arrays[key]
 
     listed = described.get("sample_sets")
-    sets = strict_json.decode(tuple[SampleSet, ...], listed, place, {np.ndarray: array})
+    sets: list[SampleSet] = [
+        StoredSampleSet.read(one, place, {"array": array}).record()
+        for one in (listed if isinstance(listed, list) else ())
+    ]
 
     def sample_set(number: Json) -> SampleSet:
         if type(number) is not int or not 0 <= number < len(sets):
             raise BundleError(f"{place}: names the sample set {number!r}, which it lacks.")
         return sets[number]
 
-    return strict_json.decode(
-        Evidence,
-        described,
-        place,
-        {
-            np.ndarray: array,
-            SampleSet: sample_set,
-            bytes: lambda _: layout.read_member(folder, layout.FITTED_STATE),
-        },
-    )
+    links = {"array": array, "sample set": sample_set}
+    state = {"fitted state": lambda _: layout.read_member(folder, layout.FITTED_STATE)}
+    evidence: Evidence = StoredEvidence.read(described, place, links | state).record()
+    return evidence
 
 
 def cannot_write(folder: Path, error: OSError) -> BundleError:
@@ -102,13 +101,10 @@ class _Store:
         return key
 
     def sample_set(self, samples: SampleSet) -> int:
-        described = strict_json.encode(samples, {np.ndarray: self.array})
+        described = StoredSampleSet.json_of(samples, {"array": self.array})
         if described not in self.sets:
             self.sets.append(described)
         return self.sets.index(described)
-
-    def fitted_state(self, _: bytes) -> str:
-        return layout.FITTED_STATE
 
 
 def _write_arrays(path: Path, arrays: dict[str, NDArray[Any]]) -> None:

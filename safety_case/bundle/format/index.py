@@ -1,98 +1,106 @@
 """`bundle.json`: the facts of the run, and which file holds each thing that a user named."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Any
 
-from safety_case.assessment.records import EarlierRun, RunFacts
+from pydantic import Field
+
+from safety_case.assessment import records
 from safety_case.bundle.format import layout, strict_json
+from safety_case.bundle.format.conclusions import (
+    Decision,
+    StoredCandidate,
+    StoredThreshold,
+    Verdict,
+)
+from safety_case.bundle.format.layout import FORMAT
+from safety_case.bundle.format.stored import Day, Link, Moment, Stored
 from safety_case.bundle.format.strict_json import Json
-from safety_case.bundle.records import FORMAT, Bundle, Change, Environment
+from safety_case.bundle.records import Change, Environment
 from safety_case.errors import BundleError
-from safety_case.scoring.records import Evidence
 from safety_case.version import __version__
 
 
-@dataclass(frozen=True)
-class Thumbnail:
+class StoredEnvironment(Stored, record=Environment):
+    started: Moment
+    tool_version: str
+    python: str
+    platform: str
+    packages: dict[str, str]
+    command: str
+    commit: str | None
+    uncommitted_changes: bool | None
+    tool_digest: str | None
+
+
+class StoredEarlierRun(Stored, record=records.EarlierRun):
+    run: str
+    decision: Decision
+    candidate: StoredCandidate | None
+    split_seed: int | None
+    data_digests: dict[str, str]
+
+
+class StoredAssertion(Stored, record=records.AssertionOutcome):
+    verdict: Verdict
+    message: str
+    source_digest: str | None
+
+
+class StoredBaseline(Stored, record=records.Baseline):
+    run: str
+    manifest_digest: str
+    decision: Decision
+    candidate: StoredCandidate | None
+    thresholds: tuple[StoredThreshold, ...]
+    evidence: Annotated[Any, Link("baseline")]
+
+
+class StoredMethods(Stored, record=records.Methods):
+    """The defaults are those of format 1, in which every method had its first version."""
+
+    versions: dict[str, int] = {}
+    every_pair: tuple[str, ...] = ("accuracy", "auroc", "fpr95", "cbpl", "cov10")
+    candidate: tuple[str, ...] = ("miss_rate", "false_rejection_rate", "accepted_error_rate")
+
+
+class StoredFacts(Stored, record=records.RunFacts):
+    date: Day
+    not_run: dict[str, str]
+    assertions: dict[str, StoredAssertion]
+    baseline: StoredBaseline | None
+    earlier: tuple[StoredEarlierRun, ...]
+    unreadable_runs: dict[str, str] = {}
+    methods: StoredMethods = Field(default_factory=StoredMethods)
+
+
+class StoredChange(Stored, record=Change):
+    topic: str
+    subject: str
+    old: str | None
+    new: str | None
+    warning: str | None
+
+
+class StoredThumbnail(Stored):
     dataset: str
     index: int
     file: str
 
 
-@dataclass(frozen=True, eq=False)
-class Index:
+class StoredIndex(Stored):
     format: int
     run: str
     case: str
-    environment: Environment
-    judged: EarlierRun
+    environment: StoredEnvironment
+    judged: StoredEarlierRun
     """Repeats what later runs ask of this one, so that they need open nothing else."""
-    facts: RunFacts
-    changes: tuple[Change, ...] = ()
-    presets: dict[str, str] = field(default_factory=dict)
-    templates: dict[str, str] = field(default_factory=dict)
-    thumbnails: tuple[Thumbnail, ...] = ()
-    logo: tuple[str, str] | None = None
-
-
-def index_of(bundle: Bundle) -> tuple[Index, dict[str, bytes]]:
-    """The index, and the content of the files that it names."""
-    files: dict[str, bytes] = {}
-
-    def attach(folder: str, label: str, content: bytes) -> str:
-        name = layout.attachment_name(folder, len(files) + 1, label)
-        files[name] = content
-        return name
-
-    logo = bundle.logo
-    index = Index(
-        format=FORMAT,
-        run=bundle.run,
-        case=bundle.case.name,
-        environment=bundle.environment,
-        judged=judged(bundle),
-        facts=bundle.facts,
-        changes=bundle.changes,
-        presets={
-            name: attach("presets", f"{name}.yaml", content)
-            for name, content in sorted(bundle.case.presets.items())
-        },
-        templates={
-            name: attach("templates", name, content)
-            for name, content in sorted(bundle.templates.items())
-        },
-        thumbnails=tuple(
-            Thumbnail(dataset, row, attach("thumbnails", f"{dataset}-{row}.png", content))
-            for (dataset, row), content in sorted(bundle.thumbnails.items())
-        ),
-        logo=(logo[0], attach("logo", *logo)) if logo else None,
-    )
-    return index, files
-
-
-def judged(bundle: Bundle) -> EarlierRun:
-    """What a later run needs to know of this one to notice a second try."""
-    split, candidate = bundle.case.data.split, bundle.assessment.candidate
-    # A run that measured nothing told nobody anything about the data.
-    measured = any(found.value is not None for found in bundle.assessment.measurements)
-    digests = data_digests(bundle.evidence, candidate.model if candidate else None)
-    return EarlierRun(
-        run=bundle.run,
-        decision=bundle.assessment.decision,
-        candidate=candidate,
-        split_seed=split.seed if split else None,
-        data_digests=digests if measured else {},
-    )
-
-
-def data_digests(evidence: Evidence, first: str | None = None) -> dict[str, str]:
-    """By data set. Where models differ in one, all but the `first` go by `model/set`."""
-    digests: dict[str, str] = {}
-    for model in sorted(evidence.models, key=lambda name: name != first):
-        for name, samples in evidence.models[model].sets.items():
-            if digests.setdefault(name, samples.digest) != samples.digest:
-                digests[f"{model}/{name}"] = samples.digest
-    return digests
+    facts: StoredFacts
+    changes: tuple[StoredChange, ...]
+    presets: dict[str, str]
+    templates: dict[str, str]
+    thumbnails: tuple[StoredThumbnail, ...]
+    logo: tuple[str, str] | None
 
 
 def read_document(folder: Path, name: str) -> dict[str, Json]:

@@ -1,12 +1,16 @@
-"""The files of a bundle of format 1. These names never change within the format."""
+"""The files of a bundle. Their names never change."""
 
 import re
 from pathlib import Path
 
 from safety_case.errors import BundleError
 
+FORMAT = 2
+"""Format 1 lacks `case.json`, and the fields that the stored models give a default."""
+
 INDEX = "bundle.json"
 CASE = "case.yaml"
+RESOLVED_CASE = "case.json"
 RESULTS = "results.json"
 ARGUMENT = "argument.json"
 SCORES = "scores.json"

@@ -1,46 +1,35 @@
 """The JSON Schema of `results.json`. Running this module writes it to `schemas/`."""
 
-import dataclasses
-import datetime
 from typing import Literal
 
-from pydantic import ConfigDict, TypeAdapter
-
-from safety_case.assessment.records import Assessment
 from safety_case.bundle.format import strict_json
-from safety_case.bundle.format.strict_json import Json
+from safety_case.bundle.format.conclusions import StoredAssessment
+from safety_case.bundle.format.stored import NON_FINITE, Day
 from safety_case.resources import shipped
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class _Results(Assessment):
+class _Results(StoredAssessment, title="safety-case results"):
     """What one run of the gate concluded. Values are fractions, and null where they do not apply.
 
     Later versions may add fields within a format.
     """
 
-    __pydantic_config__ = ConfigDict(use_attribute_docstrings=True, title="safety-case results")
-
-    format: Literal[1]
+    format: Literal[1, 2]
     case: str
     """The name of the case file, without its extension."""
     title: str
     run: str
-    date: datetime.date
+    date: Day
     """The day on which the waivers were judged."""
 
 
-def results_schema() -> dict[str, Json]:
-    schema = TypeAdapter(_Results).json_schema(mode="serialization")
+def results_schema() -> dict[str, strict_json.Json]:
+    schema = _Results.model_json_schema()
     for record in (schema, *schema["$defs"].values()):
         for field in record["properties"].values():
             field.pop("title", None)
-    checks = schema["$defs"]["CheckResult"]
-    always = ("model", "checkpoint", "supervisor", "dataset", "value", "lower", "upper", "limit")
-    checks["required"] += ["waived", *always]
-    schema["$defs"]["Finding"]["properties"]["numbers"]["additionalProperties"] = {
-        "anyOf": [{"type": "number"}, {"enum": list(strict_json.NON_FINITE)}]
-    }
+    numbers = schema["$defs"]["StoredFinding"]["properties"]["numbers"]
+    numbers["additionalProperties"]["anyOf"].append({"enum": list(NON_FINITE)})
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 

@@ -4,13 +4,13 @@ import base64
 import hashlib
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from safety_case.bundle.format import layout, strict_json
+from safety_case.bundle.format.stored import Stored
 from safety_case.bundle.format.strict_json import Json
 from safety_case.bundle.records import Bundle
 from safety_case.bundle.signing.keys import key_id
@@ -20,14 +20,12 @@ PAYLOAD_TYPE = "application/vnd.in-toto+json"
 _RESULTS = {"release": "PASSED", "conditional": "WARNED"}
 
 
-@dataclass(frozen=True)
-class _Signature:
+class _Signature(Stored):
     sig: str
     keyid: str | None = None
 
 
-@dataclass(frozen=True)
-class _Envelope:
+class _Envelope(Stored):
     payloadType: str
     payload: str
     signatures: tuple[_Signature, ...]
@@ -61,14 +59,15 @@ def signed_envelope(folder: Path, claim: dict[str, Json], key: Ed25519PrivateKey
     """Keeps the signatures that others have put on the same statement."""
     payload = strict_json.dump(claim)
     signature = key.sign(pre_authentication_encoding(PAYLOAD_TYPE, payload))
-    own = _Signature(base64.b64encode(signature).decode(), key_id(key.public_key()))
+    own = _Signature(sig=base64.b64encode(signature).decode(), keyid=key_id(key.public_key()))
     others = []
     with suppress(BundleError, ValueError):
         earlier = _read_envelope(folder)
         if earlier.payloadType == PAYLOAD_TYPE and _from_base64(earlier.payload) == payload:
             others = [other for other in earlier.signatures if other.keyid != own.keyid]
-    envelope = _Envelope(PAYLOAD_TYPE, base64.b64encode(payload).decode(), (*others, own))
-    return strict_json.dump(strict_json.encode(envelope))
+    encoded = base64.b64encode(payload).decode()
+    envelope = _Envelope(payloadType=PAYLOAD_TYPE, payload=encoded, signatures=(*others, own))
+    return strict_json.dump(envelope.model_dump())
 
 
 def signed_statement(folder: Path, key: Ed25519PublicKey) -> dict[str, Json]:
@@ -105,7 +104,7 @@ def pre_authentication_encoding(payload_type: str, payload: bytes) -> bytes:
 
 def _read_envelope(folder: Path) -> _Envelope:
     data = strict_json.parse(layout.read_member(folder, layout.SIGNATURE), layout.SIGNATURE)
-    return strict_json.decode(_Envelope, data, layout.SIGNATURE)
+    return _Envelope.read(data, layout.SIGNATURE)
 
 
 def _from_base64(text: str) -> bytes:

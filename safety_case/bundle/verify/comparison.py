@@ -40,7 +40,9 @@ class Comparison:
                 inner = f"{place}.{key}" if place else key
                 strict = exact or key in _EXACT
                 yield from self._walk(was[key], now[key], inner, (*keys, key), exact=strict)
-        elif isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
+        elif (
+            isinstance(was, list | tuple) and isinstance(now, list | tuple) and len(was) == len(now)
+        ):
             for position, (one, other) in enumerate(zip(was, now, strict=True)):
                 inner = f"{place}[{_name(other) or position}]"
                 yield from self._walk(one, other, inner, keys, exact=exact)
@@ -76,7 +78,7 @@ def _name(entry: Json) -> str:
 
 
 def _contrast(was: Json, now: Json) -> str:
-    if isinstance(was, list) and isinstance(now, list):
+    if isinstance(was, list | tuple) and isinstance(now, list | tuple):
         recorded, recomputed = ({_name(e) or _shown(e) for e in side} for side in (was, now))
         lacks, adds = sorted(recomputed - recorded), sorted(recorded - recomputed)
         example = f"; it lacks {lacks[0]}" if lacks else f"; it adds {adds[0]}" if adds else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from safety_case.bundle.format import strict_json
+from safety_case.bundle.format.resolved_case import resolved
 from safety_case.bundle.records import Bundle
 from safety_case.bundle.verify.splitting import split_problems
 from safety_case.case.records import Case
@@ -72,6 +72,7 @@ def _shapes(scores: ModelScores) -> Iterator[str]:
             (samples.names, "U"),
             *((mask, "b") for mask in (samples.tune, samples.calibrate, samples.verify)),
             (samples.labels, "iu"),
+            (samples.repeats, "iu"),
             (samples.groups, "U"),
             *((column, "U") for column in samples.annotations.values()),
         ]
@@ -114,7 +115,7 @@ def _parameters(
 
 
 def _setting_fault(spec: SupervisorSpec, pair: PairScores, tuned_at: str | None) -> str | None:
-    settings, search = strict_json.encode(spec.settings), pair.search
+    settings, search = resolved(spec.settings), pair.search
     if not spec.searches:
         fixed = pair.parameters == settings[0] and search is None
         return None if fixed else "does not have the parameters of the case file"

@@ -12,17 +12,18 @@ from safety_case.assessment.records import Argument, Assessment, GoalState
 from safety_case.bundle.contents import files_of
 from safety_case.bundle.exports.summary import summary_facts
 from safety_case.bundle.format import layout, strict_json
+from safety_case.bundle.format.conclusions import StoredArgument, StoredAssessment
 from safety_case.bundle.format.strict_json import Json
 from safety_case.bundle.records import Bundle
 from safety_case.bundle.verify.comparison import Comparison
 
-# What every version must agree on in a bundle of format 1. The rest is wording and findings.
+# What every version must agree on. The rest is wording, advice and findings.
 _FACTS = {
     "candidate": "model checkpoint supervisor chosen_by parameters threshold weights_digest "
     "file_digest device",
     "checks": "id requirement kind model checkpoint supervisor dataset verdict blocking waived ran "
-    "metric comparator limit value lower upper confidence rigour inliers outliers inlier_groups "
-    "outlier_groups threshold samples_needed span slices",
+    "metric comparator limit value lower upper confidence bound_version rigour inliers outliers "
+    "inlier_groups outlier_groups threshold span slices",
     "slices": "name verdict value lower upper inliers outliers",
     "measurements": "model checkpoint supervisor dataset metric value",
     "thresholds": "model checkpoint supervisor value false_rejection_rate samples groups",
@@ -34,7 +35,7 @@ _CLAIM = {"supported": 2, "conditional": 1}
 def conclusion_problems(bundle: Bundle, *, same_tool: bool) -> list[str]:
     assessment = assess(bundle.case, bundle.evidence, bundle.facts)
     comparison = Comparison()
-    view: Callable[[Assessment], Json] = strict_json.encode if same_tool else _facts
+    view: Callable[[Assessment], Json] = StoredAssessment.json_of if same_tool else _facts
     found = comparison.differences(view(bundle.assessment), view(assessment))
     if found:
         return [f"{layout.RESULTS}: {difference}" for difference in found]
@@ -42,7 +43,7 @@ def conclusion_problems(bundle: Bundle, *, same_tool: bool) -> list[str]:
     argument = build_argument(bundle.case, bundle.evidence, bundle.assessment)
     if same_tool:
         found = comparison.differences(
-            strict_json.encode(bundle.argument), strict_json.encode(argument)
+            StoredArgument.json_of(bundle.argument), StoredArgument.json_of(argument)
         )
     else:
         found = list(_overclaims(bundle.argument, argument))
@@ -61,13 +62,13 @@ def copy_problems(bundle: Bundle, folder: Path, *, same_tool: bool) -> Iterator[
 
 def _facts(assessment: Assessment) -> Json:
     def pruned(key: str, value: Json) -> Json:
-        if isinstance(value, list):
+        if isinstance(value, tuple):
             return [pruned(key, entry) for entry in value]
         if isinstance(value, dict) and key in _FACTS:
             return {field: pruned(field, value[field]) for field in _FACTS[key].split()}
         return value
 
-    whole = strict_json.encode(assessment)
+    whole = StoredAssessment.json_of(assessment)
     return {key: pruned(key, whole[key]) for key in ("decision", *_FACTS) if key in whole}
 
 

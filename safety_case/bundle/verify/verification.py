@@ -8,10 +8,11 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from safety_case.bundle.environment import installed_versions, tool_digest
+from safety_case.assessment.records import Methods
+from safety_case.bundle.contents import index_of
+from safety_case.bundle.environment import installed_versions
 from safety_case.bundle.exports.escaping import printable
 from safety_case.bundle.format import layout
-from safety_case.bundle.format.index import index_of
 from safety_case.bundle.format.manifest import manifest_digest, read_manifest
 from safety_case.bundle.reading import read_bundle, seal_problems
 from safety_case.bundle.records import Bundle
@@ -21,7 +22,9 @@ from safety_case.bundle.verify.consistency import evidence_problems
 from safety_case.bundle.verify.recomputation import conclusion_problems, copy_problems
 from safety_case.errors import BundleError, InputError, SafetyCaseError
 from safety_case.files import file_digest
-from safety_case.version import __version__
+from safety_case.metrics.versions import CURRENT, version_of
+from safety_case.phrases import listed, quoted
+from safety_case.version import __version__, tool_digest
 
 _MOST_PROBLEMS = 20
 # Edited evidence can contradict itself in more ways than `consistency` names.
@@ -109,8 +112,17 @@ def _recomputed(folder: Path, log: _Log) -> Bundle | None:
         return None
     try:
         bundle = read_bundle(folder, sealed=False)
+        versions = bundle.facts.methods.versions
+        if unknown := [name for name in versions if not 0 < versions[name] <= CURRENT.get(name, 0)]:
+            raise BundleError(
+                f"The run used a version of {quoted(unknown)} that safety-case {__version__} "
+                "lacks. Upgrade safety-case to verify it."
+            )
         written = bundle.environment
         same_tool = (written.tool_version, written.tool_digest) == (__version__, tool_digest())
+        same_tool &= bundle.facts.methods == Methods()
+        if bundle.former_defaults and same_tool:
+            raise BundleError(f"{layout.RESOLVED_CASE} has {listed(bundle.former_defaults)}.")
         if not log.holds(
             evidence_problems(bundle),
             "The scores fit the case: its models, supervisors and sets, the splits that its seed "
@@ -176,8 +188,18 @@ def _taken_on_trust(bundle: Bundle, folder: Path, same_tool: bool) -> Iterator[s
             f"safety-case ({bundle.environment.tool_version}) wrote the bundle, and this is "
             f"{__version__}."
         )
+    if bundle.former_defaults:
+        former = listed(bundle.former_defaults, most=None)
+        yield f"Defaults that are not today's. The run took {former}."
+    versions = bundle.facts.methods.versions
+    if superseded := [name for name in CURRENT if version_of(name, versions) < CURRENT[name]]:
+        yield (
+            f"What today's methods would conclude. The run's {quoted(superseded, None)} has been "
+            "superseded, and was recomputed in the version that it used."
+        )
     scores = (layout.SCORES, layout.ARRAYS)
-    known = {*layout.REQUIRED, *layout.REPORTS, layout.FITTED_STATE, *index_of(bundle)[1]}
+    known = {*layout.REQUIRED, *layout.REPORTS, layout.FITTED_STATE, layout.RESOLVED_CASE}
+    known.update(index_of(bundle)[1])
     known.update(f"{layout.BASELINE}/{name}" for name in scores if baseline)
     if unknown := sorted(read_manifest(folder).keys() - known):
         if same_tool:

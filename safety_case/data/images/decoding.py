@@ -20,8 +20,8 @@ from safety_case.data.leakage.resemblance import sketch
 from safety_case.data.records import Names
 from safety_case.data.sources.listing import Reader, Rows, digest_of
 from safety_case.errors import InputError
-from safety_case.files import file_digest
 from safety_case.progress import Progress
+from safety_case.version import tool_digest
 
 # Enough that a flip at even odds goes unnoticed once in 65,000 runs.
 _REPEATS = 16
@@ -78,7 +78,8 @@ class Decoder:
         return path, digest
 
     def _entry(self, *keys: Any) -> Path:
-        return self.cache / f"{digest_of(_code(), self.content, *keys)}.npy"
+        software = tool_digest(), PIL.__version__, np.__version__
+        return self.cache / f"{digest_of(software, self.content, *keys)}.npy"
 
     def _pixels_entry(self, preparation: Preparation) -> Path:
         steps = preparation.spec.model_dump(exclude={"mean", "std"})
@@ -149,9 +150,3 @@ def _row(
             "Give the model an `input` with a `size`."
         )
     return row
-
-
-@functools.cache
-def _code() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return digest_of([file_digest(file) for file in sources], PIL.__version__, np.__version__)

@@ -1,6 +1,7 @@
 """Bounds on how a metric changes: since a baseline (`drop`) and over training (`spread`)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,10 +19,17 @@ from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.estimates.points import exact_estimate
 from safety_case.metrics.observations import Observations
 from safety_case.metrics.sides import F64
+from safety_case.metrics.versions import Versions, version_of
 
 
 def drop_interval(
-    metric: Metric, old: Observations, new: Observations, confidence: float | None, *, paired: bool
+    metric: Metric,
+    old: Observations,
+    new: Observations,
+    confidence: float | None,
+    *,
+    paired: bool,
+    versions: Versions | None = None,
 ) -> Interval:
     """How much worse `new` is; negative when it is better.
 
@@ -31,18 +39,36 @@ def drop_interval(
     value = float(exact_estimate(metric, better) - exact_estimate(metric, worse))
     if confidence is None:
         return point(value)
-    alpha = permitted_error(confidence)
+    version = version_of("drop_bound", versions)
+    found = _DROP[version](metric, old, new, paired, value, permitted_error(confidence), versions)
+    return replace(found, version=version)
+
+
+def _drop(
+    metric: Metric,
+    old: Observations,
+    new: Observations,
+    paired: bool,
+    value: float,
+    alpha: float,
+    versions: Versions | None,
+) -> Interval:
     if paired and metric.family == "auroc" and _same_units([old, new]):
         margin = Aurocs.of([old, new]).margin(np.array([1.0, -1.0]), alpha)
         bounds = value - margin, value + margin
         return enclosing(value, bounds, "paired DeLong", "simulated", floor=-1.0)
-    high, low = interval_at(metric, better, alpha / 2), interval_at(metric, worse, alpha / 2)
+    order = (old, new) if metric.higher_is_better else (new, old)
+    high, low = (interval_at(metric, obs, alpha / 2, versions) for obs in order)
     bounds = high.lower - low.upper, high.upper - low.lower
     return enclosing(value, bounds, "separate bounds", _weakest([high, low]), floor=-1.0)
 
 
 def spread_interval(
-    metric: Metric, series: Sequence[Observations], confidence: float | None
+    metric: Metric,
+    series: Sequence[Observations],
+    confidence: float | None,
+    *,
+    versions: Versions | None = None,
 ) -> Interval:
     """The largest value minus the smallest, on the same samples in the same order."""
     if len(series) < 2:
@@ -53,9 +79,21 @@ def spread_interval(
     value = float(max(values) - min(values))
     if confidence is None:
         return point(value)
+    version = version_of("spread_bound", versions)
+    found = _SPREAD[version](metric, series, value, permitted_error(confidence), versions)
+    return replace(found, version=version)
+
+
+def _spread(
+    metric: Metric,
+    series: Sequence[Observations],
+    value: float,
+    alpha: float,
+    versions: Versions | None,
+) -> Interval:
     # The upper bound fails only if that of the one truly widest pair does, so it needs no
     # correction. The lower bound could be lifted by luck in any pair, so it pays for them all.
-    alpha, count = permitted_error(confidence), len(series)
+    count = len(series)
     if metric.family == "auroc" and _same_units(series):
         aurocs = Aurocs.of(series)
         differences = aurocs.values[:, None] - aurocs.values[None, :]
@@ -64,13 +102,16 @@ def spread_interval(
             _widest_pair(differences + aurocs.difference_margins(alpha)),
         )
         return enclosing(value, bounds, "paired DeLong", "simulated")
-    each = [interval_at(metric, obs, alpha / 2) for obs in series]
-    jointly = [interval_at(metric, obs, alpha / (2 * count)) for obs in series]
+    each = [interval_at(metric, obs, alpha / 2, versions) for obs in series]
+    jointly = [interval_at(metric, obs, alpha / (2 * count), versions) for obs in series]
     bounds = (
         _widest_pair(np.subtract.outer([i.lower for i in jointly], [i.upper for i in jointly])),
         _widest_pair(np.subtract.outer([i.upper for i in each], [i.lower for i in each])),
     )
     return enclosing(value, bounds, "separate bounds", _weakest(each))
+
+
+_DROP, _SPREAD = {1: _drop}, {1: _spread}
 
 
 def _same_units(series: Sequence[Observations]) -> bool:

@@ -1,7 +1,8 @@
 """A metric with its one-sided confidence bounds, and the verdict that they give."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from safety_case.metrics.bounds.scan import selective_bounds
 from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.estimates.points import RATES, classes, estimate, rate_events
 from safety_case.metrics.observations import Observations
+from safety_case.metrics.versions import Versions, version_of
 
 Rigour = Literal["exact", "simulated", "approximate"]
 
@@ -52,6 +54,7 @@ class Interval:
     method: str
     """A key of `BOUND_METHODS`."""
     rigour: Rigour
+    version: int = 1
 
 
 def point(value: float) -> Interval:
@@ -81,38 +84,70 @@ def permitted_error(confidence: float) -> float:
     return min(1 - confidence, 0.5)
 
 
-def interval(metric: Metric, obs: Observations, confidence: float | None) -> Interval:
+def interval(
+    metric: Metric, obs: Observations, confidence: float | None, *, versions: Versions | None = None
+) -> Interval:
     """Deterministic, and the same in whatever order the samples come."""
     if confidence is None:
         return point(estimate(metric, obs))
-    return interval_at(metric, obs, permitted_error(confidence))
+    return interval_at(metric, obs, permitted_error(confidence), versions)
 
 
-def interval_at(metric: Metric, obs: Observations, alpha: float) -> Interval:
-    value = estimate(metric, obs)
-    level = None if metric.level is None else float(metric.level)
-    if metric.family in RATES:
-        side, events, trials = rate_events(metric, obs)
-        bounds = rate_bounds(side, events, trials, alpha)
-        if side.grouped:
-            return enclosing(value, bounds, "group rates", "simulated")
-        return enclosing(value, bounds, "Clopper-Pearson", "exact")
-    if metric.family == "auroc":
-        margin = Aurocs.of([obs]).margin(np.ones(1), alpha)
-        return enclosing(value, (value - margin, value + margin), "padded DeLong", "simulated")
-    if metric.family == "coverage":
-        return enclosing(value, coverage_bounds(obs, level, alpha), "padded bootstrap", "simulated")
-    if metric.family == "selective_coverage":
-        return enclosing(value, selective_bounds(obs, level, alpha), "threshold scan", "simulated")
+def interval_at(
+    metric: Metric, obs: Observations, alpha: float, versions: Versions | None = None
+) -> Interval:
+    method = _METHOD_OF_FAMILY.get(metric.family, f"{metric.family}_bound")
+    version = version_of(method, versions)
+    found = BOUNDS[method, version](metric, obs, estimate(metric, obs), alpha)
+    return replace(found, version=version)
 
+
+def _rate(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
+    side, events, trials = rate_events(metric, obs)
+    bounds = rate_bounds(side, events, trials, alpha)
+    if side.grouped:
+        return enclosing(value, bounds, "group rates", "simulated")
+    return enclosing(value, bounds, "Clopper-Pearson", "exact")
+
+
+def _auroc(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
+    margin = Aurocs.of([obs]).margin(np.ones(1), alpha)
+    return enclosing(value, (value - margin, value + margin), "padded DeLong", "simulated")
+
+
+def _aupr(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
+    bounds = precision_bounds(*classes(metric, obs), value, alpha)
+    return enclosing(value, bounds, "approximate bootstrap", "approximate")
+
+
+def _fpr(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
     positives, negatives = classes(metric, obs)
-    if level is None:
-        bounds = precision_bounds(positives, negatives, value, alpha)
-        return enclosing(value, bounds, "approximate bootstrap", "approximate")
-    bounds = fpr_bounds(positives, negatives, level, alpha)
+    bounds = fpr_bounds(positives, negatives, float(metric.level or 0), alpha)
     if positives.grouped or negatives.grouped:
         return enclosing(value, bounds, "grouped Fisher product", "simulated")
     return enclosing(value, bounds, "Fisher product", "exact")
+
+
+def _coverage(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
+    level = None if metric.level is None else float(metric.level)
+    if metric.family == "coverage":
+        return enclosing(value, coverage_bounds(obs, level, alpha), "padded bootstrap", "simulated")
+    return enclosing(value, selective_bounds(obs, level, alpha), "threshold scan", "simulated")
+
+
+_METHOD_OF_FAMILY: dict[str, str] = dict.fromkeys(RATES, "rate_bound") | {
+    "aupr_in": "aupr_bound",
+    "aupr_out": "aupr_bound",
+    "fpr_id_positive": "fpr_bound",
+}
+BOUNDS: dict[tuple[str, int], Callable[[Metric, Observations, float, float], Interval]] = {
+    ("rate_bound", 1): _rate,
+    ("auroc_bound", 1): _auroc,
+    ("aupr_bound", 1): _aupr,
+    ("fpr_bound", 1): _fpr,
+    ("coverage_bound", 1): _coverage,
+    ("selective_coverage_bound", 1): _coverage,
+}
 
 
 def verdict(

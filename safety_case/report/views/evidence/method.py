@@ -90,14 +90,19 @@ def method_view(bundle: Bundle) -> MethodView:
 
 
 def _bounds(bundle: Bundle) -> tuple[BoundRow, ...]:
-    used: dict[tuple[str, str], dict[str, None]] = {}
+    used: dict[tuple[str, int, str], dict[str, None]] = {}
     for check in bundle.assessment.checks:
         if check.bound and check.rigour and check.metric and check.confidence is not None:
             quantity = check.metric if check.kind == "value" else f"{check.kind}({check.metric})"
-            used.setdefault((check.bound, check.rigour), {})[quantity] = None
+            used.setdefault((check.bound, check.bound_version, check.rigour), {})[quantity] = None
     return tuple(
-        BoundRow(", ".join(quantities), method, BOUND_METHODS.get(method, ""), _RIGOUR[rigour])
-        for (method, rigour), quantities in used.items()
+        BoundRow(
+            ", ".join(quantities),
+            f"{method}, version\u00a0{version}",
+            BOUND_METHODS.get(method, ""),
+            _RIGOUR[rigour],
+        )
+        for (method, version, rigour), quantities in used.items()
     )
 
 

@@ -1,0 +1,140 @@
+"""`scores.json`: the samples, their scores and where those came from."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Strict
+
+from safety_case.bundle.format.stored import Link, Real, Stored
+from safety_case.data import records as data
+from safety_case.scoring import records
+
+Array = Annotated[Any, Link("array")]
+
+
+class StoredSampleSet(Stored, record=data.SampleSet):
+    name: str
+    kind: Literal["train", "inlier", "outlier"]
+    source: str
+    digest: str
+    names: Array
+    tune: Array
+    calibrate: Array
+    verify: Array
+    named: bool
+    fingerprints: Array | None
+    labels: Array | None
+    classes: tuple[str, ...]
+    groups: Array | None
+    annotations: dict[str, Array]
+    derived_from: str | None
+    repeats: Array | None = None
+
+
+class StoredSighting(Stored, record=data.Sighting):
+    dataset: str
+    sample: str
+    part: Literal["tune", "calibrate", "verify", "train", "all", "unused"]
+
+
+class StoredOverlap(Stored, record=data.Overlap):
+    kind: Literal["exact", "near", "group"]
+    count: int
+    examples: tuple[Annotated[tuple[StoredSighting, StoredSighting], Strict(False)], ...]
+
+
+class StoredLog(Stored, record=data.TrainingLog):
+    epochs: tuple[Real, ...]
+    columns: dict[str, Annotated[tuple[Real | None, ...], Strict(False)]]
+
+
+class StoredCheckpointName(Stored, record=records.CheckpointName):
+    name: str
+    epoch: int | None
+
+
+class StoredOutline(Stored, record=records.ModelOutline):
+    checkpoints: tuple[StoredCheckpointName, ...]
+    supervisors: tuple[str, ...]
+    datasets: tuple[str, ...]
+    labelled: bool
+
+
+class StoredTrial(Stored, record=records.Trial):
+    parameters: dict[str, Any]
+    auroc: Real | None
+    exact: bool
+
+
+class StoredSearch(Stored, record=records.Search):
+    checkpoint: str
+    strategy: str
+    datasets: tuple[str, ...]
+    trials: tuple[StoredTrial, ...]
+
+
+class StoredPair(Stored, record=records.PairScores):
+    parameters: dict[str, Any]
+    scores: dict[str, Array]
+    errors: dict[str, str]
+    search: StoredSearch | None
+    used_tuning_data: bool
+
+
+class StoredCheckpoint(Stored, record=records.CheckpointScores):
+    name: str
+    epoch: int | None
+    file: str | None
+    file_digest: str | None
+    weights_digest: str | None
+    classes: int | None
+    predictions: dict[str, Array]
+    pairs: dict[str, StoredPair]
+    rewrites: tuple[str, ...]
+    rewrite_note: str | None
+    error: str | None
+    tuning_accuracy: Real | None
+    witness: tuple[Real, ...]
+    cached: bool = False
+
+
+class StoredModel(Stored, record=records.ModelScores):
+    source: str
+    from_table: bool
+    sets: dict[str, Annotated[Any, Link("sample set")]]
+    checkpoints: dict[str, StoredCheckpoint]
+    preprocessing: str | None
+    source_digest: str | None
+    log: StoredLog | None
+    error: str | None
+    input_shape: tuple[int, ...] | None
+    dependencies: dict[str, str] = {}
+    stale_cache: str | None = None
+
+
+class StoredIdentity(Stored, record=records.Identity):
+    picture_size: tuple[int, int]
+    pixels: Array
+    outputs: Array
+    scores: dict[str, Array]
+
+
+class StoredGuardTrial(Stored, record=records.GuardTrial):
+    images: int
+    largest_difference: Real
+    error: str | None
+    identity: StoredIdentity | None
+    pixel_ranges: dict[str, Annotated[tuple[Real, Real], Strict(False)]]
+
+
+class StoredEvidence(Stored, record=records.Evidence):
+    outline: dict[str, StoredOutline]
+    models: dict[str, StoredModel]
+    overlaps: tuple[StoredOverlap, ...]
+    device: str | None
+    precision: str | None
+    fitted_state: Annotated[Any, Link("fitted state")] | None
+    network_passes: int
+    unreadable: dict[str, str]
+    check_passes: int = 0
+    fresh: bool = False
+    guard: StoredGuardTrial | None = None

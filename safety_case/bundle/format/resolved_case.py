@@ -1,0 +1,69 @@
+"""`case.json`: the case with every default written out, so that a later default changes nothing."""
+
+import dataclasses
+import datetime
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from safety_case.bundle.format import layout
+from safety_case.bundle.format.strict_json import Json
+from safety_case.case.parsing.problems import Keys
+from safety_case.case.records import Case
+from safety_case.case.sections.checks import Expression
+from safety_case.errors import BundleError
+
+_OF_THE_FILE = ("name", "file", "root", "source", "presets", "lines", "texts")
+
+
+def resolved(value: Any) -> Json:
+    if isinstance(value, Expression | datetime.date):
+        return str(value)
+    if (parts := _parts(value)) is not None:
+        return {key: resolved(part) for key, part in parts.items()}
+    return [resolved(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def with_stored_defaults(case: Case, stored: Json) -> tuple[Case, tuple[str, ...]]:
+    """The case as its run understood it, and each default that was not today's.
+
+    What the case file itself says must be what is stored, since that is the file that people read.
+    """
+    former = []
+
+    def differs(keys: Keys, value: object) -> Any:
+        name = ".".join(map(str, keys))
+        items = value if isinstance(value, list) else [value]
+        if keys in case.lines or any(isinstance(item, dict | list) for item in items):
+            raise BundleError(f"{layout.RESOLVED_CASE}: `{name}` is not as in {layout.CASE}.")
+        former.append(f"`{name}` as {'absent' if value is None else value}")
+        return tuple(value) if isinstance(value, list) else value
+
+    def merged(now: Any, then: Json, keys: Keys) -> Any:
+        if resolved(now) == then:
+            return now
+        sections = isinstance(now, tuple) and any(isinstance(item, BaseModel) for item in now)
+        if sections and isinstance(then, list) and len(now) == len(then):
+            return tuple(merged(item, then[at], (*keys, at)) for at, item in enumerate(now))
+        if (parts := _parts(now)) is None or not isinstance(then, dict):
+            return differs(keys, then)
+        # A supervisor's parameters are typed beside its other keys.
+        below = {key: keys if key == "grid" else (*keys, key) for key in parts}
+        for key in (key for key in parts if key not in then):
+            if below[key] in case.lines or isinstance(now, Mapping):
+                differs(below[key], None)
+        parts = {key: merged(parts[key], then[key], below[key]) for key in parts if key in then}
+        if isinstance(now, BaseModel):
+            return now.model_copy(update=parts)
+        return parts if isinstance(now, Mapping) else dataclasses.replace(now, **parts)
+
+    return merged(case, stored, ()), tuple(former)
+
+
+def _parts(value: Any) -> Mapping[str, Any] | None:
+    if isinstance(value, Case):
+        return {key: part for key, part in vars(value).items() if key not in _OF_THE_FILE}
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        return None if isinstance(value, Expression) else vars(value)
+    return value if isinstance(value, Mapping) else None
