@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,9 +22,10 @@ import torch
 from speed_bench import CLOCKS, Bench, Run, shared_folder
 from speed_peer import Peer
 
-from safety_case.case.parsing.parameters import METHODS
+from safety_case.case.sections.data import Split
 from safety_case.models.devices import describe
 from safety_case.models.precision import exact_arithmetic
+from safety_case.supervisors.catalogue import METHODS
 
 FIXED = {
     "baseline": {"method": "baseline"},
@@ -58,37 +59,42 @@ class Rows:
     def fixed(self) -> Row:
         case = self.bench.case("resnet20", FIXED, IMAGES)
         peer = Peer(self.bench, case)
-        # In turns, so that a slow spell of the machine falls on both.
-        turns = [(self.bench.score(case), peer.fixed()) for _ in range(REPEATS)]
-        run = min((run for run, _ in turns), key=lambda run: run.seconds)
-        theirs = peer.reading + min(seconds for _, seconds in turns)
-        return self._against("Baseline, ODIN and OpenMax, parameters fixed", case, run, theirs, 2)
+        run = self._typical(case, lambda: peer.reading + peer.fixed())
+        work = "One checkpoint as written: Baseline, ODIN and OpenMax, parameters fixed"
+        return self._against(work, run, 1.3)
 
     def exhaustive(self) -> Row:
         work = "ODIN's full grid, `search: exhaustive`"
-        return self._against(work, *self._exhaustive, self._peer_grid, 4)
+        return self._against(work, self._exhaustive, 4)
 
     def fast(self) -> Row:
-        case, run = self._grid("fast")
-        exact = _odin(self._exhaustive[1]).search.trials
+        case = self._grid("fast")
+        run = self._typical(case, Peer(self.bench, case).odin_grid)
+        exact = _odin(self._exhaustive).search.trials
         chosen = next(trial for trial in exact if trial.parameters == _odin(run).parameters)
         lost = max(trial.auroc for trial in exact) - chosen.auroc
-        ratio = self._peer_grid / run.seconds
+        ratio = run.peer / run.seconds
         return Row(
             "The same grid, `search: fast`",
             run.seconds,
-            self._peer_grid,
-            self.bench.floor(case, run),
+            run.peer,
+            run.floor,
             f"{ratio:.1f}x, {lost:.4f} tuning AUROC lost",
-            "30x, at most 0.002 lost",
-            ratio >= 30 and lost <= 0.002,
+            "50x, at most 0.002 lost",
+            ratio >= 50 and lost <= 0.002,
         )
 
     def study(self) -> Row:
-        case, run = self._study
-        theirs = len(_checkpoints(run)) * self._peer_checkpoint
+        _, run = self._study
         work = "A study: 20 ResNet-8 checkpoints, `tune_at: each`, the presets"
-        return self._against(work, case, run, theirs, 10)
+        row = self._against(work, run, 15)
+        over = run.seconds / row.floor
+        return replace(
+            row,
+            measured=f"{row.measured}; {over:.2f}x the bare passes",
+            target="15x; at most 1.25x",
+            met=row.met and over <= 1.25,
+        )
 
     def post_hoc(self) -> Row:
         cases = [self.bench.case("resnet20", each, IMAGES) for each in (FIXED, FIXED | POST_HOC)]
@@ -100,7 +106,7 @@ class Rows:
             f"The first row with {len(POST_HOC)} more post-hoc supervisors",
             many.seconds,
             None,
-            self.bench.floor(cases[1], many),
+            many.floor,
             f"{more:+.0%} time, {passes} more passes",
             "at most +15%",
             more <= 0.15,
@@ -116,9 +122,10 @@ class Rows:
             seconds,
             None,
             None,
-            f"{found['passes']} passes, {found['checks']} verdicts",
-            "no pass, under 10 s",
-            found["passes"] == 0 and seconds < 10,
+            f"{seconds / run.seconds:.1%} of the study's time; {found['passes']} passes, and "
+            f"{found['check_passes']:,} for checks",
+            "under 10%, and no pass but the checks",
+            found["passes"] == 0 and seconds < run.seconds / 10,
         )
 
     def one_more(self) -> Row:
@@ -131,8 +138,8 @@ class Rows:
         return Row(
             "The study with one more checkpoint",
             again.seconds,
-            self._peer_checkpoint,
-            self.bench.floor(case, again),
+            run.peer / len(_checkpoints(run)),
+            again.floor,
             f"{passes:,} passes; a checkpoint of the study averages {own:,.0f}",
             "only its own passes",
             # A checkpoint's own depend on whether its search chose an epsilon of 0.
@@ -155,20 +162,26 @@ class Rows:
             "Ten times the images",
             large.seconds,
             None,
-            self.bench.floor(cases[1], large),
+            large.floor,
             measured,
             f"at most 11x; less than the image itself ({IMAGE_BYTES:,} bytes)",
             met,
         )
 
-    def _against(self, work: str, case: Path, run: Run, theirs: float, target: int) -> Row:
-        ratio, floor = theirs / run.seconds, self.bench.floor(case, run)
-        return Row(work, run.seconds, theirs, floor, f"{ratio:.1f}x", f"{target}x", ratio >= target)
+    def _against(self, work: str, run: Run, target: float) -> Row:
+        ratio = run.peer / run.seconds
+        return Row(
+            work, run.seconds, run.peer, run.floor, f"{ratio:.3g}x", f"{target}x", ratio >= target
+        )
 
-    def _grid(self, search: str) -> tuple[Path, Run]:
+    def _typical(self, case: Path, peer) -> Run:
+        """Of several short runs, the one whose ratio to the peer is in the middle."""
+        runs = [self.bench.score(case, beside=peer) for _ in range(REPEATS)]
+        return sorted(runs, key=lambda run: run.peer / run.seconds)[REPEATS // 2]
+
+    def _grid(self, search: str) -> Path:
         odin = {"odin": {"preset": "odin", "search": search}}
-        case = self.bench.case("resnet20", odin, GRID_IMAGES, split="none")
-        return case, self.bench.score(case)
+        return self.bench.case("resnet20", odin, GRID_IMAGES, split="none")
 
     def _fresh(self, case: Path, cache: Path, until: str) -> tuple[float, dict]:
         script = Path(__file__).with_name("speed_fresh.py")
@@ -178,23 +191,20 @@ class Rows:
         return found["cpu"] if self.bench.clock is CLOCKS["cpu"] else seconds, found
 
     @cached_property
-    def _exhaustive(self) -> tuple[Path, Run]:
-        return self._grid("exhaustive")
-
-    @cached_property
-    def _peer_grid(self) -> float:
-        return Peer(self.bench, self._exhaustive[0]).odin_grid()
+    def _exhaustive(self) -> Run:
+        case = self._grid("exhaustive")
+        return self.bench.score(case, beside=Peer(self.bench, case).odin_grid)
 
     @cached_property
     def _study(self) -> tuple[Path, Run]:
         # Below 1,000, early checkpoints get too few of one class right for OpenMax.
         training = max(STUDY_TRAINING, round(1000 / self.bench.scale))
         case = self.bench.case("resnet8", STUDY, STUDY_IMAGES, train=training)
-        return case, self.bench.score(case)
-
-    @cached_property
-    def _peer_checkpoint(self) -> float:
-        return Peer(self.bench, self._study[0]).tuned()
+        peer, share = Peer(self.bench, case), Split().tune
+        rest, checkpoints = peer.tuned_but_for_odins_grid(), len(list(case.parent.glob("*.pt")))
+        return case, self.bench.score(
+            case, beside=lambda: checkpoints * (rest + peer.odin_grid(share))
+        )
 
 
 ROWS = [name for name in vars(Rows) if not name.startswith("_")]

@@ -1,4 +1,4 @@
-"""The cases that speed.py times, the clock, and the cost of bare network passes."""
+"""The cases that speed.py times, and the clock."""
 
 import cProfile
 import json
@@ -8,22 +8,22 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import torch
+from speed_floor import BarePasses
 
 from safety_case.case.loading import load_case
 from safety_case.data.sets import open_sets
-from safety_case.models.backends.module.fusion import rewritten
-from safety_case.models.backends.module.network import Network
+from safety_case.models.checkpoints.loading import load_weights
 from safety_case.models.devices import resolve_devices
-from safety_case.models.factory import build_model, load_weights
-from safety_case.models.precision import exact_arithmetic
-from safety_case.scoring.checkpoint.feeding import default_batch_size
-from safety_case.scoring.engine import ScoringOptions, score_case
+from safety_case.models.factory import build_model
+from safety_case.scoring.checkpoint.network_outputs import NetworkOutputs
+from safety_case.scoring.engine import score_case
+from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import Evidence
 
@@ -31,6 +31,7 @@ MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 CHECKPOINTS = {"resnet20": "models/resnet20-12fca82f.th", "resnet8": "runs/resnet8/epoch_*.pt"}
 # OpenMax needs a tail of every class.
 FEWEST_TRAINING = 500
+SECONDS_BETWEEN_SAMPLES = 4
 SOURCES = {
     "train": "data/cifar10_train_10k.npz",
     "in_distribution": "data/cifar10_test.npz",
@@ -43,7 +44,8 @@ SOURCES = {
 class Run:
     seconds: float
     evidence: Evidence
-    backwards: int
+    floor: float
+    peer: float | None
     cache: Path
 
 
@@ -55,7 +57,6 @@ class Bench:
     clock: Callable[[], float]
     scale: float
     profile: bool
-    _pass_costs: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def device(self) -> torch.device:
@@ -93,29 +94,51 @@ class Bench:
         }
         return self._write(model, supervisors, sets, data | ({"split": split} if split else {}))
 
-    def score(self, case_file: Path, cache: Path | None = None) -> Run:
-        """All of our side: read the case, decode, fingerprint, score and fill the cache."""
-        cache = cache or Path(tempfile.mkdtemp(dir=self.folder))
-        backwards, grad = 0, torch.autograd.grad
+    def score(self, case_file: Path, cache: Path | None = None, *, beside=None) -> Run:
+        """All of our side: read the case, decode, fingerprint, score and fill the cache.
 
-        def counted(outputs, inputs, *args, **options):
-            nonlocal backwards
-            backwards += len(inputs)
-            return grad(outputs, inputs, *args, **options)
+        A machine's speed drifts. So the clock stops between blocks, now and then, to time the bare
+        passes and `beside`, which returns the peer's seconds, under the same conditions.
+        """
+        cache = cache or Path(tempfile.mkdtemp(dir=self.folder))
+        bare, send = BarePasses(self, case_file), NetworkOutputs._pass
+        peer, paused, last = [], 0.0, self.clock()
+
+        def sample():
+            nonlocal paused, last
+            start = self.clock()
+            bare.sample()
+            if beside and (len(bare.samples) <= 4 or len(bare.samples) % 5 == 0):
+                peer.append(beside())
+            last = self.clock()
+            paused += last - start
+
+        def observed(outputs, scorer, block, wanted):
+            # A block without a key is a check's sample, which is overhead.
+            if not block.key:
+                return send(outputs, scorer, block, wanted)
+            if self.clock() - last > SECONDS_BETWEEN_SAMPLES and not self.profile:
+                sample()
+            with bare.counting(scorer.backend.channels_last):
+                return send(outputs, scorer, block, wanted)
 
         def work():
             case = load_case(case_file)
             return score_case(case, outline_case(case), ScoringOptions(cache, self.device_name))
 
         profiler = cProfile.Profile()
-        with mock.patch.object(torch.autograd, "grad", counted):
+        sample()
+        paused = 0.0
+        with mock.patch.object(NetworkOutputs, "_pass", observed):
             seconds, evidence = self.timed(
                 lambda: profiler.runcall(work) if self.profile else work()
             )
+        seconds -= paused
+        sample()
         if self.profile:
             pstats.Stats(profiler).strip_dirs().sort_stats("cumulative").print_stats(45)
         refuse_errors(evidence)
-        return Run(seconds, evidence, backwards, cache)
+        return Run(seconds, evidence, bare.seconds(), np.mean(peer) if peer else None, cache)
 
     def module(self, case_file: Path) -> torch.nn.Module:
         """The case's network at its last checkpoint."""
@@ -124,37 +147,6 @@ class Bench:
         module = build_model(case, name)
         load_weights(module, next(case_file.parent.glob(f"{outline.checkpoints[-1].name}.*")))
         return module.eval().requires_grad_(False).to(self.device)
-
-    def floor(self, case_file: Path, run: Run) -> float:
-        """The time of the run's passes alone: through the rewritten network, in a bare loop."""
-        (name,) = run.evidence.models
-        if name not in self._pass_costs:
-            self._pass_costs[name] = self._time_passes(case_file)
-        forward, both_ways = self._pass_costs[name]
-        plain = run.evidence.network_passes - 2 * run.backwards
-        return plain * forward + run.backwards * both_ways
-
-    def _time_passes(self, case_file: Path) -> tuple[float, float]:
-        size, repeats = default_batch_size(self.device, 32, 32), 10
-        images = torch.randn(size, 3, 32, 32, generator=torch.Generator().manual_seed(0))
-        images = images.to(self.device)
-        with exact_arithmetic():
-            network = Network(self.module(case_file), device=self.device)
-            network.inspect(images)
-            network = rewritten(network, images).network
-
-            def forward():
-                with torch.no_grad():
-                    for _ in range(repeats):
-                        network(images)
-
-            def both_ways():
-                for _ in range(repeats):
-                    leaf = images.clone().requires_grad_()
-                    torch.autograd.grad(network(leaf)[:, 0].sum(), leaf)
-
-            best = [min(self.timed(work)[0] for _ in range(4)) for work in (forward, both_ways)]
-        return best[0] / (size * repeats), best[1] / (size * repeats)
 
     def _write(self, model: str, supervisors: dict, ood: dict, data: dict | None = None) -> Path:
         folder = Path(tempfile.mkdtemp(dir=self.folder))

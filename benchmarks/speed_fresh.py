@@ -9,7 +9,8 @@ from pathlib import Path
 from safety_case.assessment.assess import assess
 from safety_case.assessment.records import RunFacts
 from safety_case.case.loading import load_case
-from safety_case.scoring.engine import ScoringOptions, score_case
+from safety_case.scoring.engine import score_case
+from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.preflight import outline_case
 
 
@@ -24,6 +25,7 @@ def main(case_file: str, cache: str, device: str, until: str) -> None:
     case = load_case(Path(case_file))
     evidence = score_case(case, outline_case(case), ScoringOptions(Path(cache), device))
     found = {"passes": evidence.network_passes, "peak": peak_bytes()}
+    found["check_passes"] = evidence.check_passes
     if until == "verdicts":
         facts = RunFacts(datetime.date.today())
         found["checks"] = len(assess(case, evidence, facts).checks)

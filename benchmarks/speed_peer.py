@@ -45,11 +45,10 @@ class Peer:
         settings = len(self._case.supervisors["odin"].settings)
         return self._bench.timed(sample)[0] * settings / len(ODIN_SAMPLE)
 
-    def tuned(self) -> float:
-        """Seconds for one checkpoint with both searches on the tuning share, then all scores."""
+    def tuned_but_for_odins_grid(self) -> float:
+        """Seconds for one checkpoint with OpenMax's search on the tuning share, then all scores."""
         grid, share = self._case.supervisors["openmax"].grid, self._case.data.split.tune
-        rest, _ = self._bench.timed(lambda: self._checkpoint(grid["tail"], grid["alpha"], share))
-        return rest + self.odin_grid(share)
+        return self._bench.timed(lambda: self._checkpoint(grid["tail"], grid["alpha"], share))[0]
 
     def _checkpoint(self, tails, alphas, share: float) -> None:
         with torch.no_grad():

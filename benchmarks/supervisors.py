@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import safety_case
-from safety_case.case.parsing.parameters import METHODS
+from safety_case.supervisors.catalogue import METHODS
 
 SINGLE = [method for method in METHODS if method not in ("ensemble", "pytorch_ood")]
 ENSEMBLES = {

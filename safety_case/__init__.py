@@ -7,13 +7,13 @@ from safety_case.version import __version__
 
 if TYPE_CHECKING:
     from safety_case.api.auditing import diff, open_bundle, verify
-    from safety_case.api.guard import load_guard
+    from safety_case.api.guard.loading import load_guard
     from safety_case.api.results import Measured, Results
     from safety_case.api.run_case import run
     from safety_case.api.validation import validate
     from safety_case.errors import CaseError, MeasurementError, SafetyCaseError
     from safety_case.supervisors.protocol import Batch, FitData, Supervisor
-    from safety_case.supervisors.testing.checking import check_supervisor
+    from safety_case.supervisors.testing import check_supervisor
 
 __all__ = [
     "Batch",
@@ -37,12 +37,12 @@ __all__ = [
 # Every pytest run imports this package for its plugin, so the names load on first use.
 _HOMES = {
     "api.auditing": ("diff", "open_bundle", "verify"),
-    "api.guard": ("load_guard",),
+    "api.guard.loading": ("load_guard",),
     "api.results": ("Measured", "Results"),
     "api.run_case": ("run",),
     "api.validation": ("validate",),
     "errors": ("CaseError", "MeasurementError", "SafetyCaseError"),
-    "supervisors.testing.checking": ("check_supervisor",),
+    "supervisors.testing": ("check_supervisor",),
     "supervisors.protocol": ("Batch", "FitData", "Supervisor"),
 }
 

@@ -8,21 +8,22 @@ from pathlib import Path
 from safety_case.api.results import Results
 from safety_case.assessment.argument.goals import build_argument
 from safety_case.assessment.assess import Assessor
-from safety_case.assessment.checks.plan import plan_checks
-from safety_case.assessment.records import EXIT_CODES, AssertionOutcome, Assessment, RunFacts
+from safety_case.assessment.checks.plan import deciding_checkpoints, plan_checks
+from safety_case.assessment.records import AssertionOutcome, Assessment, RunFacts
 from safety_case.bundle.diff.changes import diff_bundles
 from safety_case.bundle.environment import capture
-from safety_case.bundle.format import layout
-from safety_case.bundle.history import as_baseline, earlier_runs
+from safety_case.bundle.history import as_baseline, find_baseline, read_history
+from safety_case.bundle.latest import mark_started, withdraw_latest
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.records import Bundle
 from safety_case.bundle.writing import new_run, runs_folder, write_bundle
-from safety_case.case.loading import load_case
+from safety_case.case.loading import load_case, project_of
 from safety_case.case.records import Case
-from safety_case.errors import BundleError, CaseError, SafetyCaseError
+from safety_case.errors import CaseError, SafetyCaseError
 from safety_case.progress import Progress
 from safety_case.resources import shipped
-from safety_case.scoring.engine import ScoringOptions, score_case, thumbnails
+from safety_case.scoring.engine import CaseImages, score_case
+from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import Evidence, ModelScores
 
@@ -39,6 +40,16 @@ class Options:
     scheduler: str | None = None
     tf32: bool = False
     batch_size: int | None = None
+    fresh: bool = False
+
+
+def begin_run(path: Path, options: Options, started: datetime.datetime) -> None:
+    """From here on no earlier bundle of the case passes for `latest`, whatever goes wrong."""
+    withdraw_latest(runs_folder(_output(path, options), path.stem), started)
+
+
+def _output(path: Path, options: Options) -> Path:
+    return options.output or project_of(path) / OUTPUT_FOLDER
 
 
 class Gate:
@@ -49,23 +60,61 @@ class Gate:
         self.outline = outline_case(self.case)
         self.plan = plan_checks(self.case, self.outline)
         self.started = started
-        self.output = options.output or self.case.root / OUTPUT_FOLDER
-        self._scoring = ScoringOptions(
+        self.output = _output(path, options)
+        scoring = ScoringOptions(
             cache=options.cache or self.case.root / CACHE_FOLDER,
             device=options.device,
             scheduler=options.scheduler,
             tf32=options.tf32,
             batch_size=options.batch_size,
+            deciding=deciding_checkpoints(self.case, self.outline, self.plan),
+            fresh=options.fresh,
         )
+        self._images = CaseImages(self.case, scoring)
         self._logo = _read_logo(self.case)
         self._old = self._baseline = None
+        self._unreadable: dict[str, str] = {}
+        self.options = options
         if options.baseline is not None:
-            folder = _baseline_folder(options.baseline, self.case)
+            folder, self._unreadable = find_baseline(options.baseline, self.case.name)
+            self.options = replace(options, baseline=folder)
             self._old = read_bundle(folder)
             self._baseline = as_baseline(self._old, folder, self.case)
 
     def score(self, progress: Progress) -> Evidence:
-        return score_case(self.case, self.outline, self._scoring, progress=progress)
+        """Score the case, and try the candidate's guard."""
+        self._images = images = replace(self._images, progress=progress)
+        mark_started(runs_folder(self.output, self.case.name), self.started)
+        evidence = self._scored(images)
+        cause = evidence.guard and evidence.guard.error
+        model = self.case.release.model if self.case.release else ""
+        if not cause or not any(at.cached for at in evidence.models[model].checkpoints.values()):
+            return evidence
+        # The trial's images may have shown a change that the cache's own sample missed.
+        self._images = replace(images, options=replace(images.options, fresh=True))
+        again = self._scored(self._images)
+        stale = None if again.guard and again.guard.error else "the guard gave other scores"
+        return replace(
+            again,
+            models=again.models | {model: replace(again.models[model], stale_cache=stale)},
+            network_passes=again.network_passes + evidence.network_passes,
+            check_passes=again.check_passes + evidence.check_passes,
+            fresh=evidence.fresh,
+        )
+
+    def _scored(self, images: CaseImages) -> Evidence:
+        evidence = score_case(
+            self.case, self.outline, images.options, progress=images.progress, images=images
+        )
+        candidate = self.assessor(evidence).candidate
+        if not candidate or candidate.threshold is None or evidence.fitted_state is None:
+            return evidence
+        if evidence.models[candidate.model].from_table:
+            return evidence
+        from safety_case.api.guard.trial import with_guard_trial
+
+        with images.progress("Trying the guard", None):
+            return with_guard_trial(evidence, candidate, images)
 
     def unscored(self, cause: str | None = None) -> Evidence:
         """The evidence of a run that scored nothing."""
@@ -95,12 +144,14 @@ class Gate:
         from safety_case.report.templating import read_templates
 
         case, evidence = self.case, assessor.grounds.evidence
+        history = read_history(self.output, case.name)
         facts = RunFacts(
             date=self.started.date(),
             not_run=dict(not_run),
             assertions=dict(assertions),
             baseline=self._baseline,
-            earlier=earlier_runs(self.output, case.name),
+            earlier=tuple(history.runs.values()),
+            unreadable_runs=self._unreadable | history.unreadable,
         )
         assessment = assessor.conclude(facts)
         problems: list[str] = []
@@ -143,23 +194,11 @@ class Gate:
         if not assessment.exhibits or not candidate or evidence.models[candidate.model].from_table:
             return {}
         wanted = [(exhibit.dataset, exhibit.index) for exhibit in assessment.exhibits]
-        return thumbnails(self.case, wanted, self._scoring)
+        return self._images.thumbnails(wanted)
 
 
 def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.UTC)
-
-
-def _baseline_folder(given: Path, case: Case) -> Path:
-    """A bundle, or an output folder, which stands for the case's newest released run.
-
-    Its latest would not do: a second attempt would then compare a regression with itself.
-    """
-    if not (runs := earlier_runs(given, case.name)):
-        return layout.locate(given)
-    if released := [run for run in runs if EXIT_CODES[run.decision] == 0]:
-        return layout.locate(runs_folder(given, case.name) / released[-1].run)
-    raise BundleError(f"{given}: no run of `{case.name}` in it was released. Name one bundle.")
 
 
 def _own_templates(case: Case) -> Path | None:

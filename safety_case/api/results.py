@@ -126,6 +126,14 @@ class Results(Measured):
         self.bundle = folder
         self.network_passes = stored.evidence.network_passes
         """Images sent through a network, forwards or backwards. Cached scores add none."""
+        self.check_passes = stored.evidence.check_passes
+        """Further passes, made to check the network, the cache and the guard."""
+        self.cache_notes = tuple(
+            f"The cache of `{name}` was stale and was dropped: {model.stale_cache}."
+            for name, model in stored.evidence.models.items()
+            if model.stale_cache
+        )
+        """A sentence for each model that had to be scored again."""
         self.problems = problems
         """What kept the report from being whole, such as a missing Pango."""
 

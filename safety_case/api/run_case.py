@@ -2,10 +2,11 @@
 
 import os
 import shlex
+import sys
 from pathlib import Path
 
 from safety_case.api.assertions import call_directly, with_digest
-from safety_case.api.gate import Gate, Options, now
+from safety_case.api.gate import Gate, Options, begin_run, now
 from safety_case.api.results import Measured, Results
 from safety_case.api.terminal import show_progress
 from safety_case.progress import silent
@@ -23,6 +24,7 @@ def run(
     scheduler: str | None = None,
     tf32: bool = False,
     batch_size: int | None = None,
+    fresh: bool = False,
     progress: bool = True,
 ) -> Results:
     """Check a case and write its bundle, as `pytest --safety-requirements CASE` does.
@@ -31,18 +33,22 @@ def run(
     file, the device, the scheduler or the output folder cannot be used.
     """
     options = Options(
-        _path(output), _path(cache), device, _path(baseline), scheduler, tf32, batch_size
+        _path(output), _path(cache), device, _path(baseline), scheduler, tf32, batch_size, fresh
     )
-    gate = Gate(Path(case), options, now())
+    started = now()
+    begin_run(Path(case), options, started)
+    gate = Gate(Path(case), options, started)
     assessor = gate.assessor(gate.score(show_progress if progress else silent))
     assertions = {
         r.id: with_digest(gate.case, r.test, call_directly(gate.case, r.test, Measured(assessor)))
         for r in gate.case.requirements
         if r.test is not None
     }
-    return gate.publish(
-        assessor, command=command_for(Path(case), options), not_run={}, assertions=assertions
-    )
+    command = command_for(Path(case), gate.options)
+    results = gate.publish(assessor, command=command, not_run={}, assertions=assertions)
+    for note in results.cache_notes if progress else ():
+        print(note, file=sys.stderr)
+    return results
 
 
 def command_for(case: Path, options: Options) -> str:
@@ -52,6 +58,8 @@ def command_for(case: Path, options: Options) -> str:
         words.append(f"--safety-device={options.device}")
     if options.tf32:
         words.append("--safety-tf32")
+    if options.fresh:
+        words.append("--safety-fresh")
     if options.baseline is not None:
         words.append(f"--safety-baseline={nearby(options.baseline.resolve())}")
     return shlex.join(words)

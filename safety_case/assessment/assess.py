@@ -10,9 +10,9 @@ from safety_case.assessment.checks.judging import Grounds, Judge
 from safety_case.assessment.checks.measurements import measure_all
 from safety_case.assessment.checks.plan import Pair, PlannedCheck, blocks, metric_of, plan_checks
 from safety_case.assessment.checks.thresholds import threshold_of
-from safety_case.assessment.checks.waivers import is_waived, waiver_status
+from safety_case.assessment.checks.waivers import waived_until, waiver_status
 from safety_case.assessment.decision import decide
-from safety_case.assessment.findings import method
+from safety_case.assessment.findings import data, history, method
 from safety_case.assessment.findings.exhibits import common_misses, exhibits
 from safety_case.assessment.findings.stability import stability_findings
 from safety_case.assessment.records import (
@@ -105,12 +105,15 @@ class Assessor:
         checks = tuple(self._result(check, facts) for check in self.checks.values())
         waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
         found = [
-            *method.second_tries(case, evidence, candidate, facts.earlier),
+            *history.unreadable_runs(facts),
+            *history.second_tries(case, evidence, candidate, facts.earlier),
             *method.threshold_findings(grounds, candidate),
             *baseline_findings(case, grounds.baseline, candidate),
-            *method.data_findings(evidence, self.measurements, candidate),
+            *data.data_findings(evidence, self.measurements, candidate),
             *method.requirement_findings(case),
             *method.waiver_findings(waivers),
+            *method.broad_waivers(case, checks, self._today),
+            *method.unlimited_misses(evidence, candidate, checks),
             *stability_findings(case, evidence, self.measurements, checks, candidate),
         ]
         decision, reason = decide(grounds, checks)
@@ -178,7 +181,8 @@ class Assessor:
         )
 
     def _with_waiver(self, result: CheckResult) -> CheckResult:
-        return replace(result, waived=is_waived(self.grounds.case.waivers, result, self._today))
+        until = waived_until(self.grounds.case.waivers, result)
+        return replace(result, waived=until is not None and self._today <= until)
 
 
 def _with_best(case: Case, evidence: Evidence, release: Pair | None) -> Pair | None:

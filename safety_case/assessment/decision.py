@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from safety_case.assessment.checks.judging import Grounds
 from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.checks.observations import all_scores
-from safety_case.assessment.checks.plan import blocking_rule, is_on
+from safety_case.assessment.checks.plan import Pair, blocking_rule, is_on
 from safety_case.assessment.records import CheckResult, Decision
 from safety_case.errors import MeasurementError
+from safety_case.metrics.versions import version_of
 from safety_case.names import INLIERS
 from safety_case.phrases import counted, listed
 
@@ -41,6 +42,9 @@ def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, s
             )
         except MeasurementError as error:
             return "incomplete", f"The candidate's supervisor does not work: {error}"
+        cause = _undeployable(grounds, release, release.checkpoint)
+        if cause and version_of("decision", grounds.methods.versions) >= 2:
+            return "incomplete", cause
     unmet = [check for check in blocking if check.verdict != "pass"]
     if standing := [check for check in unmet if not check.waived]:
         verb = "is" if len(standing) == 1 else "are"
@@ -49,3 +53,14 @@ def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, s
         verb = "is" if len(unmet) == 1 else "are"
         return "conditional", f"{len(unmet):,} of {among} {verb} not met, but waived."
     return "release", f"All {among} pass."
+
+
+def _undeployable(grounds: Grounds, release: Pair, checkpoint: str) -> str | None:
+    threshold = grounds.threshold(release.model, checkpoint, release.supervisor)
+    if threshold.value is None:
+        return f"The candidate has no threshold. {threshold.error}"
+    if grounds.evidence.models[release.model].from_table:
+        return None
+    if (trial := grounds.evidence.guard) is None:
+        return "The candidate's guard was not tried."
+    return trial.error and f"The guard does not repeat the evidence: {trial.error}"

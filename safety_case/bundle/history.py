@@ -1,35 +1,91 @@
 """What a run takes from earlier bundles: what they judged, and the scores of a baseline."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from safety_case.assessment.records import Baseline, Candidate, EarlierRun
+from safety_case.assessment.records import EXIT_CODES, Baseline, Candidate, EarlierRun
 from safety_case.bundle.format import layout
 from safety_case.bundle.format.index import StoredEarlierRun, read_document
-from safety_case.bundle.format.manifest import manifest_digest
+from safety_case.bundle.format.manifest import manifest_digest, read_manifest
 from safety_case.bundle.records import Bundle
 from safety_case.bundle.writing import runs_folder
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Requirement
 from safety_case.errors import BundleError
+from safety_case.files import file_digest
 from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring.records import ModelScores
 
 Value = TypeVar("Value")
+_RUN_NAME = re.compile(r"\d{8}T[\d.]+Z-\w+")
 
 
-def earlier_runs(output: Path, case_name: str) -> tuple[EarlierRun, ...]:
-    """The sealed runs of a case, oldest first. One that cannot be read never stops a new run."""
-    runs = {}
-    for manifest in runs_folder(output, case_name).glob(f"[!.]*/{layout.MANIFEST}"):
-        with suppress(BundleError):
-            index = read_document(manifest.parent, layout.INDEX)
-            run = StoredEarlierRun.read(index.get("judged"), layout.INDEX).record()
-            runs[run.run] = run
-    return tuple(runs[name] for name in sorted(runs))
+@dataclass(frozen=True)
+class History:
+    """The earlier runs of a case in one output folder."""
+
+    runs: dict[Path, EarlierRun]
+    """Oldest first."""
+    unreadable: dict[str, str]
+    """By the name of the folder, with the reason."""
+
+
+def read_history(output: Path, case_name: str) -> History:
+    parent = runs_folder(output, case_name)
+    runs: dict[str, tuple[Path, EarlierRun]] = {}
+    unreadable, seen = {}, set()
+    for folder in [*sorted(parent.glob("[!.]*")), parent / layout.PREVIOUS]:
+        if folder.resolve() in seen or not _is_run(folder):
+            continue
+        seen.add(folder := folder.resolve())
+        try:
+            run = _judged(folder)
+            runs.setdefault(run.run, (folder, run))
+        except (BundleError, OSError) as error:
+            unreadable[folder.name] = str(error)
+    return History(dict(runs[name] for name in sorted(runs)), unreadable)
+
+
+def find_baseline(given: Path, case_name: str) -> tuple[Path, dict[str, str]]:
+    """A bundle, or an output folder's newest released run; and older runs that cannot be read.
+
+    The folder's latest run would not do: a second attempt would compare a regression with itself.
+    """
+    if given.name == layout.LATEST and not given.exists():
+        # This very run has withdrawn it.
+        previous = given.with_name(layout.PREVIOUS)
+        given = previous if previous.exists() else given
+    history = read_history(given, case_name)
+    if not history.runs and not history.unreadable:
+        return layout.locate(given), {}
+    released = [path for path, run in history.runs.items() if EXIT_CODES[run.decision] == 0]
+    newest = history.runs[released[-1]].run if released else ""
+    for name, cause in history.unreadable.items():
+        if name >= newest or not _RUN_NAME.fullmatch(name):
+            raise BundleError(
+                f"{given}: its run {name} cannot be read, and may be the newest release. {cause}\n"
+                "Restore that run, or name one bundle as the baseline."
+            )
+    if not released:
+        raise BundleError(f"{given}: no run of `{case_name}` in it was released. Name one bundle.")
+    return released[-1], history.unreadable
+
+
+def _is_run(folder: Path) -> bool:
+    marks = (layout.INDEX, layout.RESULTS, layout.MANIFEST)
+    named = _RUN_NAME.fullmatch(folder.name) is not None
+    return named or folder.is_symlink() or any((folder / name).exists() for name in marks)
+
+
+def _judged(folder: Path) -> EarlierRun:
+    index = read_document(folder, layout.INDEX)
+    if read_manifest(folder).get(layout.INDEX) != file_digest(folder / layout.INDEX):
+        raise BundleError(f"{folder / layout.INDEX}: was changed after the run.")
+    run: EarlierRun = StoredEarlierRun.read(index.get("judged"), layout.INDEX).record()
+    return run
 
 
 def as_baseline(old: Bundle, folder: Path, case: Case) -> Baseline:
@@ -48,7 +104,7 @@ def as_baseline(old: Bundle, folder: Path, case: Case) -> Baseline:
         decision=old.assessment.decision,
         candidate=candidate,
         thresholds=tuple(t for t in old.assessment.thresholds if t.model in models),
-        evidence=replace(old.evidence, models=models, overlaps=(), fitted_state=None),
+        evidence=replace(old.evidence, models=models, overlaps=(), fitted_state=None, guard=None),
     )
 
 

@@ -1,5 +1,6 @@
-"""`OUTPUT/<case>/latest`: a link to the run sealed last, or a copy where links cannot be made."""
+"""`OUTPUT/<case>/latest`: a link to the run that started last, once sealed. Or else a copy."""
 
+import datetime
 import os
 import shutil
 import uuid
@@ -12,7 +13,36 @@ from safety_case.errors import BundleError
 _ATTEMPTS = 20
 
 
-def point_latest(run: Path) -> None:
+def withdraw_latest(runs: Path, started: datetime.datetime) -> None:
+    """Call before anything of a run can fail. A rename works even on a full disk."""
+    latest, previous = runs / layout.LATEST, runs / layout.PREVIOUS
+    if not runs.is_dir():
+        return
+    with suppress(OSError):
+        (runs / layout.STARTED).write_text(started.isoformat())
+    try:
+        if os.path.lexists(latest):
+            _move_in(latest, previous)
+    except OSError as error:
+        if os.path.lexists(latest):
+            raise BundleError(
+                f"{latest}: cannot be moved out of the way of the new run: {error.strerror}. "
+                "Choose another folder with `--safety-output=DIR`."
+            ) from error
+
+
+def mark_started(runs: Path, started: datetime.datetime) -> None:
+    """For a case's first run, whose folder is made only once the case has proved usable."""
+    with suppress(OSError):
+        runs.mkdir(parents=True, exist_ok=True)
+        with (runs / layout.STARTED).open("x") as stream:
+            stream.write(started.isoformat())
+
+
+def point_latest(run: Path, started: datetime.datetime) -> None:
+    with suppress(OSError):
+        if (run.parent / layout.STARTED).read_text() not in ("", started.isoformat()):
+            return
     latest, scratch = run.with_name(layout.LATEST), _hidden(run.parent)
     try:
         try:
@@ -20,6 +50,8 @@ def point_latest(run: Path) -> None:
         except (OSError, NotImplementedError):
             shutil.copytree(run, scratch, copy_function=shutil.copyfile)
         _move_in(scratch, latest)
+        with suppress(OSError):
+            _clear(latest.with_name(layout.PREVIOUS))
     except OSError as error:
         # A pipeline would take the earlier run for this one.
         with suppress(OSError):

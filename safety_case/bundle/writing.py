@@ -40,6 +40,7 @@ def write_bundle(bundle: Bundle, folder: Path) -> None:
 class Draft:
     run: str
     folder: Path
+    started: datetime.datetime
 
     def seal(self) -> Path:
         """Write the manifest, give the folder its name and point `latest` to it."""
@@ -55,7 +56,7 @@ class Draft:
             self.folder.rename(final)
         except OSError as error:
             raise cannot_write(final.parent, error) from error
-        point_latest(final)
+        point_latest(final, self.started)
         return final
 
 
@@ -65,7 +66,7 @@ def new_run(output: Path, case_name: str, started: datetime.datetime) -> Iterato
     runs = runs_folder(output, case_name)
     moment = started.astimezone(datetime.UTC)
     run = f"{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03d}Z-{uuid.uuid4().hex[:6]}"
-    draft = Draft(run, runs / f".{run}{layout.UNFINISHED}")
+    draft = Draft(run, runs / f".{run}{layout.UNFINISHED}", started)
     with ExitStack() as stack:
         try:
             runs.mkdir(parents=True, exist_ok=True)

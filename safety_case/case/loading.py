@@ -27,11 +27,11 @@ from safety_case.case.validation.explanations import validated
 from safety_case.case.validation.references import check_references
 from safety_case.errors import CaseError, suggestion
 from safety_case.phrases import quoted
+from safety_case.supervisors.registry import ENTRY_POINT_GROUP
 from safety_case.values.fields import Section, Text
 from safety_case.values.scalars import as_typed
 
 FORMAT = 1
-SUPERVISOR_ENTRY_POINTS = "safety_case.supervisors"
 
 _Section = TypeVar("_Section", bound=Section)
 
@@ -73,8 +73,14 @@ def load_case(path: Path) -> Case:
         raise CaseError(f"{shown(file)}: there is no such case file.{hint}") from None
     except OSError as error:
         raise CaseError(f"{shown(file)}: the file cannot be read: {error.strerror}.") from None
-    root = next((up.parent for up in file.parents if up.name == "requirements"), Path.cwd())
+    root = project_of(file)
     return _read(source, file, root, Library(preset_files(root), _entry_points))
+
+
+def project_of(path: Path) -> Path:
+    """The parent of the `requirements/` folder that holds a case file, else the working folder."""
+    above = Path(os.path.abspath(path)).parents  # noqa: PTH100
+    return next((up.parent for up in above if up.name == "requirements"), Path.cwd())
 
 
 def parse_case(source: bytes, *, name: str, presets: Mapping[str, bytes]) -> Case:
@@ -85,7 +91,7 @@ def parse_case(source: bytes, *, name: str, presets: Mapping[str, bytes]) -> Cas
 def _entry_points() -> Collection[str]:
     from importlib.metadata import entry_points
 
-    return entry_points(group=SUPERVISOR_ENTRY_POINTS).names
+    return entry_points(group=ENTRY_POINT_GROUP).names
 
 
 def _read(source: bytes, file: Path, root: Path, library: Library) -> Case:

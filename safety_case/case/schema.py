@@ -9,11 +9,11 @@ from pydantic_core import core_schema
 
 from safety_case.case.loading import CaseFile
 from safety_case.case.parsing.grids import OWN_KEYS, Range
-from safety_case.case.parsing.parameters import METHODS, Method
 from safety_case.case.parsing.presets import SupervisorOptions
 from safety_case.case.sections.data import Data
 from safety_case.case.sections.models import Model
 from safety_case.case.sections.requirements import Release, Requirement, Waiver
+from safety_case.supervisors.catalogue import METHODS, Method
 from safety_case.values.fields import Many, Text
 
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
@@ -100,7 +100,7 @@ def _parameters(name: str, method: Method, definitions: dict[str, Any]) -> dict[
         notes = {note: typed[note] for note in ("description", "default") if note in typed}
         one = {keyword: value for keyword, value in typed.items() if keyword not in notes}
         search = [{"type": "array", "items": one, "minItems": 1}, {"$ref": "#/$defs/Range"}]
-        properties[key] = typed if key in method.lists else {**notes, "anyOf": [one, *search]}
+        properties[key] = {**notes, "anyOf": [one, *search]} if method.is_searchable(key) else typed
     return {
         "if": {"properties": {"method": {"const": name}}, "required": ["method"]},
         "then": {"properties": properties, "additionalProperties": method.open},

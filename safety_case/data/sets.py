@@ -11,8 +11,11 @@ from safety_case.case.records import Case
 from safety_case.case.sections.data import Source
 from safety_case.case.sections.models import Input
 from safety_case.case.usercode import loader
-from safety_case.data.images.decoding import Decoder, Preparation
+from safety_case.case.usercode.packages import content_digest
+from safety_case.data.images.decoding import Decoder, Preparation, Survey
 from safety_case.data.images.image_set import Fitted, ImageSet, Pixels, Plan, untransformed
+from safety_case.data.leakage.repeats import Firsts, linked
+from safety_case.data.leakage.resemblance import alike_within
 from safety_case.data.records import Mask, SampleSet
 from safety_case.data.selection import SetProblems, select_samples, sources_of
 from safety_case.data.sources.corruptions import CorruptedReader
@@ -57,12 +60,14 @@ def check_sources(case: Case) -> dict[str, SetSize]:
     return sizes
 
 
-def open_sets(case: Case, *, cache: Path, progress: Progress = silent) -> OpenedSets:
+def open_sets(
+    case: Case, *, cache: Path, progress: Progress = silent, fresh: bool = False
+) -> OpenedSets:
     """Every set that can be read, and the reason for each that cannot."""
     cache = cache.resolve()
     problems = SetProblems(case)
     planned = _plan_samples(case, problems, cache=cache, progress=progress)
-    opener = _Opener(case, cache / "decoded", progress, {})
+    opener = _Opener(case, cache / "decoded", progress, fresh, {})
     for name, source in sources_of(case).items():
         if name not in problems.by_set:
             with problems.of(name):
@@ -118,6 +123,7 @@ class _Opener:
     case: Case
     cache: Path
     progress: Progress
+    fresh: bool
     sets: dict[str, ImageSet]
 
     def open(self, name: str, source: Source, listing: Listing, parts: Parts) -> ImageSet:
@@ -147,8 +153,23 @@ class _Opener:
             groups=listing.groups,
             annotations=listing.annotations,
             derived_from=INLIERS if source.corruption else None,
+            repeats=self._repeats(source, listing, survey, parts[2]),
         )
         return ImageSet(samples, survey, listing.origins, plan, shown_as)
+
+    def _repeats(
+        self, source: Source, listing: Listing, survey: Survey, verify: Mask
+    ) -> Firsts | None:
+        """Among those that verify. A corrupted copy is like another if its original is."""
+        if source.generator:
+            return None
+        rows = np.flatnonzero(verify)
+        seen = self.sets[INLIERS].survey if source.corruption else survey
+        looked_up = listing.rows[rows] if source.corruption else rows
+        pairs = [*alike_within(seen.sketches[looked_up], seen.colours[looked_up])]
+        _, starts, kinds = np.unique(survey.fingerprints[rows], True, True, axis=0)
+        pairs += enumerate(starts[kinds.ravel()].tolist())
+        return linked(len(listing), ((rows[one], rows[other]) for one, other in pairs))
 
     def _plan(self, name: str, source: Source, listing: Listing) -> Plan:
         as_read = Decoder(name, listing.reader, listing.rows, listing.names, self.cache)
@@ -166,6 +187,7 @@ class _Opener:
                 return replace(as_read, reader=CorruptedReader(originals, names, *recipe))
             return as_read
 
+        @functools.cache
         def plan(spec: Input) -> tuple[Decoder, Preparation]:
             fitted = source.corruption or (source.generator and spec.size and not source.size)
             rest = spec.model_copy(update={"resize": None, "size": None}) if fitted else spec
@@ -185,7 +207,8 @@ class _Opener:
         if spec.transform is None:
             return Preparation(spec)
         digest = loader.source_digest(self.case, spec.transform)
-        return Preparation(spec, loader.load_object(self.case, spec.transform), digest)
+        digest += content_digest((), loader.installed_imports(self.case, spec.transform))
+        return Preparation(spec, loader.load_object(self.case, spec.transform), digest, self.fresh)
 
 
 def describe_source(source: Source) -> str:

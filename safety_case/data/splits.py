@@ -59,16 +59,21 @@ def portion_mask(
     return ((places >= start) & (places < stop))[unit_of]
 
 
+def draw_lots(names: NDArray[Any], salt: str) -> NDArray[np.uint64]:
+    """A number for each name that is as good as random, and always the same."""
+    drawn = b"".join(
+        hashlib.sha256(f"{salt}\0{name}".encode(errors="backslashreplace")).digest()[:8]
+        for name in names.tolist()
+    )
+    return np.frombuffer(drawn, ">u8").astype(np.uint64)
+
+
 def _draw(
     units: Keys, classes: Keys | None, salt: str
 ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.uint64]]:
     """Each sample's unit, and each unit's lot and its place in 0..1 among those of its class."""
     distinct, unit_of = np.unique(np.asarray(units, dtype=np.str_), return_inverse=True)
-    drawn = b"".join(
-        hashlib.sha256(f"{salt}\0{unit}".encode(errors="backslashreplace")).digest()[:8]
-        for unit in distinct.tolist()
-    )
-    lots = np.frombuffer(drawn, ">u8").astype(np.uint64)
+    lots = draw_lots(distinct, salt)
     strata = np.zeros(len(distinct), np.intp)
     if classes is not None:
         # A group of several classes counts for the last of them, whatever the order of its rows.

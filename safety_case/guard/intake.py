@@ -1,7 +1,7 @@
-"""Brings the images that a guard is given to the form that was assessed."""
+"""Brings the images that a guard is given to prepared pixels, by the steps that the gate takes."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,18 @@ from PIL.Image import Image
 from torch import Tensor
 
 from safety_case.case.sections.models import Input
-from safety_case.data.images.preprocessing import prepare
+from safety_case.data.images.pictures import Picture, PixelRange, from_array, from_pil, pixel_kind
+from safety_case.data.images.preprocessing import Transform, prepare
 from safety_case.errors import InputError
+from safety_case.guard.scorer import unit_scale
 
-Picture = Tensor | NDArray[Any] | Image
-Images = Picture | Sequence[Picture]
-Transform = Callable[[Image], Tensor]
+OneImage = Tensor | NDArray[Any] | Image
+Images = OneImage | Sequence[OneImage]
 
 # Rounding may take a pixel this far outside 0..1; normalising takes it much farther.
 _OVERSHOOT = 0.01
 _CHANNELS = (1, 3, 4)
+_USUAL: Mapping[str, PixelRange] = {"uint8": (0, 255), "float": (0, 1)}
 
 
 @dataclass(frozen=True)
@@ -29,73 +31,94 @@ class Intake:
     transform: Transform | None = None
     shape: tuple[int, ...] | None = None
     """Channels, height and width of the images that were assessed."""
+    ranges: Mapping[str, PixelRange] = field(default_factory=dict)
+    """Black and white in the assessed data, for each `pixel_kind` that it held."""
+    channels_last: bool = False
+    """What an array is taken for whose shape allows both."""
 
     def __call__(self, images: Images, device: torch.device) -> tuple[Tensor, Tensor]:
         """Pixels on the 0..1 scale, and which images are finite. The others are made black."""
-        if isinstance(images, Tensor | np.ndarray):
-            parts = [self._from_array(images)]
-        else:
-            listed = images if isinstance(images, Sequence) else [images]
-            parts = [self._from_picture(picture) for picture in listed]
+        try:
+            parts = [self._one(x) for x in (images if isinstance(images, Sequence) else [images])]
+        except InputError as error:
+            raise InputError(f"The guard cannot use its input: {error}") from error
         if not parts or not all(len(pixels) for pixels, _ in parts):
             raise InputError("the guard was given no images")
+        expected = self.shape or parts[0][0].shape[1:]
         for pixels, _ in parts:
-            self._check_shape(tuple(pixels.shape[1:]), tuple(parts[0][0].shape[1:]))
-        scaled = [_unit_scale(pixels.to(device)) for pixels, _ in parts]
+            if pixels.shape[1:] != expected:
+                sides = (" x ".join(map(str, shape)) for shape in (expected, pixels.shape[1:]))
+                raise InputError(
+                    f"the guard needs images of {next(sides)} and was given {next(sides)}. "
+                    "Resize them, or assess the model with `input.size`"
+                )
+        scaled = [unit_scale(pixels.to(device)) for pixels, _ in parts]
         return torch.cat(scaled).contiguous(), torch.cat([ok.to(device) for _, ok in parts])
 
-    def _from_picture(self, picture: object) -> tuple[Tensor, Tensor]:
-        if isinstance(picture, Tensor | np.ndarray):
-            return self._from_array(picture)
-        if not isinstance(picture, Image):
-            raise InputError(
-                f"the guard takes tensors, arrays or PIL images, not {type(picture).__name__}"
-            )
-        pixels = torch.tensor(prepare(picture, self.spec, self.transform))[None]
-        return pixels, torch.ones(1, dtype=torch.bool)
-
-    def _from_array(self, array: Tensor | NDArray[Any]) -> tuple[Tensor, Tensor]:
-        batch = _channels_first(_as_tensor(array))
+    def _one(self, given: object) -> tuple[Tensor, Tensor]:
+        if isinstance(given, Image):
+            picture = from_pil(given, self.ranges.get(pixel_kind(given)))
+            return self._prepared([picture]), torch.ones(1, dtype=torch.bool)
+        if not isinstance(given, Tensor | np.ndarray):
+            raise InputError(f"it takes tensors, arrays or PIL images, not {type(given).__name__}")
+        kind, known = pixel_kind(given), {**_USUAL, **self.ranges}
+        if (ends := known.get(kind) or (known["float"] if kind == "half" else None)) is None:
+            raise InputError(f"it takes uint8 pixels or floats from 0 to 1, not {given.dtype}")
+        batch = self._channels_first(_as_tensor(given))
         finite = batch.isfinite().flatten(1).all(dim=1)
         if batch.is_floating_point():
-            batch = torch.where(finite[:, None, None, None], batch.float(), 0)
-            _require_unit_scale(batch)
-        spec = self.spec
-        as_assessed = batch.shape[1] == spec.channels and spec.size in (None, batch.shape[2:])
-        if len(batch) == 0 or (as_assessed and spec.resize is None and self.transform is None):
+            batch = torch.where(finite[:, None, None, None], batch, ends[0])
+            if ends == (0, 1):
+                _require_unit_scale(batch)
+                batch = batch.clamp(0, 1)
+        if not len(batch) or (ends == _USUAL.get(kind) and self._leaves_as_it_is(batch)):
             return batch, finite
-        prepared = [prepare(_as_stored(image), spec, self.transform) for image in batch.cpu()]
-        return torch.stack([_unit_scale(torch.tensor(image)) for image in prepared]), finite
-
-    def _check_shape(self, found: tuple[int, ...], first: tuple[int, ...]) -> None:
-        if found != (expected := self.shape or first):
+        pictures = [_picture(image, ends) for image in batch.cpu()]
+        if kind not in known and any(picture.dtype != np.uint8 for picture in pictures):
             raise InputError(
-                f"the guard needs images of {' x '.join(map(str, expected))} and was given "
-                f"{' x '.join(map(str, found))}. Resize them, or assess the model with `input.size`"
+                f"{given.dtype} has rounded these pixels, so the scores would not be those that "
+                "were assessed. Give uint8 or float32"
             )
+        return self._prepared(pictures), finite
+
+    def _leaves_as_it_is(self, batch: Tensor) -> bool:
+        """Whether `prepare` would change nothing, so that the batch can stay on its device."""
+        spec = self.spec
+        fits = batch.shape[1] == spec.channels and spec.size in (None, batch.shape[2:])
+        return fits and spec.resize is None and self.transform is None
+
+    def _prepared(self, pictures: Sequence[Picture]) -> Tensor:
+        rows = (prepare(picture, self.spec, self.transform) for picture in pictures)
+        return torch.stack([unit_scale(torch.tensor(row)) for row in rows])
+
+    def _channels_first(self, images: Tensor) -> Tensor:
+        batch = images[(None,) * (4 - images.ndim)] if images.ndim in (2, 3) else images
+        last = batch.ndim == 4 and images.ndim > 2 and batch.shape[3] in _CHANNELS
+        if last and (self.channels_last or batch.shape[1] not in _CHANNELS[:2]):
+            return batch.permute(0, 3, 1, 2)
+        if batch.ndim == 4 and batch.shape[1] in _CHANNELS:
+            return batch
+        raise InputError(
+            f"it cannot read images of shape {tuple(images.shape)}. Give N x C x H x W or "
+            "N x H x W x C, with the channel axis even where there is one channel"
+        )
 
 
 def _as_tensor(array: Tensor | NDArray[Any]) -> Tensor:
     if isinstance(array, Tensor):
-        if array.dtype == torch.uint8 or array.is_floating_point():
-            return array.detach()
-    elif array.dtype == np.uint8 or array.dtype.kind == "f":
-        return torch.from_numpy(array.astype(np.uint8 if array.dtype == np.uint8 else np.float32))
-    raise InputError(f"the guard takes uint8 pixels or floats from 0 to 1, not {array.dtype}")
+        return array.detach() if pixel_kind(array) != "integer" else array.long()
+    if array.dtype.kind not in "buif":
+        raise InputError(f"its pixels are of type {array.dtype}, not numbers")
+    wide = np.int64 if pixel_kind(array) == "integer" else array.dtype.newbyteorder("=")
+    return torch.from_numpy(array.astype(wide))
 
 
-def _channels_first(images: Tensor) -> Tensor:
-    batch = images[None, None] if images.ndim == 2 else images[None] if images.ndim == 3 else images
-    if batch.ndim == 4 and batch.shape[1] in _CHANNELS[:2]:
-        return batch
-    if batch.ndim == 4 and batch.shape[3] in _CHANNELS:
-        return batch.permute(0, 3, 1, 2)
-    if images.ndim == 4 and batch.shape[1] in _CHANNELS:
-        return batch
-    raise InputError(
-        f"the guard cannot read images of shape {tuple(images.shape)}. Give N x C x H x W or "
-        "N x H x W x C, with the channel axis even where there is one channel"
-    )
+def _picture(image: Tensor, ends: PixelRange) -> Picture:
+    if image.dtype == torch.bfloat16:
+        # NumPy has no such type. Bytes that were only rounded to it are recovered.
+        levels = (image.float() * 255).round() / 255
+        image = levels if torch.equal(levels.bfloat16(), image) else image.float()
+    return from_array(image.numpy(), channel_order="first", pixel_range=ends)
 
 
 def _require_unit_scale(batch: Tensor) -> None:
@@ -108,17 +131,3 @@ def _require_unit_scale(batch: Tensor) -> None:
             f"the pixels run from {low:.3g} to {high:.3g}, so they look {cause}. The guard "
             "normalises by itself: give it uint8 pixels or floats from 0 to 1"
         )
-
-
-def _as_stored(image: Tensor) -> NDArray[Any]:
-    """Channels last, and bytes again where the floats came from bytes: those resize differently."""
-    if image.is_floating_point():
-        image = image.clamp(0, 1)
-        levels = (image * 255).round()
-        if (image * 255 - levels).abs().max() < 1e-3:
-            image = levels.to(torch.uint8)
-    return image.permute(1, 2, 0).contiguous().numpy()
-
-
-def _unit_scale(pixels: Tensor) -> Tensor:
-    return pixels.float() / 255 if pixels.dtype == torch.uint8 else pixels.float()

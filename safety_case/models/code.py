@@ -1,11 +1,13 @@
-"""Identifies the code behind a network without running it."""
+"""Identifies the code behind a network, and the files that it reads, without running it."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from safety_case.case.records import Case
 from safety_case.case.sections.models import BUILT_IN_MODELS
 from safety_case.case.usercode.loader import source_digest
+from safety_case.errors import CaseError
 from safety_case.files import file_digest
 
 
@@ -19,3 +21,29 @@ def code_digest(case: Case, model: str) -> str:
     else:
         parts = [factory.rpartition(":")[2], source_digest(case, factory)]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+
+def dependency_digests(case: Case, model: str) -> dict[str, str]:
+    """The SHA-256 of each file under `depends_on`, by its path from the case file."""
+    digests = {}
+    for pattern in case.models[model].depends_on:
+        matches = [one for path in case.glob(pattern) for one in (path, *sorted(path.rglob("*")))]
+        files = [path for path in matches if path.is_file() and "__pycache__" not in path.parts]
+        if not files:
+            raise CaseError(
+                f"{case.place('models', model, 'depends_on')}: `{pattern}` matches no file "
+                f"(looked for {case.path(pattern)}). Paths are relative to the case file."
+            )
+        beside = case.file.resolve().parent
+        for file in files:
+            name = file.relative_to(beside) if file.is_relative_to(beside) else file
+            digests[name.as_posix()] = file_digest(file)
+    return digests
+
+
+def model_digest(weights: str | None, dependencies: Mapping[str, str]) -> str | None:
+    """What a model is known by: its weights or, where it shows none, the files that it reads."""
+    files = list(dependencies.values())
+    if weights is not None or len(files) < 2:
+        return weights or next(iter(files), None)
+    return hashlib.sha256(" ".join(files).encode()).hexdigest()

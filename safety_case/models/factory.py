@@ -15,11 +15,7 @@ from safety_case.case.sections.models import BUILT_IN_MODELS
 from safety_case.case.usercode.loader import load_object
 from safety_case.errors import InputError, SafetyCaseError, suggestion
 from safety_case.models.architectures.catalogue import ARCHITECTURES
-from safety_case.models.checkpoints.loading import load_weights
 from safety_case.models.checkpoints.weights import weights_digest
-from safety_case.models.code import code_digest
-
-__all__ = ["build_model", "code_digest", "load_weights"]
 
 _HANDED_OUT: WeakSet[nn.Module] = WeakSet()
 

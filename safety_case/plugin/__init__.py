@@ -10,7 +10,10 @@ VALUE_OPTIONS = {
     "scheduler": ("ADDRESS", "a dask.distributed scheduler to spread the scoring over"),
     "batch_size": ("N", "images per batch (default: chosen for the device)"),
 }
-TF32_HELP = "let a GPU use TF32, which is faster and less exact"
+SWITCHES = {
+    "fresh": "take no score from the cache for any blocking check",
+    "tf32": "let a GPU use TF32, which is faster and less exact",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -24,8 +27,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, (metavar, text) in VALUE_OPTIONS.items():
         group.addoption(f"--safety-{name.replace('_', '-')}", metavar=metavar, help=text)
         parser.addini(f"safety_{name}", text)
-    group.addoption("--safety-tf32", action="store_true", help=TF32_HELP)
-    parser.addini("safety_tf32", TF32_HELP, type="bool", default=False)
+    for name, text in SWITCHES.items():
+        group.addoption(f"--safety-{name}", action="store_true", help=text)
+        parser.addini(f"safety_{name}", text, type="bool", default=False)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -36,7 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
             config.pluginmanager.register(GateSession(config), "safety-case-gate")
         return
     # A CI job that lost the main flag would otherwise run other tests and go green.
-    for name in (*VALUE_OPTIONS, "tf32"):
+    for name in (*VALUE_OPTIONS, *SWITCHES):
         flag = f"--safety-{name.replace('_', '-')}"
         if any(str(word).partition("=")[0] == flag for word in config.invocation_params.args):
             raise pytest.UsageError(f"{flag} does nothing without --safety-requirements.")

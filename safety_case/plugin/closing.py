@@ -43,7 +43,9 @@ def summary_lines(results: Results, *, declared: bool) -> Iterator[str]:
             finding.severity == "high" or finding.kind.endswith("_waiver")
         ):
             yield f"  {finding.text}"
-    yield f"inference: {counted(results.network_passes, 'image pass', 'image passes')}"
+    checks = f", and {results.check_passes:,} for checks" if results.check_passes else ""
+    yield f"inference: {counted(results.network_passes, 'image pass', 'image passes')}{checks}"
+    yield from (f"  {note}" for note in results.cache_notes)
     yield f"report:    {nearby(results.report or results.bundle)}"
     yield from results.problems
 

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from safety_case.api.assertions import strictly
-from safety_case.api.gate import now
+from safety_case.api.gate import begin_run, now
 from safety_case.api.results import Measured
 from safety_case.api.run_case import command_for, nearby
 from safety_case.assessment.records import EXIT_CODES
@@ -39,6 +39,11 @@ class GateSession:
         self.is_worker = shared is not None
         self.started = datetime.datetime.fromisoformat(shared["started"]) if shared else now()
         self.handover = Path(shared["handover"]) if shared else None
+        for path in () if self.is_worker or self._only_lists() else self.paths:
+            try:
+                begin_run(path, self.options, self.started)
+            except SafetyCaseError as error:
+                raise pytest.UsageError(str(error)) from None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -154,7 +159,7 @@ class GateSession:
         try:
             assessor = run.assessor(gate)
             not_run, assertions = self.reports.settle(gate, assessor)
-            command = command_for(run.path, self.options)
+            command = command_for(run.path, gate.options)
             results = gate.publish(
                 assessor, command=command, not_run=not_run, assertions=assertions
             )

@@ -30,6 +30,7 @@ def read_options(config: pytest.Config) -> Options:
         baseline=path("baseline"),
         scheduler=text("scheduler"),
         tf32=bool(config.getoption("safety_tf32") or config.getini("safety_tf32")),
+        fresh=bool(config.getoption("safety_fresh") or config.getini("safety_fresh")),
         batch_size=None if batch_size is None else int(batch_size),
     )
 

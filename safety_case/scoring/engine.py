@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from safety_case.case.records import Case
 from safety_case.data.tables.training_log import read_training_log
@@ -13,11 +15,41 @@ from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.records import Evidence, ModelScores, Outline
 from safety_case.scoring.tables import logit_table, score_table
 
-__all__ = ["ScoringOptions", "score_case", "thumbnails"]
+if TYPE_CHECKING:
+    from safety_case.data.sets import OpenedSets
+
+
+@dataclass(frozen=True)
+class CaseImages:
+    """The case's image sets, opened once for all that a run does, and only if it needs them."""
+
+    case: Case
+    options: ScoringOptions
+    progress: Progress = silent
+
+    @cached_property
+    def opened(self) -> "OpenedSets":
+        from safety_case.data.sets import open_sets
+
+        cache, fresh = self.options.cache.resolve(), self.options.fresh
+        return open_sets(self.case, cache=cache, progress=self.progress, fresh=fresh)
+
+    def thumbnails(self, wanted: Iterable[tuple[str, int]]) -> dict[tuple[str, int], bytes]:
+        """A PNG for each set and row that has an image."""
+        found = {}
+        for name, row in wanted:
+            with suppress(SafetyCaseError, OSError, LookupError):
+                found[name, row] = self.opened.sets[name].thumbnail(row)
+        return found
 
 
 def score_case(
-    case: Case, outline: Outline, options: ScoringOptions, *, progress: Progress = silent
+    case: Case,
+    outline: Outline,
+    options: ScoringOptions,
+    *,
+    progress: Progress = silent,
+    images: CaseImages | None = None,
 ) -> Evidence:
     """A failure of one set, pair, checkpoint or model is recorded, and the rest goes on.
 
@@ -28,7 +60,8 @@ def score_case(
     if networks := [name for name in outline if case.models[name].scores is None]:
         from safety_case.scoring.networks import score_networks
 
-        evidence = score_networks(case, outline, networks, options, progress)
+        sets = images or CaseImages(case, options, progress)
+        evidence = score_networks(case, outline, networks, options, lambda: sets.opened, progress)
     models, fitted_state = {}, evidence.fitted_state
     for name in outline:
         if (scores := evidence.models.get(name)) is None:
@@ -41,24 +74,6 @@ def score_case(
                 scores = replace(scores, log=read_training_log(case.path(log)))
         models[name] = scores
     return replace(evidence, models=models, fitted_state=fitted_state)
-
-
-def thumbnails(
-    case: Case, wanted: Iterable[tuple[str, int]], options: ScoringOptions
-) -> dict[tuple[str, int], bytes]:
-    """A PNG for each set and row that has an image. A table's samples have none."""
-    wanted = list(wanted)
-    if not wanted or all(model.scores is not None for model in case.models.values()):
-        return {}
-    from safety_case.data.sets import open_sets
-
-    sets = open_sets(case, cache=options.cache.resolve()).sets
-    found = {}
-    for name, row in wanted:
-        if name in sets and row < len(sets[name].samples):
-            with suppress(SafetyCaseError, OSError):
-                found[name, row] = sets[name].thumbnail(row)
-    return found
 
 
 def _from_table(

@@ -1,11 +1,12 @@
 """Scores the models that need torch: networks, and tables of logits."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from safety_case.case.records import Case
 from safety_case.data.leakage.overlap import find_overlaps
-from safety_case.data.sets import open_sets
+from safety_case.data.sets import OpenedSets
 from safety_case.names import INLIERS
 from safety_case.progress import Progress, silent
 from safety_case.scoring.cache.entries import make_cache
@@ -18,30 +19,37 @@ from safety_case.scoring.records import (
     ModelScores,
     Outline,
 )
-from safety_case.scoring.schedule.dispatch import run_studies, runner_for
-from safety_case.scoring.schedule.order import Study
+from safety_case.scoring.schedule.dispatch import run_schedules, runner_for
+from safety_case.scoring.schedule.jobs import Job
+from safety_case.scoring.schedule.order import ModelSchedule
 from safety_case.scoring.schedule.planning import network_jobs, table_jobs
 from safety_case.scoring.tables import LogitTable
 
 
 def score_networks(
-    case: Case, outline: Outline, names: Sequence[str], options: ScoringOptions, progress: Progress
+    case: Case,
+    outline: Outline,
+    names: Sequence[str],
+    options: ScoringOptions,
+    images: Callable[[], OpenedSets],
+    progress: Progress,
 ) -> Evidence:
     cache = options.cache.resolve()
     # Workers have a working folder of their own.
     case = replace(case, file=case.file.absolute(), root=case.root.absolute())
+    run = uuid.uuid4().hex
     models: dict[str, ModelScores] = {}
-    studies: dict[str, Study] = {}
+    schedules: dict[str, ModelSchedule] = {}
     # Opened first, so that a missing device or scheduler is told before any data is decoded.
     with runner_for(options.device, options.scheduler, cache) as runner:
         make_cache(cache)
-        opened = open_sets(case, cache=cache, progress=progress)
-        sets = {name: images.samples for name, images in opened.sets.items()}
+        opened = images()
+        sets = {name: one.samples for name, one in opened.sets.items()}
         for name in names:
             models[name] = ModelScores(str(case.models[name].factory), False, sets, {})
             with attempt(f"Model `{name}`") as tried:
                 jobs = network_jobs(case, name, outline[name], opened, progress)
-                jobs = [replace(j, tf32=options.tf32, batch_size=options.batch_size) for j in jobs]
+                jobs = [_with_options(job, options, run) for job in jobs]
                 pixels = jobs[0].feeds[INLIERS].pixels
                 assert pixels is not None
                 models[name] = replace(
@@ -49,14 +57,19 @@ def score_networks(
                     preprocessing=pixels.description,
                     source_digest=jobs[0].code,
                     input_shape=pixels.array().shape[1:],
+                    dependencies=dict(jobs[0].dependencies),
                 )
-                studies[name] = Study(jobs, outline[name])
+                schedules[name] = ModelSchedule(jobs, outline[name])
             models[name] = replace(models[name], error=tried.error)
-        passes = run_studies(studies, runner, progress)
+        passes, check_passes = run_schedules(schedules, runner, progress)
 
-    for name, study in studies.items():
-        models[name] = replace(models[name], checkpoints=_in_order(study, outline[name]))
-    outcomes = [outcome for study in studies.values() for outcome in study.outcomes.values()]
+    for name, schedule in schedules.items():
+        models[name] = replace(
+            models[name], checkpoints=_in_order(schedule, outline[name]), stale_cache=schedule.stale
+        )
+    outcomes = [
+        outcome for schedule in schedules.values() for outcome in schedule.outcomes.values()
+    ]
     devices = sorted({device for outcome in outcomes for device in outcome.devices})
     precision = "float32, TF32 allowed" if options.tf32 else "float32"
     return Evidence(
@@ -65,9 +78,11 @@ def score_networks(
         find_overlaps(opened.sets),
         device=", ".join(devices) or None,
         precision=precision if devices else None,
-        fitted_state=next((s.fitted_state for s in studies.values() if s.fitted_state), None),
+        fitted_state=next((s.fitted_state for s in schedules.values() if s.fitted_state), None),
         network_passes=passes,
         unreadable=opened.errors,
+        check_passes=check_passes,
+        fresh=options.fresh,
     )
 
 
@@ -75,13 +90,22 @@ def score_logits(
     case: Case, outline: ModelOutline, name: str, table: LogitTable, options: ScoringOptions
 ) -> tuple[ModelScores, bytes | None]:
     """The scores and, where the model is the one to be released, the fitted state."""
-    study = Study(table_jobs(case, name, outline, table), outline)
+    schedule = ModelSchedule(table_jobs(case, name, outline, table), outline)
     with runner_for("cpu", None, options.cache) as runner:
-        run_studies({name: study}, runner, silent)
-    source, checkpoints = str(case.models[name].scores), _in_order(study, outline)
+        run_schedules({name: schedule}, runner, silent)
+    source, checkpoints = str(case.models[name].scores), _in_order(schedule, outline)
     scores = ModelScores(source, True, table.sets, checkpoints, source_digest=table.digest)
-    return scores, study.fitted_state
+    return scores, schedule.fitted_state
 
 
-def _in_order(study: Study, outline: ModelOutline) -> dict[str, CheckpointScores]:
-    return {each.name: study.outcomes[each.name].scores for each in outline.checkpoints}
+def _with_options(job: Job, options: ScoringOptions, run: str) -> Job:
+    decides, release = (job.model, job.checkpoint.name) in options.deciding, job.case.release
+    written = release is not None and (
+        decides or (release.model, release.checkpoint) == (job.model, "best")
+    )
+    job = replace(job, fresh=decides and options.fresh, as_written=written)
+    return replace(job, run=run, tf32=options.tf32, batch_size=options.batch_size)
+
+
+def _in_order(schedule: ModelSchedule, outline: ModelOutline) -> dict[str, CheckpointScores]:
+    return {each.name: schedule.outcomes[each.name].scores for each in outline.checkpoints}

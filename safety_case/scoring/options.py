@@ -15,6 +15,10 @@ class ScoringOptions:
     tf32: bool = False
     batch_size: int | None = None
     """By default it follows from the device and the size of the images."""
+    deciding: frozenset[tuple[str, str]] = frozenset()
+    """Each model and checkpoint whose scores a blocking check rests on."""
+    fresh: bool = False
+    """Whether those take nothing from the cache."""
 
     def __post_init__(self) -> None:
         if self.batch_size is not None and self.batch_size < 1:

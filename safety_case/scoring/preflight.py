@@ -8,6 +8,7 @@ from safety_case.case.usercode.loader import source_digest
 from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import CaseError, SafetyCaseError
 from safety_case.models.checkpoints.discovery import find_checkpoints
+from safety_case.models.code import dependency_digests
 from safety_case.scoring.records import CheckpointName, ModelOutline, Outline
 from safety_case.scoring.tables import outline_table
 
@@ -35,6 +36,8 @@ def outline_case(case: Case) -> Outline:
             with noted("models", name, "scores"):
                 outline[name] = outline_table(case, name)
             continue
+        with noted("models", name, "depends_on"):
+            dependency_digests(case, name)
         with noted("models", name, "checkpoints"):
             found = find_checkpoints(case, name)
             checkpoints = tuple(CheckpointName(file.name, file.epoch) for file in found)

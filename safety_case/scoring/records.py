@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.data.records import Overlap, SampleSet, TrainingLog
+from safety_case.guard.records import GuardTrial
 
 
 @dataclass(frozen=True)
@@ -109,32 +110,6 @@ class ModelScores:
     """The SHA-256 of each file under `depends_on`."""
     stale_cache: str | None = None
     """How the cached results differed from new ones, where this run had to drop them."""
-
-
-@dataclass(frozen=True, eq=False)
-class Identity:
-    """What the candidate's parts give for made-up images, by which a guard knows them again."""
-
-    picture_size: tuple[int, int]
-    pixels: NDArray[np.float64]
-    """A selection of the prepared pixels, a row for each image."""
-    outputs: NDArray[np.float64]
-    """All logits and features."""
-    scores: dict[str, NDArray[np.float64]]
-    """By supervisor."""
-
-
-@dataclass(frozen=True, eq=False)
-class GuardTrial:
-    """The candidate's guard, built as `load_guard` builds it and tried on verification images."""
-
-    images: int = 0
-    largest_difference: float = 0.0
-    """From the recorded scores."""
-    error: str | None = None
-    identity: Identity | None = None
-    pixel_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """The values for black and white, by the kind of number that the data held them in."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safety_case.case.parsing.parameters import METHODS
 from safety_case.case.records import Case
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.case.validation.coherence import supervisor_need
@@ -24,6 +23,7 @@ from safety_case.scoring.records import (
     ModelScores,
     PairScores,
 )
+from safety_case.supervisors.protocol import NETWORK_NEEDS, TRAINING_NEEDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,13 +246,11 @@ def _logit_conflicts(case: Case, model: str, sets: dict[str, SampleSet]) -> Iter
 
 
 def _beyond_table(spec: SupervisorSpec, sets: dict[str, SampleSet]) -> str | None:
-    method = METHODS.get(spec.method)
-    if method is None or method.open:
-        return None
-    if spec.method == "odin" and spec.grid["epsilon"] != (0,):
+    needs = spec.known_needs
+    if needs & NETWORK_NEEDS:
         return f"`{spec.name}` needs the network's gradients. On logits, give it `epsilon: 0`."
-    if spec.method != "odin" and not method.logits_only:
+    if needs & {"features", "head"}:
         return f"`{spec.name}` needs the network's features, which a table of logits lacks."
-    if method.needs_training and (TRAIN not in sets or sets[TRAIN].labels is None):
+    if needs & TRAINING_NEEDS and (TRAIN not in sets or sets[TRAIN].labels is None):
         return f"`{spec.name}` is fitted on labelled rows of the dataset `{TRAIN}`. Add them."
     return None

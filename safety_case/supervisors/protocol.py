@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Self
 
-import torch
-from torch import Tensor
+from safety_case.supervisors.lazy import Tensor, torch
 
 Need = Literal["training", "labels", "features", "head", "inputs", "gradients", "members"]
 """Beyond logits: outputs on the training data, its labels, feature vectors, the final linear
 layer, the images and the network, the graph of the shared pass, or other supervisors' scores."""
+
+TRAINING_NEEDS: frozenset[Need] = frozenset({"training", "labels"})
+NETWORK_NEEDS: frozenset[Need] = frozenset({"inputs", "gradients"})
+"""A supervisor with one of these runs the network itself. The others are *post hoc*."""
 
 
 @dataclass(frozen=True, eq=False)

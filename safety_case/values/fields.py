@@ -15,6 +15,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     GetJsonSchemaHandler,
     WithJsonSchema,
     field_validator,
@@ -105,6 +106,10 @@ Number = Annotated[float, BeforeValidator(_number)]
 """Finite. May be typed as `0.05`, `5e-2`, `0,05` or `5%`."""
 
 Whole = Annotated[int, BeforeValidator(_whole)]
+
+Positive = Annotated[Number, Field(gt=0)]
+Share = Annotated[Number, Field(ge=0, lt=1)]
+Count = Annotated[Whole, Field(ge=1)]
 
 Date = Annotated[datetime.date, BeforeValidator(_date), WithJsonSchema({"type": "string"})]
 

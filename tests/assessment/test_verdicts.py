@@ -178,8 +178,9 @@ def test_best_chosen_on_verification_data_is_not_independent(gate):
 
 def test_frames_of_one_track_do_not_count_as_independent(gate):
     def run(**columns):
-        rows = series("in_distribution", np.repeat(normal(0, 10), 40), **columns)
-        rows += series("far", np.repeat(normal(9, 10), 40), **columns)
+        shake = normal(0, seed=5) / 100
+        rows = series("in_distribution", np.repeat(normal(0, 10), 40) + shake, **columns)
+        rows += series("far", np.repeat(normal(9, 10), 40) + shake, **columns)
         return only(gate(UNSPLIT + requirement("check: auroc >= 0.95"), rows))
 
     assert run().verdict == "pass"

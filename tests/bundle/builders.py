@@ -17,6 +17,7 @@ from safety_case.bundle.writing import new_run, write_bundle
 from safety_case.case.loading import parse_case
 from safety_case.data.records import SampleSet, TrainingLog
 from safety_case.data.splits import split_masks
+from safety_case.guard.records import GuardTrial
 from safety_case.scoring.records import (
     CheckpointName,
     CheckpointScores,
@@ -87,6 +88,7 @@ def make_evidence(case, *, epochs=(1, 2), seed=0, count=300, grouped=False):
         device="cpu",
         precision="float32",
         fitted_state=b"fitted",
+        guard=GuardTrial(64),
     )
 
 

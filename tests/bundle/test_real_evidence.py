@@ -10,7 +10,8 @@ from safety_case.bundle.verify.splitting import split_problems
 from safety_case.bundle.verify.verification import verify_bundle
 from safety_case.case.loading import load_case
 from safety_case.data.sets import open_sets
-from safety_case.scoring.engine import ScoringOptions, score_case
+from safety_case.scoring.engine import score_case
+from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import ModelScores
 from tests.bundle.builders import TODAY, reassessed, seal

@@ -14,7 +14,7 @@ import pytest
 from safety_case.assessment.records import RunFacts
 from safety_case.bundle.environment import capture
 from safety_case.bundle.format.manifest import write_manifest
-from safety_case.bundle.history import as_baseline, earlier_runs
+from safety_case.bundle.history import as_baseline, read_history
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.verify.verification import verify_bundle
 from safety_case.bundle.writing import new_run, write_bundle
@@ -86,6 +86,10 @@ def test_a_latest_that_cannot_be_moved_on_does_not_stay_behind(
         seal(blocked, tmp_path, LATER)
     assert not os.path.lexists(tmp_path / "camera" / "latest")
     assert [run.decision for run in earlier_runs(tmp_path, "camera")] == ["release", "blocked"]
+
+
+def earlier_runs(output, name):
+    return list(read_history(output, name).runs.values())
 
 
 def disk_full(*args, **kwargs):
@@ -192,7 +196,7 @@ def test_a_bundle_verifies_after_travelling(conditional, tmp_path, archive):
 
 
 def test_earlier_runs_say_what_was_judged(released, blocked, tmp_path):
-    assert earlier_runs(tmp_path, "camera") == ()
+    assert earlier_runs(tmp_path, "camera") == []
     second, first = seal(blocked, tmp_path, LATER), seal(released, tmp_path)
     damaged = seal(released, tmp_path)
     (damaged / "bundle.json").write_text("{")
@@ -201,6 +205,7 @@ def test_earlier_runs_say_what_was_judged(released, blocked, tmp_path):
         (first.name, "release"),
         (second.name, "blocked"),
     ]
+    assert list(read_history(tmp_path, "camera").unreadable) == [damaged.name]
     sets = released.evidence.models["net"].sets
     assert runs[0].data_digests == {name: samples.digest for name, samples in sets.items()}
     assert (runs[0].candidate, runs[0].split_seed) == (released.assessment.candidate, 0)

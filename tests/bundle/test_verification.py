@@ -49,7 +49,7 @@ def test_a_blocked_bundle_verifies_and_says_what_that_leaves_open(blocked, tmp_p
     verification = verify_bundle(seal(blocked, tmp_path))
     assert verification.ok
     assert "`blocked`" in " ".join(verification.confirmed)
-    for subject in ("PDF", "Pixel overlap", "consistency, not origin"):
+    for subject in ("PDF", "Overlaps and repeats", "consistency, not origin"):
         assert subject in " ".join(verification.not_recomputed)
     assert verification.text().endswith("\nVerified.")
 

@@ -4,6 +4,7 @@ from PIL import Image
 from torchvision import transforms
 
 from safety_case.case.sections.models import Input
+from safety_case.data.images.pictures import from_array, from_pil
 from safety_case.data.images.preprocessing import prepare
 from safety_case.errors import InputError
 from tests.data.builders import images, inliers, pixels, save_files
@@ -35,8 +36,14 @@ def test_pixels_equal_those_of_torchvision(shape, spec, steps):
     image = Image.fromarray(picture)
     expected = transforms.Compose([*steps, transforms.PILToTensor()])(image.convert("RGB")).numpy()
     for given in (image, picture, picture / 255):
-        assert np.array_equal(prepare(given, Input(**spec)), expected)
-    shaded = prepare(picture / 255 * 0.999, Input(**spec))
+        assert np.array_equal(
+            prepare(
+                from_pil(given) if isinstance(given, Image.Image) else from_array(given),
+                Input(**spec),
+            ),
+            expected,
+        )
+    shaded = prepare(from_array(picture / 255 * 0.999), Input(**spec))
     assert shaded.dtype == np.float32
     assert np.abs(shaded - expected / 255).mean() < 0.003
 

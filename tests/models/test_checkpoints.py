@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from safety_case.errors import InputError
+from safety_case.models.checkpoints.loading import load_weights
 from safety_case.models.checkpoints.weights import read_state, weights_digest
-from safety_case.models.factory import load_weights
 from tests.models.projects import small_net
 
 STATE = small_net(1).state_dict()

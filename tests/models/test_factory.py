@@ -4,7 +4,8 @@ import torch
 from safety_case.case.sections.models import BUILT_IN_MODELS
 from safety_case.errors import InputError
 from safety_case.models.architectures.catalogue import ARCHITECTURES
-from safety_case.models.factory import build_model, code_digest
+from safety_case.models.code import code_digest
+from safety_case.models.factory import build_model
 from tests.models.projects import write_case
 
 PRETRAINED = """

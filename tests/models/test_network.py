@@ -49,7 +49,7 @@ def test_features_and_head_give_the_logits(shape):
     images = seeded(*shape).requires_grad_()
     network = inspected(small_net(channels=shape[1]), images)
     logits, features = network.run(images)
-    weight, bias = network.head()
+    weight, bias = vars(network.head()).values()
     assert (network.classes, network.no_features, network.no_head) == (4, None, None)
     torch.testing.assert_close(features @ weight.T + bias, logits)
     assert torch.autograd.grad(features.sum(), images)[0].any()
@@ -80,7 +80,7 @@ def test_two_heads_are_ambiguous_until_one_is_named():
         inspected(module, IMAGES)
     with pytest.raises(MeasurementError, match="no tensor under `output: 2`"):
         inspected(module, IMAGES, output="2")
-    assert torch.equal(inspected(module, IMAGES, output="1").head()[0], module.aux.weight)
+    assert torch.equal(inspected(module, IMAGES, output="1").head().weight, module.aux.weight)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_convolutional_head_before_the_pooling():
     module = Custom(lambda net, x: net.head(x).mean((2, 3)), head=nn.Conv2d(3, 4, 1, bias=False))
     network = inspected(module, IMAGES)
     torch.testing.assert_close(network.run(IMAGES)[1], IMAGES.mean((2, 3)))
-    assert not network.head()[1].any()
+    assert not network.head().bias.any()
 
 
 def test_a_network_that_overwrites_its_input_gets_a_copy():
@@ -172,7 +172,7 @@ def pruned(module):
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("wrap", [nn.DataParallel, pruned, torch.jit.script])
 def test_wrapped_networks(wrap):
-    network = rewritten(inspected(wrap(small_net()), IMAGES), IMAGES).network
+    network = rewritten(inspected(wrap(small_net()), IMAGES), IMAGES).backend
     torch.testing.assert_close(network(IMAGES), small_net().eval()(IMAGES))
     assert (network.no_features is None) == (wrap is not torch.jit.script)
 
@@ -185,7 +185,7 @@ def test_made_in_inference_mode_it_still_gives_gradients():
 
 
 def test_threads_keep_their_own_features():
-    network = rewritten(inspected(small_net(), IMAGES), IMAGES).network
+    network = rewritten(inspected(small_net(), IMAGES), IMAGES).backend
     batches = [seeded(2, 3, 8, 8, seed=seed) for seed in range(60)]
     with ThreadPoolExecutor(4) as pool:
         torch.testing.assert_close(
@@ -200,6 +200,6 @@ def test_devices_without_values(device):
         images = torch.empty(5, 3, 8, 8)
         network.inspect(images)
         rewrite = rewritten(network, images)
-        outputs = (*rewrite.network.run(images), *rewrite.network.head())
+        outputs = (*rewrite.backend.run(images), *vars(rewrite.backend.head()).values())
     assert rewrite.applied == ()
     assert {tensor.device for tensor in outputs} == {images.device}

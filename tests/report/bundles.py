@@ -15,6 +15,7 @@ from safety_case.assessment.records import RunFacts
 from safety_case.bundle.records import Bundle, Environment
 from safety_case.case.loading import parse_case
 from safety_case.data.records import SampleSet, TrainingLog
+from safety_case.guard.records import GuardTrial
 from safety_case.scoring.records import (
     CheckpointName,
     CheckpointScores,
@@ -81,6 +82,7 @@ def evidence_of(case, *, checkpoints=1, samples=300, labelled=True, groups=False
     epochs = tuple(float(epoch) for epoch in range(1, 10 * checkpoints + 1))
     log = TrainingLog(epochs, {"train_loss": tuple(2 / epoch**0.5 for epoch in epochs)})
     return Evidence(
+        guard=GuardTrial(64),
         outline=dict.fromkeys(
             case.models, ModelOutline(tuple(names), supervisors, datasets, labelled)
         ),

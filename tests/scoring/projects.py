@@ -2,16 +2,19 @@
 
 import json
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import torch
 
 from safety_case.case.loading import load_case
-from safety_case.scoring.checkpoint.network_outputs import PROBE_IMAGES
-from safety_case.scoring.engine import ScoringOptions, score_case
+from safety_case.scoring.cache import spot_check
+from safety_case.scoring.engine import score_case
+from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.preflight import outline_case
 
 CLASSES = 3
+PROBE_IMAGES = 4
 TRAIN, INLIERS, OUTLIERS = 90, 100, 100
 SCORED = INLIERS + 2 * OUTLIERS
 TUNING = SCORED // 5
@@ -63,8 +66,8 @@ class Net(nn.Module):
         return self.head(features)
 """
 
-# The hook makes passes with and without gradients differ, which rules out any rewrite.
-PLAIN_NETWORK = NETWORK.replace("if features.requires_grad", "if False")
+# Without its record of passes, which cannot be traced and so rules out fusion.
+PLAIN_NETWORK = NETWORK.replace("if features.requires_grad", "if False").replace("len(x)", "0")
 
 CONSTANTS = """
 GAIN = 1.0
@@ -177,7 +180,9 @@ class Project:
         case = self.case()
         (self.folder / "passes.log").unlink(missing_ok=True)
         extra = {} if progress is None else {"progress": progress}
-        return score_case(case, outline_case(case), replace(self.options, **options), **extra)
+        # As small as a probe, so that the log tells a check from a block.
+        with mock.patch.object(spot_check, "_AT_THE_LEAD", PROBE_IMAGES):
+            return score_case(case, outline_case(case), replace(self.options, **options), **extra)
 
     def log(self):
         """Direction, images and process of each pass since the last `score` began."""
@@ -186,11 +191,11 @@ class Project:
         return [(direction, int(images), int(process)) for direction, images, process in rows]
 
     def passes(self, direction="forward"):
-        """Images sent through the network, without the probes: no block is as small as those."""
+        """Images sent through the network, but for checks: no block is as small as those."""
         return sum(n for way, n, _ in self.log() if way == direction and n > PROBE_IMAGES)
 
     def entries(self):
-        files = (self.options.cache / "scores").glob("*/*")
+        files = (self.options.cache / "scores").glob("*/*/*")
         return sorted(file for file in files if file.name != "lock")
 
 

@@ -14,9 +14,8 @@ import pytest
 import torch
 
 from safety_case.errors import SafetyCaseError
-from safety_case.models.backends.module.fusion import Rewrite
-from safety_case.scoring import opening
-from safety_case.scoring.checkpoint import network_outputs
+from safety_case.scoring.cache import spot_check
+from safety_case.scoring.checkpoint import opening
 from safety_case.scoring.engine import score_case
 from safety_case.scoring.preflight import outline_case
 from safety_case.supervisors.state import load_state
@@ -54,7 +53,7 @@ class Random(Supervisor):
 
 
 @pytest.mark.parametrize("checkpoint", ["last", "best"])
-def test_a_warm_run_neither_loads_a_checkpoint_nor_writes(series, checkpoint, monkeypatch):
+def test_a_warm_run_only_checks_and_writes_nothing(series, checkpoint):
     series.model["rewrite"] = True
     series.supervisors |= {"odin": ODIN_GRID, "knn": KNN | {"k": [1, 3], "tune_at": "each"}}
     series.supervisors["both"] = {"method": "ensemble", "members": ["odin", "knn"]}
@@ -62,12 +61,12 @@ def test_a_warm_run_neither_loads_a_checkpoint_nor_writes(series, checkpoint, mo
     cold = series.score()
     written = {entry: entry.stat().st_mtime_ns for entry in series.entries()}
     series.spec["requirements"][0]["check"] = "auroc >= 0.7"
-    monkeypatch.delattr(opening, "load_weights")
     warm = series.score()
-    assert (series.log(), warm.network_passes) == ([], 0)
+    assert (series.passes(), warm.network_passes) == (0, 0)
+    assert warm.check_passes == sum(images for _, images, _ in series.log()) > 0
     assert {entry: entry.stat().st_mtime_ns for entry in series.entries()} == written
     assert (warm.fitted_state, warm.device) == (cold.fitted_state, "cpu")
-    assert at(warm).witness == at(cold).witness != at(cold, 2).witness
+    assert (at(cold).cached, at(warm).cached, warm.models["net"].stale_cache) == (False, True, None)
     assert at(warm).rewrite_note == at(cold).rewrite_note
     assert_same(cold, warm)
 
@@ -75,7 +74,7 @@ def test_a_warm_run_neither_loads_a_checkpoint_nor_writes(series, checkpoint, mo
 def test_a_pair_that_is_refused_costs_a_warm_run_no_pass(project):
     project.supervisors["openmax"] = OPENMAX | {"tail": [400, 500]}
     cold, warm = project.score(), project.score()
-    assert project.log() == []
+    assert project.passes() == 0
     assert at(warm).pairs["openmax"].errors == at(cold).pairs["openmax"].errors != {}
 
 
@@ -85,7 +84,7 @@ def test_an_addition_costs_only_its_own_passes(series):
     series.supervisors |= {"knn": KNN | {"k": [1, 3]}, "react": {"method": "react"}}
     series.supervisors["both"] = {"method": "ensemble", "members": ["odin", "knn"]}
     series.score()
-    assert series.log() == []
+    assert series.passes() == 0
 
     series.save(3, weights(3))
     series.score()
@@ -105,7 +104,7 @@ def test_a_new_set_does_not_repeat_the_sweep_of_the_others(project):
     project.data["ood"]["far_too"] = {"path": "far.npz"}
     second = at(project.score()).pairs["odin"]
     assert second.search.datasets == ("near", "far", "near_too", "far_too")
-    assert (second.parameters, project.log()) == (first.parameters, [])
+    assert (second.parameters, project.passes()) == (first.parameters, 0)
 
 
 def test_a_copy_of_a_checkpoint_in_another_form_costs_only_a_probe(project):
@@ -166,7 +165,6 @@ def test_precision_and_versions_are_in_the_key(project, monkeypatch):
     assert "TF32" in project.score(tf32=True).precision
     assert project.passes() == SCORED
     monkeypatch.setattr(torch, "__version__", "99.0")
-    monkeypatch.setattr(network_outputs, "tool_key", network_outputs.tool_key.__wrapped__)
     project.score()
     assert project.passes() == SCORED
 
@@ -177,7 +175,7 @@ def test_an_edited_supervisor_is_scored_again_without_a_pass(project):
     assert at(project.score()).pairs["own"].scores["near"].max() < 1
     project.write("own.py", RANDOM.replace("+ 0", "+ 5"))
     assert at(project.score()).pairs["own"].scores["near"].min() >= 5
-    assert project.log() == []
+    assert project.passes() == 0
 
 
 def test_the_state_that_ships_gave_the_scores_whichever_entry_is_lost(project):
@@ -214,7 +212,7 @@ def test_damaged_entries_are_computed_again(project, damage):
     assert_same(cold, project.score())
     assert project.passes() == 2 * SCORED + TRAIN
     project.score()
-    assert project.log() == []
+    assert project.passes() == 0
 
 
 @pytest.mark.parametrize("put_back", [False, True])
@@ -261,7 +259,7 @@ def test_a_passing_error_is_not_cached(project, monkeypatch):
     assert project.passes() == 2 * 80
 
 
-def test_two_runs_at_once_share_the_work(series):
+def test_two_runs_at_once_share_the_work(series, monkeypatch):
     series.supervisors["odin"] = ODIN
     case = series.case()
     outline, together = outline_case(case), threading.Barrier(2)
@@ -270,6 +268,7 @@ def test_two_runs_at_once_share_the_work(series):
         together.wait()
         return score_case(case, outline, series.options)
 
+    monkeypatch.setattr(spot_check, "_AT_THE_LEAD", 4)
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(run, range(2))
     assert series.passes() == 3 * 2 * SCORED
@@ -302,15 +301,35 @@ def test_only_a_folder_of_the_caches_own_is_hidden_from_git(project):
     assert not (project.folder / ".gitignore").exists()
 
 
-def test_a_network_that_opens_differently_than_before_is_scored_afresh(project, monkeypatch):
+@pytest.mark.parametrize("epoch", [1, 2, 10])
+def test_entries_made_under_another_setting_are_found_at_any_checkpoint(series, epoch, monkeypatch):
+    series.before_each_pass("import os\nx.data.mul_(float(os.environ['SETTING']))")
+    for setting, checkpoints in (("2", f"runs/epoch_{epoch}.pt"), ("1", "runs/*.pt")):
+        monkeypatch.setenv("SETTING", setting)
+        series.model["checkpoints"] = checkpoints
+        evidence = series.score()
+    assert f"at `epoch_{epoch}`" in evidence.models["net"].stale_cache
+    assert_same(evidence, series.score(cache=series.folder / "other"))
+    assert series.score().network_passes == 0
+
+
+def test_a_stale_model_costs_the_others_nothing(project, monkeypatch):
+    project.write("other.py", NETWORK.replace("x):", "x):\n        x = x * float(os.environ['K'])"))
+    project.spec["models"]["other"] = project.model | {"factory": "other.py:Net"}
+    for setting in "12":
+        monkeypatch.setenv("K", setting)
+        evidence = project.score()
+    assert [bool(model.stale_cache) for model in evidence.models.values()] == [False, True]
+    assert evidence.network_passes == SCORED
+
+
+def test_the_former_candidate_keeps_its_results_when_another_follows(project):
     project.write("net.py", PLAIN_NETWORK)
     project.model["rewrite"] = True
-    assert at(project.score()).rewrites != ()
-    monkeypatch.setattr(opening, "rewritten", lambda net, *_, **__: Rewrite(net, (), "Gave up."))
-    project.supervisors["odin"] = ODIN
-    found = at(project.score())
-    assert (found.rewrites, found.rewrite_note) == ((), "Gave up.")
-    assert found.pairs["odin"].errors == {}
+    project.score()
+    project.save(2, weights(2))
+    evidence = project.score()
+    assert (evidence.network_passes, at(evidence).rewrites) == (SCORED, ())
 
 
 def test_a_cache_that_is_a_file_is_a_clear_error(project):
@@ -330,7 +349,8 @@ def test_a_kill_loses_no_finished_work_and_leaves_no_lock(series):
     program = (
         "import os, pathlib; os.environ['DOOMED'] = '1'\n"
         "from safety_case.case.loading import load_case\n"
-        "from safety_case.scoring.engine import ScoringOptions, score_case\n"
+        "from safety_case.scoring.engine import score_case\n"
+        "from safety_case.scoring.options import ScoringOptions\n"
         "from safety_case.scoring.preflight import outline_case\n"
         "case = load_case(pathlib.Path('case.yaml'))\n"
         "score_case(case, outline_case(case), ScoringOptions(pathlib.Path('cache'), 'cpu'))"

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from safety_case.errors import SafetyCaseError
-from safety_case.scoring.cache.entries import tool_key
+from safety_case.scoring.cache.keys import software_key
 from safety_case.scoring.schedule import cluster
 from tests.scoring.projects import KNN, ODIN, ODIN_GRID, SCORED, Project, assert_same, at
 
@@ -53,8 +53,8 @@ def test_a_cluster_gives_the_local_results(tmp_path, scheduler):
     assert_same(local, spread)
 
     for options in ({"scheduler": scheduler}, {}):
-        assert_same(local, project.score(**options))
-        assert project.log() == []
+        assert_same(local, warm := project.score(**options))
+        assert warm.network_passes == 0
 
 
 def test_a_workers_missing_device_stops_the_run(project, scheduler):
@@ -123,4 +123,4 @@ def test_a_worker_refuses_another_version_or_files_that_it_cannot_see(tmp_path):
     with pytest.raises(SafetyCaseError, match="another version"):
         cluster.score_checkpoint(job, "cpu", tmp_path, "another")
     with pytest.raises(SafetyCaseError, match=r"cannot see .*gone\.yaml"):
-        cluster.score_checkpoint(job, "cpu", tmp_path, tool_key())
+        cluster.score_checkpoint(job, "cpu", tmp_path, software_key())

@@ -11,15 +11,18 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from safety_case.case.sections.models import Input
+from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.data.images.image_set import Pixels
 from safety_case.errors import MeasurementError
+from safety_case.guard.scorer import FittedSupervisor, Scorer
 from safety_case.models.backends.module.network import Network
 from safety_case.scoring.checkpoint.blocks import Block
 from safety_case.scoring.checkpoint.feeding import Feeder
-from safety_case.scoring.passes import Normaliser, SharedPass
+from safety_case.scoring.checkpoint.passes import BlockPass
+from safety_case.scoring.checkpoint.requests import BlockScores, Request
+from safety_case.scoring.checkpoint.search import _Sweep
 from safety_case.scoring.schedule import dispatch
-from safety_case.scoring.tasks import Rider, Task
-from safety_case.supervisors.methods.logits.baseline import Baseline
+from safety_case.supervisors.methods.logits.baseline import MaxSoftmax
 from safety_case.supervisors.methods.logits.odin import Odin
 from tests.scoring.projects import KNN, ODIN, ODIN_GRID, SCORED, TRAIN, assert_same, at
 
@@ -55,17 +58,15 @@ def test_a_pass_stays_on_the_device_and_never_waits_for_it(pixels, room):
     network = Network(module, device=META)
     network.inspect(torch.empty(2, 3, 4, 4, device=META))
     grid = [Odin(temperature=t, epsilon=e) for t in (1, 10) for e in (0, 0.001, 0.002)]
-    computes = [Baseline().score, Odin().score, lambda batch: Odin.sweep(grid, batch, fast=True).T]
-    riders = [
-        Rider(Task("", "", Odin().needs, (BLOCK,), {}, compute=compute), BLOCK, META)
-        for compute in computes
-    ]
-    shared = SharedPass(network, Normaliser(Input(std=(0.5,)), META), riders, 20)
+    spec = SupervisorSpec("grid", "odin", {"k": tuple(range(6))}, search="fast")
+    fitted = [FittedSupervisor("", MaxSoftmax()), FittedSupervisor("", Odin())]
+    fitted.append(_Sweep(spec, dict(enumerate(grid)), []))
+    scores = BlockScores([Request(one, (BLOCK,), {}) for one in fitted], BLOCK, META)
+    shared = BlockPass(Scorer(network, Input(std=(0.5,))), scores, 20)
     shared.take(Feeder(META, room=room).batches(pixels, BLOCK, 0, 8))
 
-    assert [rider.error for rider in riders] == [None] * 3
-    results = [each.values for each in (shared.logits, shared.features)]
-    results += [rider.collector.values for rider in riders]
+    assert scores.errors == {}
+    results = [each.values for each in (*shared.outputs.values(), *scores.collectors.values())]
     assert {result.device for result in results} == {META}
     assert [result.shape for result in results] == [(20, 3), (20, 64), (20,), (20,), (20, 6)]
 
@@ -118,7 +119,7 @@ def test_resident_data_gives_way_before_a_single_sample_fails(pixels):
         raise torch.OutOfMemoryError
 
     with Uploads() as seen, pytest.raises(MeasurementError, match="out of memory on a single"):
-        feeder.persist("work", 4, never_fits)
+        feeder.within_memory("work", 4, never_fits)
     assert sizes == [4, 2, 1, 1]
     assert seen.total == BLOCK_BYTES + BLOCK_BYTES // 20
 

@@ -7,7 +7,8 @@ from PIL import Image
 
 from safety_case.errors import CaseError, SafetyCaseError
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
-from safety_case.scoring.engine import ScoringOptions, score_case
+from safety_case.scoring.engine import score_case
+from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.preflight import outline_case
 from tests.scoring.projects import KNN, NETWORK, ODIN, ODIN_GRID, OPENMAX, at, weights
 
@@ -52,7 +53,7 @@ def test_a_nan_logit_fails_its_set_and_names_the_sample(project):
         for pair in found.pairs.values():
             assert set(pair.scores) == SETS - {"near"}
             assert "logits are NaN for sample `42` of `near`" in pair.errors["near"]
-    assert project.log() == []
+    assert project.passes() == 0
 
 
 def test_a_nan_on_the_inliers_is_the_checkpoints_error(project):

@@ -26,11 +26,10 @@ case, options = load_case(pathlib.Path("case.yaml")), engine.ScoringOptions(path
 evidence = engine.score_case(case, preflight.outline_case(case), options)
 (checkpoint,) = evidence.models["vendor"].checkpoints.values()
 (pair,) = checkpoint.pairs.values()
-thumbnails = engine.thumbnails(case, [("noise", 0)], options)
-print(pair.scores["noise"].sum(), evidence.device, thumbnails, "torch" in sys.modules)
+print(pair.scores["noise"].sum(), evidence.device, "torch" in sys.modules)
 """
     said = subprocess.check_output([sys.executable, "-c", program], cwd=project.folder, text=True)
-    assert said.split() == ["435.0", "None", "{}", "False"]
+    assert said.split() == ["435.0", "None", "False"]
 
 
 @pytest.fixture

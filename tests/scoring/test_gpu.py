@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from safety_case.scoring.checkpoint.feeding import Feeder
-from safety_case.scoring.passes import SharedPass
+from safety_case.scoring.checkpoint.passes import BlockPass
 from safety_case.scoring.schedule import local
 from tests.scoring.projects import (
     KNN,
@@ -48,7 +48,7 @@ def test_a_gpu_repeats_itself_exactly(study):
 @pytest.mark.parametrize("room", [None, 0])
 def test_no_batch_waits_for_the_gpu_whether_resident_or_prefetched(study, monkeypatch, room):
     expected = study.score(device="cuda:0", batch_size=16, cache=study.folder / "other")
-    take = SharedPass.take
+    take = BlockPass.take
 
     def take_without_waiting(shared, batches):
         torch.cuda.set_sync_debug_mode("error")
@@ -57,7 +57,7 @@ def test_no_batch_waits_for_the_gpu_whether_resident_or_prefetched(study, monkey
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(SharedPass, "take", take_without_waiting)
+    monkeypatch.setattr(BlockPass, "take", take_without_waiting)
     monkeypatch.setattr(local, "Feeder", lambda device, **_: Feeder(device, room=room))
     assert_same(expected, study.score(device="cuda:0", batch_size=16))
 

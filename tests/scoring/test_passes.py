@@ -10,10 +10,11 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from safety_case.case.parsing.parameters import METHODS
 from safety_case.scoring.checkpoint import blocks
 from safety_case.scoring.checkpoint.network_outputs import NetworkOutputs
-from safety_case.scoring.engine import thumbnails
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
+from safety_case.scoring.engine import CaseImages
+from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.state import load_state
 from tests.scoring.projects import (
     KNN,
@@ -77,19 +78,47 @@ def test_the_evidence_counts_the_passes_that_the_network_saw(project, rewrite):
     project.model["rewrite"] = rewrite
     project.supervisors |= {"odin": ODIN_GRID, "knn": KNN}
     evidence = project.score()
-    assert evidence.network_passes == sum(images for _, images, _ in project.log()) > SCORED
+    assert (
+        evidence.network_passes + evidence.check_passes
+        == sum(images for _, images, _ in project.log())
+        > SCORED
+    )
 
 
-def test_a_rewrite_is_recorded_and_changes_nothing_but_rounding(project):
-    project.write("net.py", PLAIN_NETWORK)
-    project.supervisors |= {"odin": ODIN, "knn": KNN}
-    original = at(project.score())
-    project.model["rewrite"] = True
-    fast = at(project.score())
-    assert project.passes() == 2 * SCORED + TRAIN
-    assert original.rewrites == () and "BatchNorm folding" in fast.rewrites
-    for name, pair in original.pairs.items():
-        np.testing.assert_allclose(fast.pairs[name].scores["far"], pair.scores["far"], atol=1e-4)
+@pytest.mark.parametrize("checkpoint", ["last", "epoch_2"])
+def test_all_but_the_candidate_are_fused_which_changes_only_rounding(series, checkpoint):
+    series.write("net.py", PLAIN_NETWORK)
+    series.supervisors |= {"odin": ODIN, "knn": KNN}
+    series.spec["release"] = {"checkpoint": checkpoint, "supervisor": "odin"}
+    written = series.score()
+    series.model["rewrite"] = True
+    evidence = series.score(cache=series.folder / "other")
+    model = evidence.models["net"]
+    lead = chosen_checkpoint(series.case().release.checkpoint, evidence.outline["net"], model)
+    for name, found in model.checkpoints.items():
+        original = written.models["net"].checkpoints[name]
+        assert original.rewrites == ()
+        assert ("BatchNorm folding" in found.rewrites) == (name != lead)
+        for supervisor, pair in original.pairs.items():
+            scores = found.pairs[supervisor].scores["far"]
+            np.testing.assert_allclose(scores, pair.scores["far"], 0, 0 if name == lead else 1e-4)
+
+
+@pytest.mark.parametrize("checkpoint", ["last", "best"])
+def test_progress_is_one_task_that_cached_work_does_not_hurry(series, checkpoint):
+    series.supervisors |= {"odin": ODIN_GRID | {"epsilon": [0.002, 0.02]}, "knn": KNN}
+    series.spec["release"] = {"model": "net", "checkpoint": checkpoint, "supervisor": "odin"}
+    cold, one_more = Tasks(), Tasks()
+    evidence = series.score(progress=cold)
+    ((total, steps),) = cold.opened
+    assert sum(steps) == total == pytest.approx(evidence.network_passes, rel=0.1)
+    assert max(steps) < total / 20
+
+    series.save(3, weights(3, blur=2.0))
+    series.score(progress=one_more)
+    ((total, steps),) = one_more.opened
+    assert sum(steps) == total
+    assert max(steps) < total / 10
 
 
 def test_the_training_set_is_passed_only_when_a_supervisor_needs_it(project):
@@ -105,7 +134,7 @@ def test_a_grid_takes_a_gradient_for_each_temperature_on_the_tuning_part_only(pr
     assert project.passes() == (1 + 4) * TUNING + 2 * SCORED
 
 
-def test_a_fixed_supervisor_rides_on_the_pass_of_a_post_hoc_search(project):
+def test_a_fixed_supervisor_shares_the_pass_of_a_post_hoc_search(project):
     project.supervisors |= {"odin": ODIN, "knn": {"method": "knn", "k": [1, 5]}}
     project.score()
     assert project.passes() == 2 * SCORED + TRAIN
@@ -132,14 +161,14 @@ def test_a_set_of_many_blocks_scores_like_one(project, monkeypatch):
 def test_a_checkpoints_outputs_are_freed_before_the_next_is_opened(series, monkeypatch):
     series.supervisors |= {"odin": ODIN_GRID, "knn": KNN | {"k": [1, 5], "tune_at": "each"}}
     series.supervisors["both"] = {"method": "ensemble", "members": ["odin", "knn"]}
-    visit, alive, most = NetworkOutputs.visit, weakref.WeakSet(), set()
+    visit, alive, most = NetworkOutputs._pass, weakref.WeakSet(), set()
 
     def watched(outputs, *args):
         alive.add(outputs)
         most.add(len(alive))
-        visit(outputs, *args)
+        return visit(outputs, *args)
 
-    monkeypatch.setattr(NetworkOutputs, "visit", watched)
+    monkeypatch.setattr(NetworkOutputs, "_pass", watched)
     gc.disable()
     try:
         series.score()
@@ -187,7 +216,7 @@ def test_a_factorys_own_weights_are_assessed(project):
     found = project.score().models["net"].checkpoints["weights"]
     assert (found.weights_digest, found.file) == (expected.weights_digest, None)
     project.score()
-    assert project.log() == []
+    assert project.passes() == 0
     project.save(1, weights(2))
     assert (
         project.score().models["net"].checkpoints["weights"].weights_digest != found.weights_digest
@@ -208,7 +237,7 @@ def test_the_log_the_overlaps_and_the_device_are_recorded(project):
 
 
 def test_thumbnails_are_given_for_the_samples_that_have_images(project):
-    found = thumbnails(project.case(), [("near", 3), ("elsewhere", 0)], project.options)
+    found = CaseImages(project.case(), project.options).thumbnails([("near", 3), ("elsewhere", 0)])
     assert list(found) == [("near", 3)]
     assert found["near", 3].startswith(b"\x89PNG")
 
@@ -223,23 +252,3 @@ class Tasks:
         if description.startswith("Scoring"):
             self.opened.append((total, steps))
         yield steps.append
-
-
-@pytest.mark.parametrize("checkpoint", ["last", "best"])
-def test_progress_is_one_task_whose_total_is_the_work_left(series, checkpoint):
-    series.supervisors |= {"odin": ODIN_GRID | {"epsilon": [0.002, 0.02]}, "knn": KNN}
-    series.spec["release"] = {"model": "net", "checkpoint": checkpoint, "supervisor": "odin"}
-    cold, warm, one_more = Tasks(), Tasks(), Tasks()
-    evidence = series.score(progress=cold)
-    ((total, steps),) = cold.opened
-    assert sum(steps) == total == pytest.approx(evidence.network_passes, rel=0.1)
-    assert max(steps) < total / 20
-
-    series.score(progress=warm)
-    assert warm.opened == []
-    series.save(3, weights(3, blur=2.0))
-    evidence = series.score(progress=one_more)
-    ((total, steps),) = one_more.opened
-    assert sum(steps) == total
-    # Until the new checkpoint is known not to be `best`, all may have to be scored again.
-    assert checkpoint == "best" or total == pytest.approx(evidence.network_passes, rel=0.1)

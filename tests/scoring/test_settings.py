@@ -1,12 +1,9 @@
 """Settings that code reads from elsewhere are in neither its source nor its weights."""
 
 import pytest
-from torch import nn
-from torch.nn.utils import prune
 
-from safety_case.scoring import opening
-from safety_case.scoring.structure import structure_digest
-from tests.scoring.projects import CONSTANTS, NETWORK, SCORED, Project, assert_same, at, weights
+from safety_case.scoring.checkpoint import opening
+from tests.scoring.projects import CONSTANTS, NETWORK, SCORED, Project, assert_same, weights
 
 PLAIN = """
 import functools
@@ -80,7 +77,7 @@ def assert_noticed(project, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("use", USES)
-def test_a_setting_that_the_factory_reads_is_in_the_key(project, monkeypatch, use):
+def test_a_setting_that_the_factory_reads_is_noticed(project, monkeypatch, use):
     project.write("net.py", PLAIN.replace("{line}", USES[use]))
     project.model["factory"] = "net.py:build"
     assert_noticed(project, monkeypatch)
@@ -134,26 +131,13 @@ def test_a_setting_that_changes_during_a_run_poisons_nothing(project, monkeypatc
     assert_same(expected, project.score())
 
 
-@pytest.mark.parametrize("tag", ["uuid.uuid4().hex", "type('Odd', (), {'__repr__': None})()"])
-def test_a_network_that_cannot_be_recognised_is_scored_every_time(project, monkeypatch, tag):
-    project.write("net.py", PLAIN.replace("{line}", f"net.tag = {tag}"))
+def test_an_attribute_that_differs_on_each_build_costs_no_pass(project, monkeypatch):
+    project.write("net.py", PLAIN.replace("{line}", "net.tag = uuid.uuid4().hex"))
     monkeypatch.setenv("SETTING", "1")
     project.model["factory"] = "net.py:build"
     first, second = project.score(), project.score()
-    assert at(second).error is None and second.network_passes > SCORED
+    assert (first.network_passes, second.network_passes) == (SCORED, 0)
     assert_same(first, second)
-
-
-def pruned():
-    return prune.l1_unstructured(nn.Linear(3, 3), "weight", 0.3)
-
-
-@pytest.mark.parametrize(
-    "build",
-    [pruned, lambda: nn.utils.spectral_norm(nn.Linear(3, 3)), lambda: nn.LSTM(3, 3)],
-)
-def test_initial_weights_and_what_derives_from_them_are_left_out(build, tmp_path):
-    assert structure_digest(build(), tmp_path) == structure_digest(build(), tmp_path)
 
 
 def test_a_moved_project_keeps_its_cache(tmp_path):

@@ -8,7 +8,8 @@ import pytest
 from safety_case.assessment.assess import assess
 from safety_case.assessment.records import RunFacts
 from safety_case.case.loading import load_case
-from safety_case.scoring.engine import ScoringOptions, score_case
+from safety_case.scoring.engine import score_case
+from safety_case.scoring.options import ScoringOptions
 from safety_case.scoring.preflight import outline_case
 
 CASE = """

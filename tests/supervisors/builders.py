@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import torch
 
-from safety_case.case.parsing.parameters import METHODS
 from safety_case.supervisors import Batch, FitData, Head
-from safety_case.supervisors.passes import shared_pass
+from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.registry import create, supervisor_class
 from safety_case.supervisors.testing.toy import toy_problem
 
@@ -22,6 +21,18 @@ def fitted(method, data, **parameters):
     with torch.no_grad():
         supervisor.fit(data)
     return supervisor
+
+
+def shared_pass(network, images, std, needs):
+    inputs = images.detach().requires_grad_("gradients" in needs)
+    with torch.set_grad_enabled(inputs.requires_grad):
+        logits, features = network.run(inputs)
+    batch = Batch(logits, features if "features" in needs else None)
+    if {"gradients", "inputs"} & set(needs):
+        return replace(
+            batch, inputs=inputs, network=network, std=std, encoder=lambda x: network.run(x)[1]
+        )
+    return batch
 
 
 def member_scores(logits):
@@ -40,5 +51,5 @@ class Toy:
 
     def batch(self, images=None, needs=("features", "inputs", "gradients")):
         images = self.images if images is None else images
-        batch = shared_pass(self.network, self.network.run, images, self.problem.std, needs)
+        batch = shared_pass(self.network, images, self.problem.std, needs)
         return replace(batch, members=member_scores(batch.logits))

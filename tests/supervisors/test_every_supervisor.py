@@ -1,6 +1,7 @@
 """What holds for all the built-in supervisors."""
 
-import inspect
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -8,11 +9,10 @@ import torch
 from ruamel.yaml import YAML
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from safety_case.case.parsing.parameters import METHODS
 from safety_case.errors import MeasurementError
 from safety_case.resources import shipped
 from safety_case.supervisors import Batch, FitData, check_supervisor
-from safety_case.supervisors.registry import BUILT_IN
+from safety_case.supervisors.catalogue import METHODS
 from tests.supervisors.builders import OURS, fitted, make
 
 VARIANTS = [
@@ -89,7 +89,7 @@ def test_extreme_outputs_give_finite_scores(toy, method, size):
 )
 def test_an_exhaustive_sweep_equals_scoring_each_setting(toy, method, settings):
     supervisors = [fitted(method, toy.data, **setting) for setting in settings]
-    swept = BUILT_IN[method].sweep(supervisors, toy.batch(), fast=False)
+    swept = METHODS[method].cls.sweep(supervisors, toy.batch(), fast=False)
     one_by_one = torch.stack([supervisor.score(toy.batch()) for supervisor in supervisors])
     torch.testing.assert_close(swept, one_by_one, rtol=1e-12, atol=1e-12)
     assert len(swept.unique(dim=0)) == len(settings)
@@ -97,22 +97,38 @@ def test_an_exhaustive_sweep_equals_scoring_each_setting(toy, method, settings):
 
 @pytest.mark.parametrize(("method", "parameters"), VARIANTS)
 def test_parameters_outside_fit_parameters_leave_the_fit_alone(toy, method, parameters):
-    read = BUILT_IN[method].fit_parameters
+    read = METHODS[method].cls.fit_parameters
     shared = {key: value for key, value in parameters.items() if read is None or key in read}
     own, other = fitted(method, toy.data, **parameters), fitted(method, toy.data, **shared)
     torch.testing.assert_close(own.state, other.state, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("method", OURS)
-def test_the_torch_free_description_agrees_with_the_class(method):
-    described, needs = METHODS[method], make(method).needs
-    defaults = {
-        name: p.default for name, p in inspect.signature(BUILT_IN[method]).parameters.items()
-    }
-    assert described.parameters().model_dump() == defaults
-    assert described.needs_training == ("training" in needs)
-    assert described.needs_labels == ("labels" in needs)
-    assert described.logits_only == (needs <= {"training", "labels", "members"})
+@pytest.mark.parametrize("method", METHODS)
+def test_each_parameter_is_described(method):
+    assert all(field.description for field in METHODS[method].parameters.model_fields.values())
+
+
+def test_a_new_supervisor_is_one_file(tmp_path):
+    (tmp_path / "margin.py").write_text(
+        "from safety_case.supervisors.protocol import Supervisor\n"
+        "from safety_case.values.fields import Count\n"
+        "class Margin(Supervisor):\n"
+        "    method, needs = 'margin', frozenset({'training'})\n"
+        "    def __init__(self, *, rank: Count = 2): ...\n"
+        "    def score(self, batch): ...\n"
+    )
+    (tmp_path / "case.yaml").write_text(
+        "safety_case: 1\nmodels: {net: {factory: 'net.py:build'}}\n"
+        "data: {in_distribution: {path: a}}\nrequirements: [{id: A, check: accuracy >= 0.5}]\n"
+        "supervisors: {a: {method: margin, rank: 0}, b: {method: margin}}\n"
+    )
+    program = (
+        "import safety_case.supervisors.methods as methods; methods.__path__.append('.')\n"
+        "import safety_case; safety_case.validate('case.yaml')"
+    )
+    said = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert b"`rank` must be at least 1" in said.stderr
+    assert b"`b` is fitted on the training data" in said.stderr
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -123,7 +139,7 @@ def test_each_method_has_a_preset_with_known_limits(method):
     assert preset.keys() <= {"search", *METHODS[method].parameters.model_fields}
 
 
-@pytest.mark.parametrize("method", [method for method in OURS if METHODS[method].needs_training])
+@pytest.mark.parametrize("method", [method for method in OURS if "training" in make(method).needs])
 def test_missing_or_broken_training_data_is_explained(toy, method):
     with pytest.raises(MeasurementError, match=r"data\.train"):
         fitted(method, FitData(head=toy.data.head))
@@ -132,7 +148,7 @@ def test_missing_or_broken_training_data_is_explained(toy, method):
         fitted(method, toy.data)
 
 
-@pytest.mark.parametrize("method", [method for method in OURS if METHODS[method].needs_labels])
+@pytest.mark.parametrize("method", [method for method in OURS if "labels" in make(method).needs])
 @pytest.mark.parametrize("label", [-1, 10])
 def test_a_label_that_is_no_class_is_refused(toy, method, label):
     labels = toy.data.labels.clone()

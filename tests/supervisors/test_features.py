@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from safety_case.errors import MeasurementError
-from safety_case.supervisors import Batch, FitData, Head, given
+from safety_case.supervisors import Batch, FitData, Head, needs
 from safety_case.supervisors.methods.features import knn
 from tests.supervisors.builders import fitted
 
@@ -43,7 +43,7 @@ def test_knn_resolves_distances_that_float32_products_lose():
 @pytest.mark.parametrize("method", ["mahalanobis", "relative_mahalanobis", "vim", "fdbd"])
 def test_a_fit_in_blocks_equals_one_at_once(toy, method, monkeypatch):
     whole = fitted(method, toy.data).score(toy.batch())
-    monkeypatch.setattr(given, "_BLOCK_VALUES", 64 * 70)
+    monkeypatch.setattr(needs, "_BLOCK_VALUES", 64 * 70)
     torch.testing.assert_close(fitted(method, toy.data).score(toy.batch()), whole)
 
 

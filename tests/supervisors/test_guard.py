@@ -11,8 +11,11 @@ from torch import nn
 from safety_case.case.sections.models import Input
 from safety_case.errors import InputError
 from safety_case.guard.deployed import Guard
+from safety_case.guard.intake import Intake
+from safety_case.guard.scorer import FittedSupervisor
 from safety_case.models.backends.module.network import Network
 from safety_case.supervisors import Supervisor
+from safety_case.tasks.classification import Classification
 from tests.supervisors.builders import fitted
 
 SPEC = Input(size=(32, 32), mean=(0.5, 0.45, 0.5), std=(0.25, 0.2, 0.3))
@@ -27,8 +30,8 @@ def pixels(toy):
 def guard_of(toy, supervisor, threshold, **options):
     network = Network(toy.network)
     network.inspect(toy.images)
-    options = {"input": SPEC, **options}
-    return Guard(network, supervisors={"s": supervisor}, name="s", threshold=threshold, **options)
+    intake, fitted = Intake(**{"spec": SPEC, **options}), FittedSupervisor("s", supervisor)
+    return Guard(network, intake, Classification(), [fitted], threshold=threshold)
 
 
 @pytest.fixture
@@ -59,6 +62,9 @@ def test_it_accepts_strictly_below_the_threshold(toy, guard, pixels, expected):
     [
         lambda x: x / 255,
         lambda x: x.double() / 255,
+        lambda x: (x / 255).half(),
+        lambda x: (x / 255).bfloat16(),
+        lambda x: (x / 255).numpy().astype(np.float16),
         lambda x: (x / 255).requires_grad_(),
         lambda x: x.numpy(),
         lambda x: x.permute(0, 2, 3, 1),
@@ -84,6 +90,7 @@ def test_other_sizes_are_resized_as_in_the_assessment(guard):
     [
         (lambda x: (x / 255 - MEAN) / STD, "already normalised"),
         (lambda x: x.float(), r"0\.\.255 scale"),
+        (lambda x: (x / 256).half(), "float16 has rounded"),
         (lambda x: x.long(), "not torch.int64"),
         (lambda x: x.numpy().astype(np.uint16), "not uint16"),
         (lambda x: x[:, 0], "cannot read images of shape"),
@@ -98,7 +105,7 @@ def test_what_is_not_plain_pixels_is_refused(guard, pixels, form, reason):
 
 
 def test_without_a_size_only_the_assessed_shape_is_taken(toy, pixels):
-    guard = guard_of(toy, fitted("energy", toy.data), 0, input=Input(), shape=(3, 32, 32))
+    guard = guard_of(toy, fitted("energy", toy.data), 0, spec=Input(), shape=(3, 32, 32))
     with pytest.raises(InputError, match="3 x 32 x 32 and was given 3 x 32 x 16"):
         guard(pixels[..., :16])
 
@@ -150,20 +157,6 @@ def test_the_callers_mode_does_not_reach_into_it(guard, pixels, mode, floats):
 def test_switches_and_casts_leave_it_as_assessed(guard, pixels, change):
     plain = guard(pixels)
     same(change(guard)(pixels), plain)
-
-
-def test_a_rewrite_stays_behind_when_it_moves(toy, pixels):
-    devices = []
-
-    def rewrite(run, images):
-        devices.append(images.device.type)
-        return run(images)
-
-    guard = guard_of(toy, fitted("energy", toy.data), 0.0)
-    guard.network = guard.network.through(rewrite)
-    guard.to("cpu").float()(pixels)
-    guard.to("meta")(pixels)
-    assert devices == ["cpu"]
 
 
 def test_the_fitted_state_moves_with_it(toy, pixels):

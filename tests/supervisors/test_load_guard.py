@@ -1,6 +1,7 @@
 """What ships is what was tested: guards loaded from the bundles of real runs."""
 
 import datetime
+import hashlib
 import json
 import shutil
 from functools import partial
@@ -11,13 +12,14 @@ import torch
 from torchvision.transforms.functional import to_tensor
 
 from safety_case.api import run
-from safety_case.api.guard import load_guard
+from safety_case.api.guard.loading import load_guard
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.signing.sign import generate_key, sign_bundle
 from safety_case.bundle.verify.verification import verify_bundle
 from safety_case.case.sections.models import Input
 from safety_case.errors import BundleError, InputError
-from safety_case.guard.identity import made_up_images
+from safety_case.guard.identity import made_up_pixels, noise_pixels
+from safety_case.guard.intake import Intake
 from safety_case.report import rendering
 from safety_case.supervisors import Supervisor
 from safety_case.supervisors.testing.toy import ToyNetwork, toy_problem
@@ -173,13 +175,15 @@ def test_other_weights_are_refused(released, model, tensor):
 
 def test_the_right_weights_in_another_network_are_refused(released, model):
     model.body[2] = torch.nn.ReLU()
-    with pytest.raises(BundleError, match="computes other logits"):
+    with pytest.raises(BundleError, match="not the network that was assessed"):
         load_guard(released.bundle, model)
 
 
 def test_the_images_that_stored_bundles_rely_on_never_change():
-    images = made_up_images(Input(), (1, 1, 3), torch.device("cpu"))
-    assert (images * 255).round().flatten().tolist() == [0, 14, 90, 228, 172, 178]
+    assert noise_pixels((1, 1, 3)).flatten().tolist() == [0, 14, 90, 228, 172, 178]
+    pixels = (made_up_pixels(Intake(Input()), (20, 30)) * 255).round().byte()
+    assert hashlib.sha256(pixels.numpy()).hexdigest()[:16] == "f9f168b85ed17010"
+    assert len({image.numpy().tobytes() for image in pixels}) == 16
 
 
 def test_what_is_not_a_network_or_a_bundle_is_refused(released, model, tmp_path):
@@ -241,7 +245,7 @@ def test_a_conditional_bundle_holds_only_while_its_waiver_does(project, model, m
     project.assert_reproduces(load_guard(results.bundle, model), results)
 
     later = partial(verify_bundle, today=expires + datetime.timedelta(days=1))
-    monkeypatch.setattr("safety_case.api.guard.verify_bundle", later)
+    monkeypatch.setattr("safety_case.api.guard.loading.verify_bundle", later)
     with pytest.raises(BundleError, match="expired"):
         load_guard(results.bundle, model)
 

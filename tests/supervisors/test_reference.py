@@ -11,12 +11,10 @@ from PIL import Image
 from torch import nn
 
 from safety_case.metrics import Observations, auroc, estimate, find_metric
-from safety_case.models.backends.module.fusion import rewritten
 from safety_case.models.backends.module.network import Network
-from safety_case.models.factory import load_weights
-from safety_case.supervisors import Batch, FitData, Head
-from safety_case.supervisors.passes import shared_pass
-from tests.supervisors.builders import fitted, make
+from safety_case.models.checkpoints.loading import load_weights
+from safety_case.supervisors import Batch, FitData
+from tests.supervisors.builders import fitted, make, shared_pass
 
 COUNT = 1000
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1)
@@ -47,19 +45,19 @@ class Reference:
         }
         network = Network(module)
         network.inspect(images["train"])
-        network = rewritten(network, images["train"][:8]).network
+        network = network.rewritten([images["train"][:8]]).backend
 
         self.batches, self.odin = {}, {}
         for name, inputs in images.items():
             odin = make("odin", epsilon=0 if name == "train" else 0.0014)
             pieces = []
             for part in inputs.split(50):
-                batch = shared_pass(network, network.run, part, STD, {"features", *odin.needs})
+                batch = shared_pass(network, part, STD, {"features", *odin.needs})
                 pieces.append((batch.logits.detach(), batch.features.detach(), odin.score(batch)))
             logits, features, self.odin[name] = map(torch.cat, zip(*pieces, strict=True))
             self.batches[name] = Batch(logits, features)
         training = self.batches.pop("train")
-        head = Head(*network.head())
+        head = network.head()
         self.data = FitData(training.logits, training.features, labels["train"], head)
         predictions = self.batches["in_distribution"].logits.argmax(dim=1)
         self.correct = (predictions == labels["in_distribution"]).numpy()

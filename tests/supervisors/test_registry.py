@@ -1,13 +1,16 @@
 import sys
+from functools import partial
 
 import pytest
 import torch
 
 from safety_case.case.loading import load_case
-from safety_case.case.parsing.parameters import METHODS
+from safety_case.case.usercode.loader import load_object
 from safety_case.errors import BundleError, InputError, MeasurementError
+from safety_case.scoring.cache.keys import code_key
 from safety_case.supervisors import Supervisor
-from safety_case.supervisors.registry import BUILT_IN, code_digest, create, supervisor_class
+from safety_case.supervisors.catalogue import METHODS
+from safety_case.supervisors.registry import create, supervisor_class
 from safety_case.supervisors.state import dump_state, load_state
 from tests.supervisors.builders import fitted, make
 
@@ -59,31 +62,28 @@ def install(tmp_path, monkeypatch):
         sys.modules.pop(package, None)
 
 
-def test_every_described_method_has_a_class():
-    assert BUILT_IN.keys() == METHODS.keys()
-
-
 def test_a_class_from_a_file_scores_and_its_digest_follows_its_source(case, toy):
-    supervisor = create(supervisor_class("own.py:Margin", case), {"rank": 3})
+    supervisor = create(supervisor_class("own.py:Margin", partial(load_object, case)), {"rank": 3})
     assert supervisor.state == {}
     assert (supervisor.score(toy.batch()) < 0).all()
-    before = code_digest("own.py:Margin", case)
-    assert code_digest("own.py:Margin", case) == before
+    before = code_key(case, "own.py:Margin", ())
+    assert code_key(case, "own.py:Margin", ()) == before
     case.path("own.py").write_text(OWN.replace("rank=2", "rank=3"))
-    assert code_digest("own.py:Margin", case) != before
+    assert code_key(case, "own.py:Margin", ()) != before
 
 
-def test_a_class_from_an_entry_point_and_its_digest(install):
+def test_a_class_from_an_entry_point_and_its_digest(install, case):
     install("vendor_one", "margin")
-    assert supervisor_class("margin").__name__ == "Margin"
-    before = code_digest("margin")
+    found = supervisor_class("margin")
+    assert found.__name__ == "Margin"
+    before = code_key(case, "margin", [found])
     install("vendor_one", "margin", OWN + "\nEDITED = True\n")
-    assert code_digest("margin") != before
+    assert code_key(case, "margin", [found]) != before
 
 
 def test_an_entry_point_cannot_replace_ours(install):
     install("vendor_one", "baseline")
-    assert supervisor_class("baseline") is BUILT_IN["baseline"]
+    assert supervisor_class("baseline") is METHODS["baseline"].cls
 
 
 def test_ambiguous_and_broken_entry_points_are_refused(install):
@@ -112,7 +112,7 @@ def test_ambiguous_and_broken_entry_points_are_refused(install):
 )
 def test_a_mistake_is_explained(case, method, parameters, reason):
     with pytest.raises(InputError, match=reason):
-        create(supervisor_class(method, case), parameters)
+        create(supervisor_class(method, partial(load_object, case)), parameters)
 
 
 @pytest.mark.parametrize(

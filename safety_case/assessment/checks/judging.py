@@ -99,6 +99,9 @@ class Judge:
             sliced = tuple(_slice_result(name, outcomes[name]) for name in names)
         result = self._filled(replace(blank, slices=sliced), worst)
         message = measured_message(result, self.expression, self.requirement.slice)
+        if result.lower is not None and (once := self._without_repeats(worst.selection)):
+            kept = " and ".join(f"{count:,}" for count in _counts(once) if count is not None)
+            message += f" Some are repeats, so the bounds hold for the {kept} that differ."
         if self.expression.form == "drop":
             baseline, before = self._before()
             names = [before.model, before.checkpoint or "", before.supervisor]
@@ -126,6 +129,8 @@ class Judge:
             return result
         needed = None
         if outcome.verdict == "inconclusive":
+            if once := self._without_repeats(outcome.selection):
+                observed = self._observe((self.check.span or [self._checkpoint])[-1], once)
             needed = metrics.samples_to_decide(
                 self.metric,
                 observed,
@@ -165,26 +170,36 @@ class Judge:
     def _measure(
         self, selection: Selection, confidence: float | None
     ) -> tuple[Interval, Observations, Selection]:
-        if self.expression.form == "drop":
-            return self._drop(selection, confidence)
-        found, observed = self._interval(selection, confidence)
-        if confidence is not None and (once := selections.distinct(self._sides(), selection)):
-            # A repeated image is no new evidence, so it must not narrow the bounds.
-            other = self._interval(once, confidence)[0]
+        measure = self._drop if self.expression.form == "drop" else self._interval
+        found, observed, used = measure(selection, confidence)
+        if confidence is not None and (once := self._without_repeats(used)):
+            # A repeated sample is no new evidence, so it must not narrow the bounds.
+            other = measure(once, confidence)[0]
             lower, upper = min(found.lower, other.lower), max(found.upper, other.upper)
             found = replace(found, lower=lower, upper=upper)
-        return found, observed, selection
+        return found, observed, used
+
+    def _without_repeats(self, selection: Selection) -> Selection | None:
+        # Matching samples with a baseline's has left out the exact copies already.
+        matched = self.expression.form == "drop"
+        if matched and all(side is None or side.repeats is None for side in self._sides()):
+            return None
+        return selections.distinct(self._sides(), selection)
 
     def _interval(
         self, selection: Selection, confidence: float | None
-    ) -> tuple[Interval, Observations]:
+    ) -> tuple[Interval, Observations, Selection]:
         versions = self.grounds.methods.versions
         if self.check.span:
             series = [self._observe(checkpoint, selection) for checkpoint in self.check.span]
             found = metrics.spread_interval(self.metric, series, confidence, versions=versions)
-            return found, series[-1]
+            return found, series[-1], selection
         observed = self._observe(self._checkpoint, selection)
-        return metrics.interval(self.metric, observed, confidence, versions=versions), observed
+        return (
+            metrics.interval(self.metric, observed, confidence, versions=versions),
+            observed,
+            selection,
+        )
 
     def _drop(
         self, selection: Selection, confidence: float | None

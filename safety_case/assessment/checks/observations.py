@@ -1,6 +1,7 @@
 """Picks the verification samples of one check out of the evidence."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from safety_case.errors import MeasurementError
 from safety_case.metrics import Observations
 from safety_case.names import INLIERS
 from safety_case.scoring.records import CheckpointScores, Evidence, ModelScores
+from safety_case.tasks import task_of
+from safety_case.tasks.protocol import Units
 
 Rows = NDArray[np.intp]
 
@@ -98,27 +101,35 @@ def observe(
 ) -> Observations:
     """What a metric is computed from: by default, the whole verification part."""
     selection = selection or verifying(evidence, model, dataset)
-    at = checkpoint_scores(evidence, model, checkpoint)
-    inliers = outliers = correct = inlier_groups = outlier_groups = None
-    if (rows := selection.inliers) is not None:
-        samples = sample_set(evidence, model, INLIERS)
-        if supervisor is not None:
-            inliers = all_scores(evidence, model, checkpoint, supervisor, INLIERS)[rows]
-        elif at.error:
-            raise MeasurementError(at.error)
-        if samples.labels is not None and INLIERS in at.predictions:
-            correct = (at.predictions[INLIERS] == samples.labels)[rows]
-        inlier_groups = None if samples.groups is None else samples.groups[rows]
-    if (rows := selection.outliers) is not None and dataset is not None and supervisor is not None:
-        outliers = all_scores(evidence, model, checkpoint, supervisor, dataset)[rows]
-        groups = sample_set(evidence, model, dataset).groups
-        outlier_groups = None if groups is None else groups[rows]
-    return Observations(
-        inliers=inliers,
-        outliers=outliers,
-        correct=correct,
-        inlier_groups=inlier_groups,
-        outlier_groups=outlier_groups,
-        threshold=threshold,
-        outlier_share=case.data.outlier_share,
+    at = (case, evidence, model, checkpoint, supervisor)
+    found: dict[str, Any] = {}
+    if selection.inliers is not None:
+        units = units_of(*at, INLIERS, selection.inliers)
+        found |= {"inliers": units.scores, "correct": units.correct, "inlier_groups": units.groups}
+    if selection.outliers is not None and dataset is not None and supervisor is not None:
+        units = units_of(*at, dataset, selection.outliers)
+        found |= {"outliers": units.scores, "outlier_groups": units.groups}
+    return Observations(**found, threshold=threshold, outlier_share=case.data.outlier_share)
+
+
+def units_of(
+    case: Case,
+    evidence: Evidence,
+    model: str,
+    checkpoint: str,
+    supervisor: str | None,
+    dataset: str,
+    rows: Rows,
+) -> Units:
+    at, samples = (
+        checkpoint_scores(evidence, model, checkpoint),
+        sample_set(evidence, model, dataset),
     )
+    if supervisor is None and at.error:
+        raise MeasurementError(at.error)
+    scores = (
+        None if supervisor is None else all_scores(evidence, model, checkpoint, supervisor, dataset)
+    )
+    # A baseline's model may have had another name, but never another task.
+    task = task_of(case.models.get(model) or next(iter(case.models.values())))
+    return task.units(samples, rows, at.predictions.get(dataset), scores)

@@ -108,6 +108,25 @@ def plan_checks(case: Case, outline: Outline) -> Plan:
     return Plan(tuple(checks), release)
 
 
+def deciding_checkpoints(case: Case, outline: Outline, plan: Plan) -> frozenset[tuple[str, str]]:
+    """Each model and checkpoint whose scores a blocking check rests on."""
+    release, found = plan.release, set()
+    blocking = [check for check in plan.checks if blocks(case, check, release)]
+    # A test may read any score, and `best` is chosen among all checkpoints.
+    tested = any(check.requirement and check.requirement.test for check in blocking)
+    for model, planned in outline.items():
+        own = [check for check in blocking if check.model == model]
+        names = {name for check in own for name in (check.checkpoint, *check.span)}
+        lead = chosen_checkpoint("last", planned, None)
+        if release is not None and release.model == model:
+            lead = release.checkpoint
+        if tested or (own and lead is None):
+            names.update(checkpoint.name for checkpoint in planned.checkpoints)
+        # The lead's searches choose the parameters for the others.
+        found |= {(model, name) for name in ({*names, lead} if names else ()) if name}
+    return frozenset(found)
+
+
 def _release(case: Case, outline: Outline) -> Pair | None:
     release = case.release
     if release is None:

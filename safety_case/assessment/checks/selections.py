@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from safety_case.assessment.checks.observations import Rows, Selection
 from safety_case.data.records import Names, SampleSet
+from safety_case.data.splits import draw_lots
 from safety_case.errors import MeasurementError, suggestion
 from safety_case.names import folded
 
@@ -76,23 +77,30 @@ def _keys(samples: SampleSet) -> NDArray[np.generic]:
     return prints.view(f"S{prints.shape[1]}").ravel()
 
 
+def _likeness(samples: SampleSet) -> NDArray[np.generic]:
+    return _keys(samples) if samples.repeats is None else samples.repeats
+
+
 @lru_cache(maxsize=64)
-def repeats(samples: SampleSet) -> int:
-    """How many verification samples have the pixels of another."""
-    keys = _keys(samples)[samples.verify]
+def repeat_count(samples: SampleSet) -> int:
+    """How many verification samples are another over again, or nearly."""
+    keys = _likeness(samples)[samples.verify]
     return len(keys) - len(np.unique(keys))
 
 
 def distinct(sides: Sides, selection: Selection) -> Selection | None:
-    """The selection with each image once, or None if it has no repeats."""
-    if not any(samples is not None and repeats(samples) for samples in sides):
+    """The selection with one of each kind of sample, or None if it has no repeats."""
+    if not any(samples is not None and repeat_count(samples) for samples in sides):
         return None
 
     def once(samples: SampleSet | None, rows: Rows | None) -> Rows | None:
         if samples is None or rows is None:
             return rows
-        rows = rows[np.argsort(samples.names[rows], kind="stable")]
-        return rows[np.unique(_keys(samples)[rows], return_index=True)[1]]
+        names = samples.names[rows]
+        # By lot, since the first frame of a clip may be its easiest.
+        order = names if samples.repeats is None else draw_lots(names, "repeats")
+        rows = rows[np.argsort(order, kind="stable")]
+        return rows[np.unique(_likeness(samples)[rows], return_index=True)[1]]
 
     return Selection(once(sides[0], selection.inliers), once(sides[1], selection.outliers))
 

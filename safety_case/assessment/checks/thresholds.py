@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from safety_case.assessment.checks.observations import all_scores, sample_set
+from safety_case.assessment.checks.observations import sample_set, units_of
 from safety_case.assessment.checks.plan import Pair
 from safety_case.assessment.records import Threshold
 from safety_case.case.records import Case
@@ -30,9 +30,9 @@ def threshold_of(
     rate = rule.false_rejection_rate
     count, group_count = 0, None
     try:
-        samples = sample_set(evidence, model, INLIERS)
-        scores = all_scores(evidence, model, checkpoint, supervisor, INLIERS)[samples.calibrate]
-        groups = None if samples.groups is None else samples.groups[samples.calibrate]
+        rows = np.flatnonzero(sample_set(evidence, model, INLIERS).calibrate)
+        units = units_of(case, evidence, model, checkpoint, supervisor, INLIERS, rows)
+        scores, groups = np.asarray(units.scores), units.groups
         count, group_count = len(scores), None if groups is None else len(np.unique(groups))
         value = calibrate(scores, false_rejection_rate=rate, groups=groups, versions=versions)
     except MeasurementError as error:

@@ -8,6 +8,7 @@ from safety_case.case.sections.requirements import EpochRange, Expression, Requi
 from safety_case.phrases import listed
 
 _SCOPES = ("models", "checkpoints", "supervisors", "datasets")
+_WAIVER_SCOPES = (*_SCOPES, "slices", "verdicts")
 _BLOCKING = ("none", "release", "all")
 
 
@@ -119,7 +120,7 @@ def _waivers(old: Case, new: Case) -> Iterator[Change]:
 
 
 def _covers(wide: Waiver, narrow: Waiver) -> bool:
-    scopes = ((getattr(wide, key), getattr(narrow, key)) for key in _SCOPES)
+    scopes = ((getattr(wide, key), getattr(narrow, key)) for key in _WAIVER_SCOPES)
     return wide.requirement == narrow.requirement and all(
         outer is None or (inner is not None and set(inner) <= set(outer)) for outer, inner in scopes
     )
@@ -128,7 +129,7 @@ def _covers(wide: Waiver, narrow: Waiver) -> bool:
 def _waiver(waiver: Waiver | None) -> str | None:
     if waiver is None:
         return None
-    scopes = (f"{key} {_scope(names)}" for key in _SCOPES if (names := getattr(waiver, key)))
+    scopes = (f"{key} {_scope(names)}" for key in _WAIVER_SCOPES if (names := getattr(waiver, key)))
     return (
         f"{', '.join(scopes) or 'every check'} until {waiver.expires}, "
         f"approved by {waiver.approved_by}: {waiver.reason}"

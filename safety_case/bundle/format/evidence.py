@@ -6,6 +6,7 @@ from pydantic import Strict
 
 from safety_case.bundle.format.stored import Link, Real, Stored
 from safety_case.data import records as data
+from safety_case.guard import records as guard
 from safety_case.scoring import records
 
 Array = Annotated[Any, Link("array")]
@@ -111,14 +112,14 @@ class StoredModel(Stored, record=records.ModelScores):
     stale_cache: str | None = None
 
 
-class StoredIdentity(Stored, record=records.Identity):
+class StoredIdentity(Stored, record=guard.Identity):
     picture_size: tuple[int, int]
     pixels: Array
     outputs: Array
     scores: dict[str, Array]
 
 
-class StoredGuardTrial(Stored, record=records.GuardTrial):
+class StoredGuardTrial(Stored, record=guard.GuardTrial):
     images: int
     largest_difference: Real
     error: str | None

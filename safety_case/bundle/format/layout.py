@@ -30,11 +30,19 @@ SIGNATURE = "signature.json"
 REQUIRED = (INDEX, CASE, RESULTS, ARGUMENT, SCORES, ARRAYS, SUMMARY, METRICS, JUNIT, GSN)
 
 LATEST = "latest"
+PREVIOUS = ".previous"
+"""What `latest` was, from the start of a run until it is sealed."""
+STARTED = ".started"
+"""Names the run that started last, which alone may become `latest`."""
 UNFINISHED = ".partial"
 
 # Plain ASCII survives zip tools, Unicode normalisation and every file system unchanged.
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 _MEMBER = re.compile(rf"{_PART}(/{_PART})*")
+
+
+class UnfinishedRunError(BundleError):
+    """There is no `latest`, since an earlier run must not pass for the one that began since."""
 
 
 def is_member_name(name: str) -> bool:
@@ -72,6 +80,13 @@ def read_member(folder: Path, name: str) -> bytes:
 def locate(folder: Path) -> Path:
     """The bundle's own folder. `latest` is followed once, since another run may move it."""
     found = Path(folder).resolve()
+    marks = (found.parent / name for name in (STARTED, PREVIOUS))
+    if not found.exists() and found.name == LATEST and any(mark.exists() for mark in marks):
+        before = found.with_name(PREVIOUS)
+        raise UnfinishedRunError(
+            f"{folder}: the last run of this case is still going, or ended without a bundle."
+            + (f" The run before it is {before.resolve()}." if before.exists() else "")
+        )
     if not found.exists():
         raise BundleError(f"{folder}: no such bundle. A run writes one to `evidence/CASE/latest`.")
     if not found.is_dir():

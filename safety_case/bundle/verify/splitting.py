@@ -22,8 +22,10 @@ def split_problems(case: Case, samples: SampleSet, scores: ModelScores) -> Itera
         expected = _inherited(samples, scores.sets.get(INLIERS), source)
     else:
         role = source.role if source else None
+        together = samples.repeats if scores.from_table else None
+        names = samples.names if together is None else samples.names[together]
         expected = split_masks(
-            samples.names, samples.groups, kind=samples.kind, role=role, split=case.data.split
+            names, samples.groups, kind=samples.kind, role=role, split=case.data.split
         )
     stored = (samples.tune, samples.calibrate, samples.verify)
     if expected is None or not all(map(np.array_equal, stored, expected)):

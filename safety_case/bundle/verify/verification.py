@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from safety_case.assessment.checks.waivers import waived_until
 from safety_case.assessment.records import Methods
 from safety_case.bundle.contents import index_of
 from safety_case.bundle.environment import installed_versions
@@ -75,7 +76,10 @@ def verify_bundle(
     today: datetime.date | None = None,
 ) -> Verification:
     """Raises only when there is nothing to judge: no bundle, a newer format, an unusable key."""
-    folder = layout.locate(folder)
+    try:
+        folder = layout.locate(folder)
+    except layout.UnfinishedRunError as error:
+        return Verification(False, (), (printable(str(error)),), ())
     public_key = None if key is None else read_public_key(key)
     weights_digest = None if weights is None else _weights_digest(Path(weights))
     log = _Log()
@@ -172,7 +176,9 @@ def _taken_on_trust(bundle: Bundle, folder: Path, same_tool: bool) -> Iterator[s
         "The per-sample scores, predictions and labels themselves, the fitted supervisor, and the "
         "figures of a search's trials: they need the network and the images."
     )
-    yield "Pixel overlap between data sets: `independence` is judged on the recorded overlaps."
+    yield "Overlaps and repeats among the samples: the checks use the recorded ones."
+    if trial := bundle.evidence.guard:
+        yield f"The guard's trial on {trial.images} images: the decision uses its recorded result."
     yield "The PDF and HTML report, which only their digests cover. `report` renders them again."
     yield "The date of the run, its environment, and which earlier runs it knew of."
     if bundle.facts.assertions:
@@ -247,14 +253,24 @@ def _check_weights(bundle: Bundle, file: str, digest: str, log: _Log) -> None:
         log.confirmed.append(f"{file} was assessed as {matches[0]}. There is no candidate.")
     elif matches:
         log.problems.append(f"{file} is the checkpoint {matches[0]}, not the candidate {wanted}.")
+    elif read := _dependency(bundle, digest):
+        log.confirmed.append(f"{file} is `{read}`, on which the candidate {wanted} depends.")
     elif not (known.get(wanted) if wanted else any(known.values())):
         log.problems.append(
             f"{file} cannot be confirmed: no checkpoint file was assessed, only a score table or "
-            "a factory's own weights."
+            "a factory's own weights, and it is not under `depends_on`."
         )
     else:
         expected = f", and the candidate's is {known[wanted]}" if wanted else ""
         log.problems.append(f"{file} was not assessed: its SHA-256 is {digest}{expected}.")
+
+
+def _dependency(bundle: Bundle, digest: str) -> str | None:
+    """It stands for the weights only where no checkpoint file does."""
+    candidate = bundle.assessment.candidate
+    model = bundle.evidence.models.get(candidate.model) if candidate else None
+    files = model.dependencies if model and candidate and not candidate.file_digest else {}
+    return next((name for name in files if files[name] == digest), None)
 
 
 def _check_release(bundle: Bundle, today: datetime.date, log: _Log) -> None:
@@ -267,7 +283,7 @@ def _check_release(bundle: Bundle, today: datetime.date, log: _Log) -> None:
         problems.append("The candidate has no threshold, so it cannot be deployed.")
     ends = []
     for check in (check for check in assessment.checks if check.blocking and check.waived):
-        ends.append(max(w.expires for w in assessment.waivers if check.id in w.checks))
+        ends.append(waived_until(bundle.case.waivers, check) or datetime.date.min)
         if ends[-1] < today:
             problems.append(f"The waiver for {check.id} expired after {ends[-1]}.")
     until = f", on waivers that hold until {min(ends)}" if ends else ""

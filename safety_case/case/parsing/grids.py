@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from safety_case.case.parsing.parameters import Method
 from safety_case.case.parsing.problems import Keys
 from safety_case.case.validation.explanations import explain
 from safety_case.errors import suggestion
+from safety_case.supervisors.catalogue import Method
 from safety_case.values.fields import Number, Section, Whole
 from safety_case.values.scalars import as_json
 
@@ -65,7 +65,7 @@ def _choices(key: str, value: Any, method: Method | None, report: Report) -> lis
         nearest = suggestion(key, [*fields, *OWN_KEYS])
         report((key,), f"unknown key `{key}`.{nearest if 'Did you mean' in nearest else hint}")
         return []
-    if method and key in method.lists:
+    if method and not method.is_searchable(key):
         return [value]
     if isinstance(value, Mapping) and value.keys() & {"from", "to"}:
         try:

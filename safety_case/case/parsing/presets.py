@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 from safety_case.case.parsing.document import MOST_BYTES, read_document
 from safety_case.case.parsing.grids import OWN_KEYS, read_grid
-from safety_case.case.parsing.parameters import METHODS
 from safety_case.case.parsing.paths import shown
 from safety_case.case.parsing.problems import Keys, Problems
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.case.validation.explanations import mismatch, validated
 from safety_case.errors import suggestion
 from safety_case.resources import shipped
+from safety_case.supervisors.catalogue import METHODS
 from safety_case.values.fields import Many, Section, Text
 from safety_case.values.scalars import as_typed
 

@@ -8,11 +8,13 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from safety_case.names import INLIERS, TRAIN
 from safety_case.values.fields import (
     AlsoTyped,
+    Count,
     Many,
     Mistakes,
     Number,
     PathText,
     Section,
+    Share,
     Text,
     Whole,
     none_for,
@@ -28,7 +30,6 @@ Corruption = Literal["fog", "glare", "low_light", "blur", "occlusion", "sensor_n
 ClassOrder = Literal["alphabetical", "numeric"]
 ChannelOrder = Literal["first", "last"]
 Seed = Annotated[Whole, Field(ge=0)]
-Count = Annotated[Whole, Field(ge=1)]
 
 _SELECTING = {"classes", "class_file", "class_order", "portion", "where", "seed", "limit"}
 _DESCRIBING = {"annotations", "name_column", "unlisted", "label", "group"}
@@ -197,8 +198,8 @@ class Source(Section):
 class Split(Section):
     """The shares that tune and calibrate. The rest verifies."""
 
-    tune: Annotated[Number, Field(ge=0, lt=1)] = 0.1
-    calibrate: Annotated[Number, Field(ge=0, lt=1)] = 0.1
+    tune: Share = 0.1
+    calibrate: Share = 0.1
     seed: Seed = 0
 
     @model_validator(mode="after")

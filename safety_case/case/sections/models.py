@@ -23,6 +23,7 @@ LONGEST_SIDE = 8192
 _NETWORK_KEYS = (
     "args",
     "checkpoints",
+    "depends_on",
     "state_key",
     "output",
     "features",
@@ -155,6 +156,8 @@ class Model(Section):
     """Keyword arguments of the factory."""
     checkpoints: Many[PathText] = ()
     """A path or a glob, or a list of them."""
+    depends_on: Many[PathText] = ()
+    """Files that the network's code reads: paths, globs or folders. They join its identity."""
     state_key: Text | None = None
     """The key of the weights in a checkpoint file, where it is not a usual one."""
     output: Text | None = None
@@ -162,7 +165,7 @@ class Model(Section):
     features: Text | None = None
     """The module whose input is the feature vector; by default the final linear layer."""
     rewrite: bool = True
-    """Whether the network may be rewritten for speed, where it then gives the same outputs."""
+    """Whether searches, and checkpoints other than the candidate, may run on a fused copy."""
     input: Input = Input()
     log: PathText | None = None
     """The training curve, as a table with a row for each epoch."""

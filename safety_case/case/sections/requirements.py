@@ -239,6 +239,12 @@ class Waiver(Section):
     models: _Selection = None
     supervisors: _Selection = None
     checkpoints: _Selection = None
+    slices: _Selection = None
+    """Values of the requirement's `slice`. The others must still pass."""
+    verdicts: Annotated[Many[Literal["fail", "inconclusive"]], AfterValidator(_distinct)] | None = (
+        None
+    )
+    """`inconclusive` accepts a lack of samples, but no outright failure."""
     reason: Text
     approved_by: Text
     expires: Date

@@ -4,6 +4,9 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from safety_case.supervisors.catalogue import METHODS
+from safety_case.supervisors.protocol import Need
+
 Parameters = dict[str, Any]
 """One setting of a supervisor. The values are JSON."""
 
@@ -30,3 +33,11 @@ class SupervisorSpec:
     @property
     def searches(self) -> bool:
         return any(len(values) > 1 for values in self.grid.values())
+
+    @property
+    def known_needs(self) -> frozenset[Need]:
+        """What any of its settings needs. Empty where only running others' code could tell."""
+        method = METHODS.get(self.method)
+        if method is None or method.open:
+            return frozenset()
+        return frozenset().union(*(method.cls(**setting).needs for setting in self.settings))

@@ -79,7 +79,7 @@ class Imports:
         places = (
             [origin] if origin else [*map(Path, (spec and spec.submodule_search_locations) or ())]
         )
-        if any(map(_is_installed, places)) or (origin and origin.suffix != ".py"):
+        if any(map(is_installed, places)) or (origin and origin.suffix != ".py"):
             self.installed.add(name)
         elif path := origin or locate(name, self.folders, bare=True) or next(iter(places), None):
             path = path.resolve()
@@ -150,7 +150,7 @@ def imported_names(source: bytes) -> tuple[tuple[int, str], ...]:
     return tuple(names)
 
 
-def _is_installed(path: Path) -> bool:
+def is_installed(path: Path) -> bool:
     return bool({"site-packages", "dist-packages"} & set(path.parts))
 
 

@@ -62,6 +62,12 @@ def source_digest(case: Case, reference: str) -> str:
     return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()
 
 
+def installed_imports(case: Case, reference: str) -> set[str]:
+    """The installed packages that the code is part of, or that the project's modules import."""
+    with _LOCK:
+        return _resolve(case, reference)[2].installed if ":" in reference else set()
+
+
 def _place(case: Case, reference: str) -> str:
     return case.place(*case.texts.get(reference, ()))
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from safety_case.case.parsing.parameters import METHODS
 from safety_case.case.parsing.problems import Keys
 from safety_case.case.sections.checks import named_metric
 from safety_case.case.sections.data import Data
@@ -17,6 +16,7 @@ from safety_case.case.sections.requirements import (
 )
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.names import INDEPENDENCE, INLIERS
+from safety_case.supervisors.protocol import TRAINING_NEEDS
 
 Conflicts = Iterator[tuple[Keys, str]]
 
@@ -68,9 +68,9 @@ def supervisor_need(
     spec: SupervisorSpec, data: Data, *, has_training: bool, tuning_sets: int
 ) -> str | None:
     """Why a supervisor cannot be fitted or tuned with this data, if it cannot."""
-    if spec.method in METHODS and METHODS[spec.method].needs_training and not has_training:
+    if spec.known_needs & TRAINING_NEEDS and not has_training:
         return f"`{spec.name}` is fitted on the training data, and there is none. Add `data.train`."
-    if spec.method == "ensemble" and _has_no(data, "tune"):
+    if "members" in spec.known_needs and _has_no(data, "tune"):
         return f"`{spec.name}` learns its scale on the tuning part, but `data.split.tune` is 0."
     remedy = "or give each parameter one value."
     if spec.searches and _has_no(data, "tune"):
@@ -144,10 +144,14 @@ def _data_needs(case: Sections, data: Data, keys: Keys, requirement: Requirement
 def _waiver_scope(case: Sections, keys: Keys, waiver: Waiver) -> Conflicts:
     absent = {}
     if waiver.requirement == INDEPENDENCE:
-        absent = dict.fromkeys(SCOPES, "`independence` is one check for the whole case")
+        absent = dict.fromkeys(
+            (*SCOPES, "slices"), "`independence` is one check for the whole case"
+        )
     for requirement in case.requirements.values():
         if requirement.id == waiver.requirement:
             absent = absent_scopes(requirement)
+            if requirement.slice is None:
+                absent["slices"] = f"`{requirement.id}` has no `slice`"
     for key, reason in absent.items():
         if getattr(waiver, key) is not None:
             yield (*keys, key), f"`{key}` cannot narrow this waiver: {reason}. Remove it."

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from safety_case.case.sections.models import Input
 from safety_case.data.images.pictures import Picture, fingerprint
-from safety_case.data.images.preprocessing import Transform, prepare_picture
+from safety_case.data.images.preprocessing import Transform, prepare
 from safety_case.data.images.store import EntryWriter, verified
-from safety_case.data.leakage.resemblance import sketch
+from safety_case.data.leakage.resemblance import mean_colour, sketch
 from safety_case.data.records import Names
 from safety_case.data.sources.listing import Reader, Rows, digest_of
 from safety_case.errors import InputError
@@ -25,7 +25,7 @@ from safety_case.version import tool_digest
 
 # Enough that a flip at even odds goes unnoticed once in 65,000 runs.
 _REPEATS = 16
-_TRIAL_IMAGES = 4
+_TRIAL_IMAGES, _CHECKED_IMAGES = 4, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Survey:
 
     fingerprints: NDArray[np.uint8]
     sizes: NDArray[np.uint32]
+    colours: NDArray[np.uint8]
     sketches: NDArray[np.uint8]
 
 
@@ -42,6 +43,8 @@ class Preparation:
     spec: Input
     transform: Transform | None = None
     transform_digest: str | None = None
+    fresh: bool = False
+    """Whether a transform's cached results may not be used."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +68,29 @@ class Decoder:
             self._decode({path: None, **also}, progress)
         table = np.load(path)
         sizes = np.ascontiguousarray(table[:, 16:24]).view("<u4")
-        return Survey(np.ascontiguousarray(table[:, :16]), sizes, table[:, 24:])
+        return Survey(np.ascontiguousarray(table[:, :16]), sizes, table[:, 24:27], table[:, 27:])
 
     def pixels(self, preparation: Preparation, progress: Progress) -> tuple[Path, str]:
         """The entry that holds the prepared images, and the digest of its array."""
         path = self._pixels_entry(preparation)
-        if (digest := verified(path)) is None:
+        if (digest := verified(path)) is None or not self._still_holds(path, preparation):
+            if digest is not None:
+                path.unlink(missing_ok=True)
             self._decode({path: preparation}, progress)
             digest = verified(path)
         if digest is None:
             raise InputError(f"{path} was removed or damaged as it was written. Run again.")
         return path, digest
+
+    def _still_holds(self, path: Path, preparation: Preparation) -> bool:
+        """A transform may read what no key covers, so it is tried on a new sample of the images."""
+        if preparation.transform is None or preparation.fresh:
+            return preparation.transform is None
+        stored = np.load(path, mmap_mode="r")
+        picked = np.sort(np.random.default_rng().permutation(len(stored))[:_CHECKED_IMAGES])
+        with reading():
+            again = [self._trial(one, preparation) for one in self.reader.read(self.rows[picked])]
+        return again == [_digest(stored[at]) for at in picked]
 
     def _entry(self, *keys: Any) -> Path:
         software = tool_digest(), PIL.__version__, np.__version__
@@ -93,11 +108,11 @@ class Decoder:
 
     def _trial(self, picture: Picture, preparation: Preparation) -> str | None:
         try:
-            row = prepare_picture(picture, preparation.spec, preparation.transform)
+            row = prepare(picture, preparation.spec, preparation.transform)
         except InputError:
             # Decoding reports it, with the sample's name.
             return None
-        return digest_of(row.shape, hashlib.sha256(row.tobytes()).hexdigest())
+        return _digest(row)
 
     def _decode(self, entries: dict[Path, Preparation | None], progress: Progress) -> None:
         with ExitStack() as stack, reading():
@@ -129,16 +144,21 @@ def reading() -> Iterator[None]:
         raise InputError(f"{place} cannot be read ({error.strerror or error}).") from error
 
 
+def _digest(row: NDArray[Any]) -> str:
+    return digest_of(row.shape, hashlib.sha256(row.tobytes()).hexdigest())
+
+
 def _row(
     picture: Picture, preparation: Preparation | None, shape: tuple[int, ...] | None
 ) -> NDArray[Any]:
     if preparation is None:
         size = np.array(picture.shape[:2], "<u4").tobytes()
-        return np.frombuffer(fingerprint(picture) + size + sketch(picture).tobytes(), np.uint8)
+        looks = mean_colour(picture).tobytes() + sketch(picture).tobytes()
+        return np.frombuffer(fingerprint(picture) + size + looks, np.uint8)
     spec, transform = preparation.spec, preparation.transform
-    row = prepare_picture(picture, spec, transform)
+    row = prepare(picture, spec, transform)
     if shape is None and transform:
-        again = [prepare_picture(picture, spec, transform) for _ in range(_REPEATS)]
+        again = [prepare(picture, spec, transform) for _ in range(_REPEATS)]
         if not all(np.array_equal(row, other) for other in again):
             raise InputError(
                 f"the transform `{spec.transform}` gives another result each time. "

@@ -14,7 +14,7 @@ from safety_case.data.images.decoding import Decoder, Preparation, Survey, readi
 from safety_case.data.images.pictures import Picture, to_pil
 from safety_case.data.images.preprocessing import describe, fit
 from safety_case.data.records import SampleSet
-from safety_case.data.sources.listing import Rows, digest_of
+from safety_case.data.sources.listing import Reader, Rows, digest_of
 from safety_case.progress import Progress, silent
 
 _THUMBNAIL_SIDE = 96
@@ -65,7 +65,7 @@ class ImageSet:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Fitted(Reader):
     """Reads a set's images converted, resized and cropped, but not yet transformed."""
 
     images: ImageSet

@@ -41,13 +41,19 @@ def strict_decoding() -> Iterator[None]:
 
 
 def read_file(path: Path, pixel_range: PixelRange | None = None) -> Picture:
+    with opened(path) as image:
+        return from_pil(image, pixel_range)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
     Image.init()
     try:
         with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
             # A camera's MPO file is one photograph followed by its previews.
             if image.format != "MPO" and getattr(image, "is_animated", False):
                 raise InputError("it holds several frames. Save each as a file of its own.")
-            return from_pil(image, pixel_range)
+            yield image
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Image.DecompressionBombError as error:
@@ -69,7 +75,7 @@ def from_pil(image: Image.Image, pixel_range: PixelRange | None = None) -> Pictu
     if image.getexif().get(_ORIENTATION, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):
-        return from_array(np.asarray(image), pixel_range=pixel_range or (0, 65535))
+        return from_array(np.asarray(image), pixel_range=pixel_range or usual_range(image))
     if image.mode in ("P", "PA"):
         image = image.convert("RGBA")
     if image.mode not in ("L", "RGB", "F"):
@@ -114,6 +120,29 @@ def find_channel_order(shape: tuple[int, ...], declared: ChannelOrder | None) ->
     )
 
 
+def pixel_kind(image: Any) -> str:
+    """The kind of number in a PIL image, array or tensor: `uint8`, `integer`, `half` or `float`."""
+    if isinstance(image, Image.Image):
+        return {"I": "integer", "F": "float"}.get(image.mode[0], "uint8")
+    name = _type_name(image)
+    if "float" in name:
+        return "half" if name.endswith("16") else "float"
+    return "uint8" if name == "uint8" else "integer"
+
+
+def usual_range(image: Any) -> PixelRange:
+    """Black and white, where the case declares no `pixel_range`."""
+    kind = pixel_kind(image)
+    if isinstance(image, Image.Image):
+        return 0, {"uint8": 255, "integer": 65535}.get(kind, 1)
+    whites = {"uint16": 65535, "bool": 1}
+    return 0, 1 if kind in ("half", "float") else whites.get(_type_name(image), 255)
+
+
+def _type_name(array: Any) -> str:
+    return str(getattr(array.dtype, "name", array.dtype)).removeprefix("torch.")
+
+
 def check_size(height: int, width: int) -> None:
     if height * width > MOST_PIXELS:
         raise InputError(_TOO_LARGE)
@@ -153,7 +182,7 @@ def _scaled(array: NDArray[Any], declared: PixelRange | None) -> Picture:
     lowest, highest = float(array.min()), float(array.max())
     if not np.isfinite([lowest, highest]).all():
         raise InputError("it holds a pixel that is NaN or infinite. Mend or remove the image.")
-    black, white = declared or _usual_range(array.dtype)
+    black, white = declared or usual_range(array)
     slack = _OVERSHOOT * (white - black) if array.dtype.kind == "f" else 0
     if lowest < black - slack or highest > white + slack:
         found = f"its pixels run from {lowest:.4g} to {highest:.5g}, outside {black:g}..{white:g}."
@@ -171,9 +200,3 @@ def _scaled(array: NDArray[Any], declared: PixelRange | None) -> Picture:
     if np.abs(unit * 255 - levels).max() <= rounding:
         return np.asarray(levels, dtype=np.uint8)
     return np.asarray(unit, dtype=np.float32)
-
-
-def _usual_range(dtype: np.dtype[Any]) -> PixelRange:
-    if dtype.kind in "bf":
-        return 0, 1
-    return (0, 65535) if (dtype.kind, dtype.itemsize) == ("u", 2) else (0, 255)

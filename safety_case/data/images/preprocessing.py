@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from safety_case.case.sections.models import Input
-from safety_case.data.images.pictures import Picture, check_size, from_array, from_pil, to_pil
+from safety_case.data.images.pictures import Picture, check_size, to_pil
 from safety_case.errors import InputError
 
 Transform = Callable[[Image.Image], Any]
@@ -16,18 +16,8 @@ Transform = Callable[[Image.Image], Any]
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def prepare(
-    image: Image.Image | NDArray[Any], spec: Input, transform: Transform | None = None
-) -> NDArray[Any]:
+def prepare(picture: Picture, spec: Input, transform: Transform | None = None) -> NDArray[Any]:
     """One image as C x H x W: uint8, or float32 that needs no more scaling."""
-    try:
-        picture = from_pil(image) if isinstance(image, Image.Image) else from_array(image)
-        return prepare_picture(picture, spec, transform)
-    except InputError as error:
-        raise InputError(f"The image cannot be used: {error}") from error
-
-
-def prepare_picture(picture: Picture, spec: Input, transform: Transform | None) -> NDArray[Any]:
     picture = fit(picture, spec)
     if transform is None:
         return np.ascontiguousarray(picture.transpose(2, 0, 1))

@@ -5,6 +5,7 @@ its frequency: photographs have most of their energy in a few smooth ones, by wh
 skies would match.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,8 +21,14 @@ _DETAIL_TERMS = 160
 _ALIKE_IN_OUTLINE = 0.95
 _ALIKE_IN_DETAIL = 0.97
 _LEAST_DETAIL = 1.0
+_FLAT_DISTANCE = 1.5
+"""In grey levels."""
 _CANDIDATES = 64
 _COMPARISONS_AT_ONCE = 2_000_000
+
+
+def mean_colour(picture: Picture) -> NDArray[np.uint8]:
+    return np.asarray(to_pil(picture).resize((1, 1), Image.Resampling.BOX).convert("RGB")).ravel()
 
 
 def sketch(picture: Picture) -> NDArray[np.uint8]:
@@ -55,22 +62,43 @@ class Likeness:
 
 def resembling(first: Likeness, second: Likeness) -> list[tuple[int, int]]:
     """For each image of `second` that has a near-duplicate in `first`, the positions of both."""
-    pairs: dict[int, int] = {}
-    if not len(first.positions):
-        return []
-    step = max(64, _COMPARISONS_AT_ONCE // len(first.positions))
-    for start in range(0, len(second.positions), step):
+    return [(int(alike[0]), later) for alike, later in _matches(first, second)]
+
+
+def alike_within(
+    sketches: NDArray[np.uint8], colours: NDArray[np.uint8]
+) -> Iterator[tuple[int, int]]:
+    """Pairs of near-identical images in one set. `colours` holds each one's mean colour."""
+    likeness = Likeness.of(sketches)
+    for alike, later in _matches(likeness, likeness):
+        yield from ((earlier, later) for earlier in alike.tolist())
+    # Fog and darkness leave no detail to go by, so such images must match in their pixels.
+    flat = np.setdiff1d(np.arange(len(sketches)), likeness.positions)
+    points = np.hstack([sketches[flat] / _SIDE, colours[flat]]).astype(np.float32)
+    points -= points.mean(axis=0) if len(flat) else 0
+    halves = np.square(points).sum(axis=1) / 2
+    step = max(64, _COMPARISONS_AT_ONCE // max(len(flat), 1))
+    for start in range(0, len(flat), step):
+        rows = slice(start, start + step)
+        near = halves[rows, None] + halves - points[rows] @ points.T <= _FLAT_DISTANCE**2 / 2
+        yield from zip(flat[near.argmax(axis=1)].tolist(), flat[rows].tolist(), strict=True)
+
+
+def _matches(first: Likeness, second: Likeness) -> Iterator[tuple[NDArray[np.intp], int]]:
+    """Each image of `second` that has near-duplicates in `first`, after them, closest first."""
+    step = max(64, _COMPARISONS_AT_ONCE // max(len(first.positions), 1))
+    for start in range(0, len(second.positions) if len(first.positions) else 0, step):
         closeness = second.outline[start : start + step] @ first.outline.T
+        if first is second:
+            np.fill_diagonal(closeness[:, start:], 0)
         for row in np.flatnonzero(closeness.max(axis=1) >= _ALIKE_IN_OUTLINE).tolist():
             near = np.flatnonzero(closeness[row] >= _ALIKE_IN_OUTLINE)
             if len(near) > _CANDIDATES:
                 near = near[np.argpartition(closeness[row, near], -_CANDIDATES)[-_CANDIDATES:]]
             detail = first.detail[near] @ second.detail[start + row]
-            if detail.max() >= _ALIKE_IN_DETAIL:
-                pairs[int(second.positions[start + row])] = int(
-                    first.positions[near[detail.argmax()]]
-                )
-    return [(earlier, later) for later, earlier in pairs.items()]
+            order = np.argsort(-detail, kind="stable")[: (detail >= _ALIKE_IN_DETAIL).sum()]
+            if len(order):
+                yield first.positions[near[order]], int(second.positions[start + row])
 
 
 def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:

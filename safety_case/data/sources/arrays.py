@@ -25,7 +25,7 @@ from safety_case.data.images.pictures import (
     from_array,
 )
 from safety_case.data.labels.annotations import NAME_COLUMNS, as_column, find_column, with_names
-from safety_case.data.sources.listing import Listing, Rows, digest_of
+from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of
 from safety_case.errors import InputError, suggestion
 from safety_case.files import file_digest
 from safety_case.phrases import quoted
@@ -77,7 +77,7 @@ class StoredArray:
 
 
 @dataclass(frozen=True)
-class ArrayReader:
+class ArrayReader(Reader):
     array: StoredArray
     channel_order: ChannelOrder | None
     pixel_range: PixelRange | None
@@ -94,6 +94,9 @@ class ArrayReader:
                 )
             except InputError as error:
                 raise InputError(f"{self.array.path}: image {row}: {error}") from error
+
+    def originals(self, rows: Rows) -> Iterator[Any]:
+        return map(np.array, self.array.rows(rows))
 
 
 def list_arrays(path: Path, source: Source) -> Listing:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.data.images.pictures import Picture
-from safety_case.data.sources.listing import Listing, Rows, digest_of
+from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of
 from safety_case.errors import InputError
 from safety_case.files import file_digest
 
@@ -22,7 +22,7 @@ _NUMPY_NAMES = ("_reconstruct", "_frombuffer", "ndarray", "dtype")
 
 
 @dataclass(frozen=True)
-class BatchReader:
+class BatchReader(Reader):
     files: Sequence[Path]
 
     def digest(self, rows: Rows) -> str:

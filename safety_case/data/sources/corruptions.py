@@ -23,8 +23,8 @@ Light = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class CorruptedReader:
-    originals: Reader
+class CorruptedReader(Reader):
+    sources: Reader
     names: Names
     corruption: Corruption
     severity: int
@@ -32,10 +32,10 @@ class CorruptedReader:
 
     def digest(self, rows: Rows) -> str:
         recipe = [self.corruption, self.severity, self.seed]
-        return digest_of(self.originals.digest(rows), self.names[rows], recipe)
+        return digest_of(self.sources.digest(rows), self.names[rows], recipe)
 
     def read(self, rows: Rows) -> Iterator[Picture]:
-        for name, picture in zip(self.names[rows].tolist(), self.originals.read(rows), strict=True):
+        for name, picture in zip(self.names[rows].tolist(), self.sources.read(rows), strict=True):
             random = stream(self.corruption, self.seed, name)
             yield corrupt(picture, self.corruption, self.severity, random)
 

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from safety_case.data.images.pictures import (
     strict_decoding,
 )
 from safety_case.data.labels.annotations import with_names
-from safety_case.data.sources.listing import Listing, Rows, digest_of, texts
+from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of, texts
 from safety_case.errors import InputError, SafetyCaseError, suggestion
 from safety_case.progress import Progress
 
@@ -44,9 +45,12 @@ class _Samples:
 
     def each(self, rows: Rows | None) -> Iterator[tuple[Picture, Any]]:
         """The samples at ascending rows, or all of them."""
+        return itertools.starmap(self._decoded, self.items(rows))
+
+    def items(self, rows: Rows | None) -> Iterator[tuple[int, Any]]:
         if (length := self.length) is not None:
             for row in range(length) if rows is None else rows.tolist():
-                yield self._decoded(row, self._fetched(row, partial(self.dataset.__getitem__, row)))
+                yield row, self._fetched(row, partial(self.dataset.__getitem__, row))
             return
         spent = isinstance(self.dataset, Iterator)
         stream = _call(self.title, lambda: iter(self.create() if spent else self.dataset))
@@ -56,7 +60,7 @@ class _Samples:
             if item is _END:
                 return
             if wanted is None or row in wanted:
-                yield self._decoded(row, item)
+                yield row, item
 
     def _fetched(self, row: int, fetch: Callable[[], Any]) -> Any:
         with strict_decoding():
@@ -72,7 +76,7 @@ class _Samples:
 
 
 @dataclass(frozen=True, eq=False)
-class DatasetReader:
+class DatasetReader(Reader):
     samples: _Samples
     fingerprints: list[bytes]
 
@@ -89,6 +93,9 @@ class DatasetReader:
                     "read. Remove random transforms and shuffling, or seed them by the index."
                 )
             yield picture
+
+    def originals(self, rows: Rows) -> Iterator[Any]:
+        return (deepcopy(_unpacked(item)[0]) for _, item in self.samples.items(rows))
 
 
 def list_dataset(

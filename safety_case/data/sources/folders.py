@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from safety_case.data.images.pictures import Picture, PixelRange, read_file, strict_decoding
-from safety_case.data.sources.listing import Listing, Rows, digest_of, texts
+from safety_case.data.images.pictures import Picture, PixelRange, opened, read_file, strict_decoding
+from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of, texts
 from safety_case.errors import InputError
 from safety_case.names import natural_order
 from safety_case.phrases import quoted
@@ -30,7 +31,7 @@ _WORTH_A_THREAD = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class FileReader:
+class FileReader(Reader):
     paths: Sequence[str]
     pixel_range: PixelRange | None
 
@@ -50,6 +51,12 @@ class FileReader:
                 with strict_decoding():
                     pictures = list(apply(read_file, few, [self.pixel_range] * len(few)))
                 yield from pictures
+
+    def originals(self, rows: Rows) -> Iterator[Any]:
+        for row in rows.tolist():
+            with strict_decoding(), opened(Path(self.paths[row])) as image:
+                image.load()
+            yield image
 
 
 def list_images(folder: Path, pixel_range: PixelRange | None = None) -> Listing:

@@ -7,11 +7,11 @@ import numpy as np
 
 from safety_case.case.sections.data import Generator
 from safety_case.data.images.pictures import Picture, to_bytes
-from safety_case.data.sources.listing import Rows, digest_of
+from safety_case.data.sources.listing import Reader, Rows, digest_of
 
 
 @dataclass(frozen=True)
-class NoiseReader:
+class NoiseReader(Reader):
     generator: Generator
     seed: int
     shape: tuple[int, int, int]

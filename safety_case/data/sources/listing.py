@@ -22,6 +22,10 @@ class Reader(Protocol):
     def read(self, rows: Rows) -> Iterator[Picture]:
         """The images of ascending rows, one at a time."""
 
+    def originals(self, rows: Rows) -> Iterator[Any]:
+        """The same as the source holds them: PIL images, arrays or tensors."""
+        return self.read(rows)
+
 
 @dataclass(frozen=True, eq=False)
 class Listing:

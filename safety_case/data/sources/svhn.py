@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.data.images.pictures import Picture
-from safety_case.data.sources.listing import Listing, Rows, digest_of
+from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of
 from safety_case.errors import InputError
 from safety_case.files import file_digest
 
 
 @dataclass(frozen=True)
-class MatReader:
+class MatReader(Reader):
     path: Path
     count: int
 

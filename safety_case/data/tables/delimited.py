@@ -6,6 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from safety_case.errors import InputError
@@ -14,6 +15,8 @@ from safety_case.names import folded
 _SEPARATORS = "\t;,| "
 _ROWS_SEARCHED = 100
 _CHARACTERS_SEARCHED = 1_000_000
+
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 _Row = tuple[int, list[str]]
 
@@ -39,6 +42,7 @@ def read_delimited(text: str, file: str, expect: Collection[str]) -> Delimited:
     _, header = next(rows, (0, []))
     if not header:
         raise InputError(f"{file}: the table is empty.")
+    _refuse_data_above(start, header_line, separator, header, wanted, file)
     while not header[-1]:
         header.pop()
     names = _names(header)
@@ -63,6 +67,44 @@ def read_delimited(text: str, file: str, expect: Collection[str]) -> Delimited:
     # A column without a name is a data frame's index, or a spreadsheet's margin.
     named = [(name, cells) for name, cells in zip(names, columns, strict=True) if name]
     return Delimited(named, lines, separator)
+
+
+def _refuse_data_above(
+    text: str, header_line: int, separator: str, header: list[str], wanted: set[str], file: str
+) -> None:
+    """Rows above the header are taken for notes, so none of them may be part of a table."""
+    headings = (wanted | set(map(folded, header))) - {""}
+    below = [cells for line, cells in _first_rows(text, separator) if line > header_line]
+    kinds = {_kinds(cells)[:width] for cells in below for width in range(2, len(cells) + 1)}
+    for mark in _SEPARATORS if header_line > 1 else ():
+        above = [row for row in _first_rows(text, mark) if row[0] < header_line]
+        above = [row for row in above if not row[1][0].startswith("#") and any(row[1][1:])]
+        for (_, before), (line, cells) in itertools.pairwise([(0, []), *above]):
+            kind = _kinds(cells)
+            headed = len(headings.intersection(map(folded, before))) > 1
+            # A lone pair such as `epochs, 100` is a note, whatever the columns below hold.
+            lone = kind == (False, True) and f"\n{text}".count(f"\n{cells[0]}{mark}") < 2
+            numeric = any(kind) and kind in kinds and not lone and mark != " "
+            if numeric or (headed and len(before) == len(cells)):
+                raise InputError(
+                    f"{file}:{line}: this row looks like data, but it stands above the header on "
+                    f"line {header_line}. Were two tables joined? Give them the same columns under "
+                    "one header, or start a note with `#`."
+                )
+
+
+def _kinds(cells: list[str]) -> tuple[bool, ...]:
+    """Which of the cells hold numbers, up to the last that holds anything."""
+    width = max(at for at, cell in enumerate(cells, start=1) if cell)
+    return tuple(_NUMBER.fullmatch(cell) is not None for cell in cells[:width])
+
+
+def _first_rows(text: str, separator: str) -> list[_Row]:
+    rows: list[_Row] = []
+    # A fault is reported when the table is read, should this separator win.
+    with suppress(InputError):
+        rows.extend(itertools.islice(_rows(text, separator, ""), _ROWS_SEARCHED))
+    return rows
 
 
 def _is_comment(cells: list[str], width: int) -> bool:
@@ -104,15 +146,9 @@ def _refuse_open_quote(cells: list[str], separator: str, place: str) -> None:
 
 def _find_header(text: str, separator: str, wanted: set[str]) -> tuple[tuple[float, ...], int]:
     """How well this separator explains the text, and the line of the header that it gives."""
-    rows: list[_Row] = []
-    try:
-        for row in itertools.islice(_rows(text, separator, ""), _ROWS_SEARCHED):
-            rows.append(row)
-    except InputError:
-        pass  # Reported when the table is read, should this separator win.
-    if not rows:
+    if not (rows := _first_rows(text, separator)):
         return (0, False, 0), 1
-    widths = [max(i for i, cell in enumerate(cells, start=1) if cell) for _, cells in rows]
+    widths = [len(_kinds(cells)) for _, cells in rows]
     usual, count = max(Counter(widths).items(), key=lambda item: (item[1], item[0]))
     hits = [len(wanted.intersection(map(folded, _names(cells)))) for _, cells in rows]
     # Notes above the header are narrower than the data, even where they hold an expected word.

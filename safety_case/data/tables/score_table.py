@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Requirement, Waiver
+from safety_case.data.leakage.repeats import Firsts, repeated_rows
 from safety_case.data.records import Names, SampleSet
 from safety_case.data.splits import split_masks
 from safety_case.data.tables.score_classes import class_cells, read_classes
@@ -33,6 +34,7 @@ DEFAULT_CHECKPOINT = "table"
 DEFAULT_SUPERVISOR = "score"
 
 _MOST_GAPS = 50_000_000
+_SERIES_COMPARED = 8
 _SUMMARY = re.compile(
     r"(.* )?((sub)?total|sum|mean|average|summe|gesamt|(gesamt)?ergebnis|mittelwert):?",
     re.IGNORECASE,
@@ -112,8 +114,10 @@ class ScoreTable:
         groups = self._groups(found)
         data = self._case.data
         declared = data.in_distribution if name == INLIERS else data.ood.get(name)
+        repeats = self._repeats[name]
         tune, calibrate, verify = split_masks(
-            found.samples,
+            # A row that is there twice must not both calibrate and verify.
+            found.samples if repeats is None else found.samples[repeats],
             groups,
             kind=kind,
             role=declared.role if declared else None,
@@ -134,7 +138,20 @@ class ScoreTable:
             classes=classes,
             groups=groups,
             annotations=dict(self._annotations(found)),
+            repeats=repeats,
         )
+
+    @cached_property
+    def _repeats(self) -> dict[str, Firsts | None]:
+        """A sample's row holds its values for several checkpoints and supervisors."""
+        rows = {
+            name: np.hstack(
+                [*self.values[one.rows.reshape(-1, len(one.samples))[:_SERIES_COMPARED]]]
+            )
+            for name, one in self.sets.items()
+        }
+        numbered = {name for name, one in self.sets.items() if np.char.isdigit(one.samples).all()}
+        return repeated_rows(rows, numbered)
 
     def _line_up(self, name: str, chosen: NDArray[np.bool_], samples: Coded) -> SetRows:
         rows = np.flatnonzero(chosen)

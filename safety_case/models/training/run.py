@@ -14,7 +14,8 @@ from safety_case.case.sections.models import BUILT_IN_MODELS, Training
 from safety_case.errors import InputError, SafetyCaseError
 from safety_case.models.backends.module.network import Network
 from safety_case.models.checkpoints.discovery import matching_files
-from safety_case.models.factory import build_model, code_digest
+from safety_case.models.code import code_digest
+from safety_case.models.factory import build_model
 from safety_case.models.precision import exact_arithmetic
 from safety_case.models.training.batches import Batches, TrainingData
 from safety_case.models.training.destination import Destination

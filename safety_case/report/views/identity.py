@@ -73,7 +73,31 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> list[Fact]:
     ]
     if scores and scores.rewrites:
         facts.append(Fact("Network rewrite", f"{', '.join(scores.rewrites)}; see section 4"))
+    if (trial := bundle.evidence.guard) and scores:
+        tried = f"repeated the scores of {counted(trial.images, 'image')}, alone and in batches"
+        origin = "from the checked cache" if scores.cached else "computed in this run"
+        facts.append(Fact("Guard", "failed its trial" if trial.error else tried))
+        facts.append(
+            Fact("Scores", origin + (" (--safety-fresh)" if bundle.evidence.fresh else ""))
+        )
     return facts
+
+
+def cache_use(bundle: Bundle, model: str) -> str | None:
+    """None for a bundle from before the cache was checked, which does not say."""
+    scores = bundle.evidence.models[model]
+    if not bundle.evidence.check_passes:
+        return None
+    text = "Not used: every score was computed in this run."
+    if cached := sum(checkpoint.cached for checkpoint in scores.checkpoints.values()):
+        text = (
+            f"Used at {cached:,} of {counted(len(scores.checkpoints), 'checkpoint')}, once a new "
+            "random sample of every set had given the same results."
+        )
+    if scores.stale_cache:
+        text += f" The cache was stale and was dropped: {scores.stale_cache}."
+    fresh = " With --safety-fresh, no blocking check rests on a cached score."
+    return text + (fresh if bundle.evidence.fresh else "")
 
 
 def _threshold(bundle: Bundle, candidate: Candidate) -> str:

@@ -30,6 +30,11 @@ class Block:
     key: str
     """Of the content, so it does not change with the set's name or with other sets."""
 
+    def sample(self, size: int) -> tuple["Block", NDArray[np.intp]]:
+        """Some of its rows, other ones each time, and their positions in it. Never cached."""
+        picked = np.sort(np.random.default_rng().permutation(len(self.rows))[:size])
+        return replace(self, rows=self.rows[picked], key=""), picked
+
 
 @dataclass(frozen=True, eq=False)
 class Feed:

@@ -52,7 +52,7 @@ class Feeder:
             return self._prefetched(on_host)
         return (batch.to(self.device) for batch in on_host)
 
-    def persist(self, work: str, size: int, carry_on: Callable[[int], None]) -> None:
+    def within_memory(self, work: str, size: int, carry_on: Callable[[int], None]) -> None:
         """Call `carry_on` with a batch size, halved whenever memory runs out.
 
         The size that held is remembered for the same `work` at the next checkpoint.
@@ -81,7 +81,7 @@ class Feeder:
                 torch.cuda.empty_cache()
 
     def _hold(self, pixels: "Pixels", block: Block) -> Tensor | None:
-        if self._room and block.key not in self._resident:
+        if self._room and block.key and block.key not in self._resident:
             taken = sum(held.nbytes for held in self._resident.values())
             if taken + pixels.array()[0].nbytes * len(block.rows) <= self._room:
                 self._upload(pixels, block)

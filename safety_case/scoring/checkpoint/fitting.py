@@ -1,133 +1,98 @@
 """Fits one supervisor at one checkpoint, once for all the settings that share a fit."""
 
 import hashlib
-from collections.abc import Mapping
+import random
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 
+import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor
 
 from safety_case.case.sections.supervisors import Parameters
+from safety_case.case.usercode.loader import load_object
 from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS, TRAIN
-from safety_case.scoring.cache.entries import Entry, key_of
+from safety_case.scoring.cache.keys import code_key, key_of
 from safety_case.scoring.checkpoint.blocks import Feed, first_not_finite
 from safety_case.scoring.checkpoint.outputs import Outputs
+from safety_case.scoring.checkpoint.requests import Request
 from safety_case.scoring.faults import out_of_memory
-from safety_case.scoring.labels import check_labels
-from safety_case.scoring.tasks import Task
-from safety_case.supervisors.protocol import FitData, Need, Supervisor
-from safety_case.supervisors.registry import create
+from safety_case.scoring.schedule.jobs import Job
+from safety_case.supervisors.protocol import (
+    NETWORK_NEEDS,
+    TRAINING_NEEDS,
+    FitData,
+    Need,
+    Supervisor,
+)
+from safety_case.supervisors.registry import create, is_ours, restored, supervisor_class
 from safety_case.supervisors.state import checked_state
 
 State = Mapping[str, Tensor]
-_FIT_NEEDS: frozenset[Need] = frozenset({"training", "labels", "features", "head", "members"})
+_SEEDING = threading.Lock()
 
 
 class Refused(MeasurementError):
     """The supervisor says that a setting cannot be fitted to this data, and would say so again."""
 
 
-def needs_training(needs: frozenset[Need]) -> bool:
-    return not needs.isdisjoint({"training", "labels"})
-
-
 class Fitter:
     def __init__(
-        self,
-        name: str,
-        cls: type[Supervisor],
-        code: str,
-        outputs: Outputs,
-        members: Mapping[str, Task],
-        unread: Mapping[str, str],
+        self, job: Job, name: str, outputs: Outputs, members: Mapping[str, Request]
     ) -> None:
         self.name = name
-        self.cls = cls
-        self.code = code
         self.outputs = outputs
         self.members = members
-        self._unread = unread
+        self._job = job
+        self._method = job.case.supervisors[name].method
+        self.cls = supervisor_class(self._method, partial(load_object, job.case))
         self._fits: dict[str, State | str] = {}
 
-    def needs(self, setting: Parameters) -> frozenset[Need]:
-        return frozenset(create(self.cls, setting).needs)
-
-    def key(self, setting: Parameters, needs: frozenset[Need]) -> str:
-        """Covers all that the fit can read, and refuses needs that cannot be met."""
+    def fitted(self, setting: Parameters) -> Supervisor:
+        """A new instance with nothing but the fitted state, as the deployed guard makes it."""
+        supervisor, read = create(self.cls, setting), self.cls.fit_parameters
+        needs = frozenset(supervisor.needs)
         for need in sorted(needs):
             if reason := self.outputs.lacks(need):
                 raise MeasurementError(f"`{self.name}` cannot serve this model: {reason}")
-        read = self.cls.fit_parameters
-        parts: list[object] = [
-            sorted(
-                (name, value) for name, value in setting.items() if read is None or name in read
-            ),
-            sorted(needs & _FIT_NEEDS),
-        ]
-        if needs_training(needs):
-            training = self._training()
-            parts += [training.samples.digest, [block.key for block in training.blocks]]
-            if (labels := training.samples.labels) is not None:
-                parts.append(hashlib.sha256(labels.tobytes()).hexdigest())
-        if "members" in needs:
-            parts += [block.key for block in self.outputs.feeds[INLIERS].tuning]
-        parts += [(name, member.key) for name, member in self.members.items()]
-        return key_of("fit", self.code, parts)
+        shared = {name: value for name, value in setting.items() if read is None or name in read}
+        if (key := key_of(shared, sorted(needs - NETWORK_NEEDS))) not in self._fits:
+            self._fits[key] = self._fit(supervisor, self._data(needs))
+        if isinstance(state := self._fits[key], str):
+            raise Refused(state)
+        return restored(self.cls, setting, state)
 
-    def state(self, setting: Parameters, needs: frozenset[Need]) -> State:
-        """Fit now, unless a setting that shares the fit has done so or has been refused."""
-        key = self.key(setting, needs)
-        if key not in self._fits:
-            supervisor, data = create(self.cls, setting), self._data(needs)
-            try:
-                with torch.no_grad():
-                    supervisor.fit(data)
-            except MeasurementError as error:
-                if out_of_memory(error):
-                    raise
-                self._fits[key] = str(error)
-            else:
-                self._fits[key] = checked_state(supervisor)
-        if isinstance(found := self._fits[key], str):
-            raise Refused(found)
-        return found
+    def key(self, fitted: Iterable[Supervisor], *settings: object) -> str:
+        """For scores that take network passes. The fits are made anew on every run."""
+        states = [_digest(supervisor.state) for supervisor in fitted]
+        code = code_key(self._job.case, self._method, self.cls.__mro__)
+        return key_of(code, settings, states)
 
-    def known_digest(self, setting: Parameters, needs: frozenset[Need]) -> str | None:
-        """The digest of the cached state, which spares a warm run from reading the state."""
-        entry = self.outputs.shelf.get(key_of("digest", self.key(setting, needs)))
-        return None if entry is None else str(entry.facts["digest"])
-
-    def kept_state(self, setting: Parameters, needs: frozenset[Need]) -> tuple[State, str]:
-        """The state and its digest.
-
-        Scores are cached under that digest. So the state that ships is the one that gave the
-        evidence, even where a second fit would come out differently.
-        """
-        shelf, key = self.outputs.shelf, self.key(setting, needs)
-        if (entry := shelf.get(key)) is None:
-            state = self.state(setting, needs)
-            entry = Entry(state, {"digest": hashlib.sha256(Entry(state).encode()).hexdigest()})
-            shelf.put(key, entry)
-        if self.known_digest(setting, needs) != entry.facts["digest"]:
-            shelf.put(key_of("digest", key), Entry(facts=entry.facts))
-        return entry.tensors, entry.facts["digest"]
-
-    def restored(self, setting: Parameters, state: State) -> Supervisor:
-        """A new instance with nothing but the state, as the deployed guard makes it."""
-        supervisor = create(self.cls, setting)
-        supervisor.state = dict(state)
-        return supervisor
+    def _fit(self, supervisor: Supervisor, data: FitData) -> State | str:
+        try:
+            with torch.no_grad(), nullcontext() if is_ours(self.cls) else _seeded():
+                supervisor.fit(data)
+        except MeasurementError as error:
+            if out_of_memory(error):
+                raise
+            return str(error)
+        device = self.outputs.feeder.device
+        return {name: value.to(device) for name, value in checked_state(supervisor).items()}
 
     def _data(self, needs: frozenset[Need]) -> FitData:
         outputs = self.outputs
         logits = features = labels = None
-        if needs_training(needs):
+        if needs & TRAINING_NEEDS:
             training = self._training()
             samples = training.samples
             if "labels" in needs:
                 if samples.labels is None:
                     raise MeasurementError(f"`{self.name}` needs labels, and `{TRAIN}` has none.")
-                check_labels(samples, outputs.classes)
+                self._job.task.check_labels(self._job.case.data, samples, outputs.classes)
                 labels = torch.tensor(samples.labels)
             logits = torch.cat([outputs.finite_logits(block) for block in training.blocks])
             if "features" in needs:
@@ -162,5 +127,21 @@ class Fitter:
     def _training(self) -> Feed:
         if TRAIN in self.outputs.feeds:
             return self.outputs.feeds[TRAIN]
-        reason = self._unread.get(TRAIN, f"the case has none. Add `data.{TRAIN}`.")
+        reason = self._job.unread.get(TRAIN, f"the case has none. Add `data.{TRAIN}`.")
         raise MeasurementError(f"`{self.name}` is fitted on the training data: {reason}")
+
+
+@contextmanager
+def _seeded() -> Iterator[None]:
+    """So that a fit that draws random numbers gives no second chance to a second run."""
+    with _SEEDING, torch.random.fork_rng(devices=[]), ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            seed(0)
+        yield
+
+
+def _digest(state: State) -> str:
+    tensors = {name: value.cpu() for name, value in state.items()}
+    return hashlib.sha256(safetensors.torch.save(tensors)).hexdigest()

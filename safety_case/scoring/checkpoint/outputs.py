@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from safety_case.errors import MeasurementError
-from safety_case.scoring.cache.entries import Shelf
+from safety_case.guard.rounding import ANY_DEVICE, scores_differ
 from safety_case.scoring.checkpoint.blocks import Block, Feed, first_not_finite
 from safety_case.scoring.checkpoint.feeding import Feeder
-from safety_case.scoring.tasks import Rider
+from safety_case.scoring.checkpoint.requests import BlockScores, Request, Result
 from safety_case.supervisors.protocol import Batch, Head, Need
 
 _POST_HOC_BATCH = 1024
+_SCORED_ALONE = 16
 
 
 class Outputs(ABC):
     """One checkpoint. A method that cannot give what is asked raises `MeasurementError`."""
 
     classes: int
-    shelf: Shelf
 
     def __init__(self, feeds: Mapping[str, Feed], feeder: Feeder) -> None:
         self.feeds = feeds
@@ -41,8 +41,8 @@ class Outputs(ABC):
     def head(self) -> Head:
         raise MeasurementError(self.lacks("head"))
 
-    def visit(self, block: Block, riders: Sequence[Rider]) -> None:
-        """Send the block's images through the network, with these riders."""
+    def score_with_network(self, block: Block, requests: Sequence[Request]) -> list[Result]:
+        """For supervisors that run the network themselves."""
         raise MeasurementError(self.lacks("inputs"))
 
     def finite_logits(self, block: Block) -> Tensor:
@@ -51,24 +51,43 @@ class Outputs(ABC):
             raise MeasurementError(f"The network's logits are {where}.")
         return logits
 
-    def replay(self, block: Block, riders: Sequence[Rider], size: int | None) -> None:
-        """Serve riders that need no images, from outputs that are already there."""
+    def score_post_hoc(
+        self, block: Block, requests: Sequence[Request], size: int | None
+    ) -> list[Result]:
+        """For the others, from outputs that are already there. These scores are never cached."""
+        whole = self._replayed(block, requests, size or _POST_HOC_BATCH, slice(None))
+        results = {request: whole.result(request) for request in requests}
+        foreign = [one for one in whole.running if not one.fitted.is_ours and not one.is_search]
+        picked = np.linspace(0, len(block.rows) - 1, _SCORED_ALONE).astype(np.intp)
+        alone = self._replayed(block, foreign, 1, picked) if foreign else whole
+        for request in foreign:
+            together = np.asarray(results[request])
+            if isinstance(single := alone.result(request), str):
+                results[request] = f"{single} (given one sample alone)"
+            elif scores_differ(single.numpy(), together[picked], together, ANY_DEVICE).any():
+                results[request] = (
+                    f"`{request.fitted.name}` gives a sample of `{block.dataset}` another score "
+                    "alone than in a batch, so no threshold holds for it. Look for statistics "
+                    "without `dim=`, for randomness, or for state kept between calls."
+                )
+        return list(results.values())
+
+    def _replayed(
+        self, block: Block, requests: Sequence[Request], size: int, picked: NDArray[np.intp] | slice
+    ) -> BlockScores:
         device = self.feeder.device
-        logits = self.finite_logits(block).to(device)
-        wanted = any("features" in rider.task.needs for rider in riders)
-        features = self.features(block).to(device) if wanted else None
-        done = 0
+        logits = self.finite_logits(block)[picked].to(device)
+        wanted = any("features" in request.fitted.needs for request in requests)
+        features = self.features(block)[picked].to(device) if wanted else None
+        scores = BlockScores(requests, block, device, picked)
 
         def carry_on(size: int) -> None:
-            nonlocal done
-            while done < len(logits):
-                rows = slice(done, done + size)
-                batch = Batch(logits[rows], None if features is None else features[rows])
-                for rider in riders:
-                    rider.take(done, batch)
-                done += len(batch.logits)
+            while scores.done < len(logits):
+                rows = slice(scores.done, scores.done + size)
+                scores.take(Batch(logits[rows], None if features is None else features[rows]))
 
-        self.feeder.persist("post hoc", size or _POST_HOC_BATCH, carry_on)
+        self.feeder.within_memory("post hoc", size, carry_on)
+        return scores
 
 
 class TableOutputs(Outputs):
@@ -78,7 +97,6 @@ class TableOutputs(Outputs):
         self, feeds: Mapping[str, Feed], logits: Mapping[str, NDArray[np.float64]]
     ) -> None:
         super().__init__(feeds, Feeder(torch.device("cpu")))
-        self.shelf = Shelf()
         self.classes = max((values.shape[1] for values in logits.values()), default=0)
         self._logits = logits
 

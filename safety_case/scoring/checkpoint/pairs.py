@@ -1,5 +1,6 @@
 """Scores every supervisor at one checkpoint, from one pass over each block."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,38 +9,33 @@ from graphlib import TopologicalSorter
 import numpy as np
 from torch import Tensor
 
-from safety_case.case.records import Case
 from safety_case.case.sections.supervisors import SupervisorSpec
+from safety_case.case.usercode.loader import source_digest
 from safety_case.errors import InputError, MeasurementError
+from safety_case.guard.scorer import FittedSupervisor
 from safety_case.names import TRAIN
-from safety_case.scoring.cache.entries import Entry, key_of
 from safety_case.scoring.checkpoint.blocks import Block, first_not_finite
 from safety_case.scoring.checkpoint.fitting import Fitter
 from safety_case.scoring.checkpoint.outputs import Outputs
-from safety_case.scoring.checkpoint.search import Choice, Searcher
+from safety_case.scoring.checkpoint.requests import Request, Result
+from safety_case.scoring.checkpoint.search import Searcher
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.records import PairScores
-from safety_case.scoring.schedule.jobs import Job
-from safety_case.scoring.structure import structure_digest
-from safety_case.scoring.tasks import Rider, Task, checked
+from safety_case.scoring.schedule.jobs import Choice, Job
 from safety_case.supervisors.protocol import Supervisor
-from safety_case.supervisors.registry import BUILT_IN, code_digest, create, supervisor_class
 
 
 @dataclass(eq=False)
 class _Pair:
     spec: SupervisorSpec
     members: list["_Pair"] = field(default_factory=list)
-    fitter: Fitter | None = None
-    searcher: Searcher | None = None
     choice: Choice | None = None
-    task: Task | None = None
-    supervisor: Supervisor | None = None
+    request: Request | None = None
     error: str | None = None
 
     @property
     def used_tuning_data(self) -> bool:
-        fitted_on_it = self.task is not None and "members" in self.task.needs
+        fitted_on_it = self.request is not None and "members" in self.request.fitted.needs
         inherited = any(member.used_tuning_data for member in self.members)
         return self.spec.searches or fitted_on_it or inherited
 
@@ -54,10 +50,9 @@ class Pairs:
     def __init__(self, job: Job, outputs: Outputs) -> None:
         self._job = job
         self._outputs = outputs
-        self._pairs = {name: _Pair(job.case.supervisors[name]) for name in job.methods}
+        self._pairs = {name: _Pair(job.case.supervisors[name]) for name in job.supervisors}
         self._feeds = {name: feed for name, feed in outputs.feeds.items() if name != TRAIN}
         self._blocks = tuple(block for feed in self._feeds.values() for block in feed.blocks)
-        self._shipped = _with_members(job.case, job.candidate) if job.candidate else []
 
     def score(self) -> dict[str, PairScores]:
         order = TopologicalSorter({name: pair.spec.members for name, pair in self._pairs.items()})
@@ -73,128 +68,91 @@ class Pairs:
 
     def candidate(self) -> dict[str, Supervisor] | None:
         """The fitted release supervisor and its members, if all of them could be fitted."""
-        found = {name: self._pairs[name].supervisor for name in self._shipped}
-        whole = {name: supervisor for name, supervisor in found.items() if supervisor is not None}
-        return whole if whole and len(whole) == len(found) else None
+        pair = self._pairs.get(self._job.candidate or "")
+        if pair is None or pair.request is None:
+            return None
+        requests = {pair.spec.name: pair.request, **pair.request.members}
+        return {name: request.fitted.supervisor for name, request in requests.items()}
 
     def _score_together(self, pairs: Sequence[_Pair]) -> None:
+        searches: dict[_Pair, tuple[Fitter, Searcher]] = {}
         for pair in pairs:
             with pair.guarded():
-                self._begin(pair)
-        searching = [(pair, pair.searcher) for pair in pairs if pair.searcher and not pair.error]
-        if searching:
-            # Supervisors whose parameters are known ride on the search's pass.
-            known = [pair.task for pair in pairs if pair.task]
-            tuning = [block for block in self._blocks if block.tune]
-            self._run([searcher.task for _, searcher in searching] + known, tuning)
-        for pair, searcher in searching:
-            # The sweep refers back to its searcher, which would keep the fits in memory.
-            pair.searcher = searcher.task.compute = None
+                fitter = self._fitter(pair)
+                if (choice := self._known_choice(pair.spec)) is not None:
+                    self._settle(pair, fitter, choice)
+                else:
+                    searches[pair] = fitter, self._searcher(pair.spec, fitter)
+        # Supervisors whose parameters are known share the searches' pass.
+        known = [pair.request for pair in pairs if pair.request]
+        tuning = [block for block in self._blocks if block.tune and searches]
+        self._run([searcher.request for _, searcher in searches.values()] + known, tuning)
+        while searches:
+            pair, (fitter, searcher) = searches.popitem()
             with pair.guarded():
-                self._settle(pair, searcher.choose())
-        self._run([pair.task for pair in pairs if pair.task], self._blocks)
+                self._settle(pair, fitter, searcher.choose())
+        self._run([pair.request for pair in pairs if pair.request], self._blocks)
 
-    def _begin(self, pair: _Pair) -> None:
+    def _fitter(self, pair: _Pair) -> Fitter:
         job, spec = self._job, pair.spec
         pair.members = [self._pairs[name] for name in spec.members]
         members = {}
         for member in pair.members:
-            if member.task is None:
+            if member.request is None:
                 raise MeasurementError(
                     f"`{spec.name}` lacks its member `{member.spec.name}`: {member.error}"
                 )
-            members[member.spec.name] = member.task
-        method = job.methods[spec.name]
-        if method.error is not None:
-            raise InputError(method.error)
-        cls = supervisor_class(spec.method, job.case)
-        if ":" in spec.method and code_digest(spec.method, job.case) != method.code:
+            members[member.spec.name] = member.request
+        planned = job.supervisors[spec.name]
+        if planned.error is not None:
+            raise InputError(planned.error)
+        fitter = Fitter(job, spec.name, self._outputs, members)
+        if ":" in spec.method and source_digest(job.case, spec.method) != planned.code:
             raise InputError(
                 f"The source of `{spec.method}` is not what it was when the run began. Run again."
             )
-        code = method.code
-        if spec.method not in BUILT_IN:
-            code = key_of(code, structure_digest(create(cls, spec.settings[0]), job.case.file))
-        pair.fitter = Fitter(spec.name, cls, code, self._outputs, members, job.unread)
-        choice = job.settled.get(spec.name) if spec.searches else Choice(spec.settings[0])
+        return fitter
+
+    def _known_choice(self, spec: SupervisorSpec) -> Choice | None:
+        choice = self._job.settled.get(spec.name) if spec.searches else Choice(spec.settings[0])
         if isinstance(choice, str):
             raise MeasurementError(choice)
-        if choice is None:
-            sources = job.case.data.ood
-            unread = {
-                name: error
-                for name, error in job.unread.items()
-                if name in sources and sources[name].role != "verify"
-            }
-            searcher = Searcher(spec, pair.fitter, job.checkpoint.name, unread)
-            if (choice := searcher.recall()) is None:
-                if not self._recall(searcher.task):
-                    searcher.prepare()
-                pair.searcher = searcher
-                return
-        self._settle(pair, choice)
+        return choice
 
-    def _settle(self, pair: _Pair, choice: Choice) -> None:
+    def _searcher(self, spec: SupervisorSpec, fitter: Fitter) -> Searcher:
+        tuning = [
+            name for name, source in self._job.case.data.ood.items() if source.role != "verify"
+        ]
+        unread = {name: error for name, error in self._job.unread.items() if name in tuning}
+        return Searcher(spec, fitter, self._job.checkpoint.name, unread)
+
+    def _settle(self, pair: _Pair, fitter: Fitter, choice: Choice) -> None:
         """Set up the exact scores at the chosen setting, whatever shortcut chose it."""
         pair.choice = choice
-        fitter, name, setting = pair.fitter, pair.spec.name, choice.parameters
-        assert fitter is not None
-        needs = fitter.needs(setting)
+        fitted = FittedSupervisor(pair.spec.name, fitter.fitted(choice.parameters))
+        key = fitter.key([fitted.supervisor], [choice.parameters]) if fitted.runs_network else ""
+        pair.request = Request(fitted, self._blocks, fitter.members, key)
 
-        def task_for(state: str) -> Task:
-            key = key_of("scores", fitter.key(setting, needs), sorted(setting.items()), state)
-            return Task(name, key, needs, self._blocks, fitter.members)
+    def _run(self, requests: Sequence[Request], blocks: Sequence[Block]) -> None:
+        # Those that run the network go first, since their pass leaves outputs for the rest.
+        for block, live in itertools.product(blocks, (True, False)):
+            due = [one for one in requests if block in one.blocks and block not in one.results]
+            if not (due := [one for one in due if one.fitted.runs_network == live]):
+                continue
+            with attempt(f"Scoring `{block.dataset}`") as outcome:
+                if live:
+                    results = self._outputs.score_with_network(block, due)
+                else:
+                    results = self._outputs.score_post_hoc(block, due, self._job.batch_size)
+            for at, request in enumerate(due):
+                request.results[block] = outcome.error or self._vetted(request, block, results[at])
 
-        known = None if name in self._shipped else fitter.known_digest(setting, needs)
-        if known is None or not self._recall(task := task_for(known)):
-            state, digest = fitter.kept_state(setting, needs)
-            self._recall(task := task_for(digest))
-            device = self._outputs.feeder.device
-            moved = {key: value.to(device, copy=True) for key, value in state.items()}
-            supervisor = fitter.restored(setting, moved)
-            task.compute = lambda batch: checked(name, supervisor.score(batch), len(batch.logits))
-            if name in self._shipped:
-                pair.supervisor = fitter.restored(setting, state)
-        pair.task = task
-        pair.fitter = None
-
-    def _recall(self, task: Task) -> bool:
-        """Fill in what the cache has, and tell whether that is everything."""
-        for block in task.blocks:
-            if entry := self._outputs.shelf.get(key_of(task.key, block.key)):
-                task.results[block] = self._vetted(task, block, entry.tensors["scores"])
-        return len(task.results) == len(task.blocks)
-
-    def _run(self, tasks: Sequence[Task], blocks: Sequence[Block]) -> None:
-        outputs = self._outputs
-        for block in blocks:
-            due = [task for task in tasks if block in task.blocks and block not in task.results]
-            # Those that need the images go first, since their pass leaves outputs for the rest.
-            for live in (True, False):
-                riders = [
-                    Rider(task, block, outputs.feeder.device) for task in due if task.rides == live
-                ]
-                if not riders:
-                    continue
-                with attempt(f"Scoring `{block.dataset}`") as outcome:
-                    if live:
-                        outputs.visit(block, riders)
-                        outputs.finite_logits(block)
-                    else:
-                        outputs.replay(block, riders, self._job.batch_size)
-                for rider in riders:
-                    task, result = rider.task, outcome.error or rider.result()
-                    if isinstance(result, Tensor):
-                        outputs.shelf.put(key_of(task.key, block.key), Entry({"scores": result}))
-                        result = self._vetted(task, block, result)
-                    task.results[block] = result
-
-    def _vetted(self, task: Task, block: Block, scores: Tensor) -> Tensor | str:
+    def _vetted(self, request: Request, block: Block, scores: Result) -> Result:
         # A search has a column for each setting, and judges them one by one.
-        if scores.ndim == 1:
+        if isinstance(scores, Tensor) and not request.is_search:
             samples = self._feeds[block.dataset].samples
             if where := first_not_finite(samples, block, scores.numpy()):
-                return f"The score of `{task.name}` is {where}."
+                return f"The score of `{request.fitted.name}` is {where}."
         return scores
 
     def _scores(self, pair: _Pair) -> PairScores:
@@ -203,7 +161,7 @@ class Pairs:
         for name, feed in self._feeds.items():
             values = np.empty(len(feed.samples))
             for block in feed.blocks:
-                result = pair.task.results[block] if pair.task else str(pair.error)
+                result = pair.request.results[block] if pair.request else str(pair.error)
                 if isinstance(result, str):
                     errors[name] = result
                     break
@@ -212,10 +170,3 @@ class Pairs:
                 scores[name] = values
         choice = pair.choice or Choice({} if pair.spec.searches else pair.spec.settings[0])
         return PairScores(choice.parameters, scores, errors, choice.search, pair.used_tuning_data)
-
-
-def _with_members(case: Case, name: str) -> list[str]:
-    below = [
-        each for member in case.supervisors[name].members for each in _with_members(case, member)
-    ]
-    return list(dict.fromkeys([name, *below]))

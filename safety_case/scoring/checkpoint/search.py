@@ -1,35 +1,59 @@
 """Chooses a supervisor's parameters, on the tuning part alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from safety_case.case.sections.supervisors import Parameters, SupervisorSpec
+from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.errors import MeasurementError
+from safety_case.guard.scorer import FittedSupervisor, checked
 from safety_case.metrics import Observations, estimate, find_metric
 from safety_case.names import INLIERS
-from safety_case.scoring.cache.entries import Entry, key_of
 from safety_case.scoring.checkpoint.blocks import Feed
 from safety_case.scoring.checkpoint.fitting import Fitter, Refused
+from safety_case.scoring.checkpoint.requests import Request
 from safety_case.scoring.faults import out_of_memory
 from safety_case.scoring.records import Search, Trial
-from safety_case.scoring.tasks import Task, checked
+from safety_case.scoring.schedule.jobs import Choice
+from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.protocol import Batch, Supervisor
-from safety_case.supervisors.registry import BUILT_IN
 
 
-@dataclass(frozen=True)
-class Choice:
-    parameters: Parameters
-    search: Search | None = None
+class _Sweep(FittedSupervisor):
+    """Every setting at once, with a column for each. That of a refused setting is NaN."""
+
+    def __init__(
+        self, spec: SupervisorSpec, fitted: Mapping[int, Supervisor], refusals: list[str]
+    ) -> None:
+        super().__init__(spec.name, next(iter(fitted.values())))
+        self.needs = frozenset().union(*(supervisor.needs for supervisor in fitted.values()))
+        self._fitted, self._refusals = fitted, refusals
+        self._settings, self._fast = len(spec.settings), spec.search == "fast"
+
+    def _compute(self, batch: Batch) -> Tensor:
+        rows = dict(zip(self._fitted, self._sweep([*self._fitted.values()], batch), strict=True))
+        blank = torch.full_like(next(iter(rows.values())), torch.nan)
+        return torch.stack([rows.get(at, blank) for at in range(self._settings)], dim=1)
+
+    def _sweep(self, fitted: Sequence[Supervisor], batch: Batch) -> Tensor:
+        samples = len(batch.logits)
+        try:
+            rows = type(self.supervisor).sweep(fitted, batch, fast=self._fast)
+            return checked(self.name, rows, len(fitted), samples)
+        except MeasurementError as error:
+            if out_of_memory(error):
+                raise
+            self._refusals.append(str(error))
+            if len(fitted) == 1:
+                return batch.logits.new_full((1, samples), torch.nan, dtype=torch.float64)
+        return torch.cat([self._sweep([supervisor], batch) for supervisor in fitted])
 
 
 class Searcher:
-    """One search at one checkpoint. Run `task` over its blocks, then `choose`."""
+    """One search at one checkpoint. Run `request` over its blocks, then `choose`."""
 
     def __init__(
         self, spec: SupervisorSpec, fitter: Fitter, checkpoint: str, unread: Mapping[str, str]
@@ -39,7 +63,7 @@ class Searcher:
         self._fitter = fitter
         self._checkpoint = checkpoint
         self._settings = spec.settings
-        self._refusal: str | None = None
+        self._refusals: list[str] = []
         for name, error in unread.items():
             # To go on without it would let one damaged file change the parameters.
             raise MeasurementError(f"The search for `{spec.name}` needs `{name}`: {error}")
@@ -54,53 +78,18 @@ class Searcher:
                 f"`{spec.name}` searches its parameters, but {lacking} tuning part. Raise"
                 " `data.split.tune`, add a set with `role: tune`, or give each parameter one value."
             )
-        self._needs = [fitter.needs(setting) for setting in self._settings]
-        fits = [fitter.key(*each) for each in zip(self._settings, self._needs, strict=True)]
-        tuning = [self._inliers, *self._outliers]
-        self.task = Task(
-            spec.name,
-            key_of("sweep", self._settings, fits, spec.search),
-            frozenset().union(*self._needs),
-            tuple(block for feed in tuning for block in feed.tuning),
-            fitter.members,
-        )
-        self._key = key_of(
-            "search",
-            self.task.key,
-            [(feed.samples.digest, [block.key for block in feed.tuning]) for feed in tuning],
-        )
-
-    def recall(self) -> Choice | None:
-        entry = self._fitter.outputs.shelf.get(self._key)
-        return None if entry is None else self._choice(entry.facts["aurocs"])
-
-    def prepare(self) -> None:
-        """Fit the settings, and leave out those that are refused."""
-        fitter = self._fitter
-        device = fitter.outputs.feeder.device
         fitted: dict[int, Supervisor] = {}
-        moved: dict[int, dict[str, Tensor]] = {}
-        for index, (setting, needs) in enumerate(zip(self._settings, self._needs, strict=True)):
+        for index, setting in enumerate(self._settings):
             try:
-                state = fitter.state(setting, needs)
+                fitted[index] = fitter.fitted(setting)
             except Refused as error:
-                self._refusal = self._refusal or str(error)
-                continue
-            if id(state) not in moved:
-                moved[id(state)] = {name: value.to(device) for name, value in state.items()}
-            fitted[index] = fitter.restored(setting, moved[id(state)])
+                self._refusals.append(str(error))
         if not fitted:
             raise self._nothing_works()
-
-        def sweep(batch: Batch) -> Tensor:
-            rows = self._sweep(list(fitted.values()), batch)
-            if len(fitted) < len(self._settings):
-                found = dict(zip(fitted, rows, strict=True))
-                blank = torch.full_like(rows[0], torch.nan)
-                rows = torch.stack([found.get(at, blank) for at in range(len(self._settings))])
-            return rows.T
-
-        self.task.compute = sweep
+        sweep = _Sweep(spec, fitted, self._refusals)
+        blocks = tuple(block for feed in (self._inliers, *self._outliers) for block in feed.tuning)
+        key = fitter.key(fitted.values(), self._settings, spec.search) if sweep.runs_network else ""
+        self.request = Request(sweep, blocks, fitter.members, key, is_search=True)
 
     def choose(self) -> Choice:
         auroc = find_metric("auroc")
@@ -124,27 +113,12 @@ class Searcher:
             ]
             # Rounded, so that the order of a sum does not break a tie.
             aurocs.append(round(float(np.mean([estimate(auroc, one) for one in each])), 12))
-        choice = self._choice(aurocs)
-        self._fitter.outputs.shelf.put(self._key, Entry(facts={"aurocs": aurocs}))
-        return choice
-
-    def _sweep(self, fitted: Sequence[Supervisor], batch: Batch) -> Tensor:
-        name, samples = self._spec.name, len(batch.logits)
-        try:
-            rows = self._fitter.cls.sweep(fitted, batch, fast=self._spec.search == "fast")
-            return checked(name, rows, len(fitted), samples)
-        except MeasurementError as error:
-            if out_of_memory(error):
-                raise
-            self._refusal = self._refusal or str(error)
-            if len(fitted) == 1:
-                return batch.logits.new_full((1, samples), torch.nan, dtype=torch.float64)
-        return torch.cat([self._sweep([supervisor], batch) for supervisor in fitted])
+        return self._choice(aurocs)
 
     def _tuning_scores(self, feed: Feed) -> tuple[NDArray[np.float64], NDArray[np.str_] | None]:
         pieces = []
         for block in feed.tuning:
-            if isinstance(scores := self.task.results[block], str):
+            if isinstance(scores := self.request.results[block], str):
                 raise MeasurementError(f"The search for `{self._spec.name}` failed: {scores}")
             pieces.append(scores)
         groups = feed.samples.groups
@@ -171,12 +145,12 @@ class Searcher:
     def _may_estimate(self) -> bool:
         if self._spec.search == "exhaustive":
             return False
-        if self._spec.method in BUILT_IN:
+        if self._spec.method in METHODS:
             # Ours take shortcuts only to save network passes.
-            return self.task.rides
+            return self.request.fitted.runs_network
         bases = (cls for cls in self._fitter.cls.__mro__ if cls is not Supervisor)
         return any("sweep" in vars(cls) for cls in bases)
 
     def _nothing_works(self) -> MeasurementError:
-        reason = self._refusal or "each is refused, or gives NaN or infinity on the tuning part."
+        reason = next(iter(self._refusals), "each gives NaN or infinity on the tuning part.")
         return MeasurementError(f"No setting of `{self._spec.name}` can be used: {reason}")

@@ -12,7 +12,7 @@ from typing import Any
 
 from safety_case.errors import SafetyCaseError
 from safety_case.models.devices import resolve_devices
-from safety_case.scoring.cache.entries import tool_key
+from safety_case.scoring.cache.keys import software_key
 from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.checkpoint.job import failed, run_job
 from safety_case.scoring.schedule.jobs import Finished, Job, Outcome
@@ -33,10 +33,6 @@ class ClusterRunner:
         self._device = device
         self._cache = cache
 
-    def look(self, job: Job) -> Outcome | None:
-        """Left to the workers: the keys depend on their device, which may not be this one's."""
-        return None
-
     def run(self, jobs: Sequence[Job], report: Report) -> Finished:
         """The scheduler gives a lost worker's job to another, which goes on from the cache."""
         from distributed import KilledWorker
@@ -48,7 +44,7 @@ class ClusterRunner:
                 pickle.dumps(job),
                 self._device,
                 self._cache,
-                tool_key(),
+                software_key(),
                 pure=False,
             ): job
             for job in jobs
@@ -130,7 +126,7 @@ def connected(address: str, device: str, cache: Path) -> Iterator[ClusterRunner]
 
 def score_checkpoint(pickled: bytes, device: str, cache: Path, tool: str) -> Outcome:
     """What a worker does."""
-    if tool != tool_key():
+    if tool != software_key():
         raise SafetyCaseError(
             "A worker has another version of safety-case or of torch than this machine. Install"
             " the same versions on both, and start the workers again."

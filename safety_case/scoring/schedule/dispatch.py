@@ -1,6 +1,7 @@
-"""Takes the studies of a case to their end, under one progress task."""
+"""Hands each model's jobs to a runner until all are done, under one progress bar."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,14 +10,12 @@ from typing import Protocol
 from safety_case.models.devices import resolve_devices
 from safety_case.progress import Advance, Progress
 from safety_case.scoring.schedule.cluster import connected
-from safety_case.scoring.schedule.jobs import Finished, Job, Outcome
+from safety_case.scoring.schedule.jobs import Finished, Job
 from safety_case.scoring.schedule.local import LocalRunner, Report
-from safety_case.scoring.schedule.order import Study
+from safety_case.scoring.schedule.order import ModelSchedule
 
 
 class Runner(Protocol):
-    def look(self, job: Job) -> Outcome | None: ...
-
     def run(self, jobs: Sequence[Job], report: Report) -> Finished: ...
 
 
@@ -29,55 +28,57 @@ def runner_for(device: str, scheduler: str | None, cache: Path) -> Iterator[Runn
             yield runner
 
 
-def run_studies(studies: Mapping[str, Study], runner: Runner, progress: Progress) -> int:
-    """Returns the number of network passes made."""
-    # What the cache holds is taken first and left out of the total, or the bar would race
-    # through it and promise too early an end.
-    for study in studies.values():
-        _take_cached(study, runner)
-    if not any(study.ready() for study in studies.values()):
-        return 0
-    passes = 0
-    total = sum(study.remaining_cost() for study in studies.values())
+def run_schedules(
+    schedules: Mapping[str, ModelSchedule], runner: Runner, progress: Progress
+) -> tuple[int, int]:
+    """Returns the network passes made for results, and those made for checks."""
+    passes = check_passes = 0
+    total = sum(schedule.remaining_cost() for schedule in schedules.values())
     with progress("Scoring checkpoints", total) as advance:
         bar = _Bar(advance, total)
-        while jobs := [job for study in studies.values() for job in study.ready()]:
+        while jobs := [job for schedule in schedules.values() for job in schedule.ready()]:
+            bar.expect(sum(schedule.remaining_cost() for schedule in schedules.values()))
             with closing(runner.run(jobs, bar.report)) as finished:
                 for job, outcome in finished:
-                    studies[job.model].record(job, outcome)
+                    schedules[job.model].record(job, outcome)
                     passes += outcome.passes
-                    bar.report(job, job.cost)
+                    check_passes += outcome.check_passes
+                    bar.close(job, outcome.passes)
         bar.finish()
-    return passes
-
-
-def _take_cached(study: Study, runner: Runner) -> None:
-    missed: set[tuple[str, bool]] = set()
-    while jobs := [job for job in study.ready() if (job.checkpoint.name, job.survey) not in missed]:
-        for job in jobs:
-            if (outcome := runner.look(job)) is None:
-                missed.add((job.checkpoint.name, job.survey))
-            else:
-                study.record(job, outcome)
+    return passes, check_passes
 
 
 class _Bar:
-    """Moves with the passes as they are made, but gives each job exactly its share."""
+    """Moves with the passes as they are made.
+
+    What the cache spares is taken off the work that is left, or the bar would race through it and
+    promise too early an end.
+    """
 
     def __init__(self, advance: Advance, total: int) -> None:
         self._advance = advance
-        self._left = total
-        self._given: dict[Job, int] = {}
-        self._lock = threading.Lock()
+        self._room = self._expected = total
+        self._made: Counter[Job] = Counter()
+        self._lock = threading.RLock()
+
+    def expect(self, passes: int) -> None:
+        self._expected = passes
 
     def report(self, job: Job, passes: int) -> None:
         with self._lock:
-            given = self._given.get(job, 0)
-            if step := min(passes, job.cost - given, self._left):
-                self._given[job] = given + step
-                self._left -= step
+            if (passes := min(passes, job.cost - self._made[job], self._expected)) > 0:
+                step = self._room * passes // self._expected
+                self._made[job] += passes
+                self._room -= step
+                self._expected -= passes
                 self._advance(step)
 
+    def close(self, job: Job, passes: int) -> None:
+        with self._lock:
+            # A cluster tells of its passes only now.
+            self.report(job, passes - self._made[job])
+            self._expected -= job.cost - self._made.pop(job, 0)
+
     def finish(self) -> None:
-        if self._left:
-            self._advance(self._left)
+        if self._room:
+            self._advance(self._room)

@@ -7,27 +7,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.case.records import Case
+from safety_case.case.sections.supervisors import Parameters
 from safety_case.models.checkpoints.discovery import CheckpointFile
 from safety_case.scoring.checkpoint.blocks import Feed
-from safety_case.scoring.checkpoint.search import Choice
-from safety_case.scoring.records import CheckpointScores
+from safety_case.scoring.records import CheckpointScores, Search
+from safety_case.supervisors.protocol import NETWORK_NEEDS, Need
+from safety_case.tasks import task_of
+from safety_case.tasks.protocol import Task
 
 
 @dataclass(frozen=True)
-class Method:
+class Choice:
+    parameters: Parameters
+    search: Search | None = None
+
+
+@dataclass(frozen=True)
+class PlannedSupervisor:
     """What is known of a supervisor before any checkpoint is opened."""
 
     code: str = ""
-    needs_training: bool = False
-    rides: bool = False
+    needs: frozenset[Need] = frozenset()
+    is_ours: bool = True
     error: str | None = None
-
-
-@dataclass
-class Structure:
-    """Shared by the jobs of a model, so that a warm run builds its network only once."""
-
-    digest: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +38,23 @@ class Job:
     model: str
     checkpoint: CheckpointFile
     feeds: Mapping[str, Feed]
-    methods: Mapping[str, Method]
+    supervisors: Mapping[str, PlannedSupervisor]
     unread: Mapping[str, str] = field(default_factory=dict)
     """The sets that have no feed, each with the reason."""
     file_digest: str | None = None
     code: str = ""
     """The digest of the factory's source."""
-    structure: Structure = field(default_factory=Structure)
+    dependencies: Mapping[str, str] = field(default_factory=dict)
+    run: str = ""
+    """Marks the cache entries that this run makes, which need no check."""
+    fresh: bool = False
+    """Whether it may take no entry of another run."""
+    repeated: bool = False
+    """Whether the model was begun again, because its cache was stale."""
+    as_written: bool = False
+    """Whether the release rests on it, which rules out a fused network."""
+    lead: bool = False
+    """Whether it is the model's release checkpoint, or else its last."""
     tf32: bool = False
     batch_size: int | None = None
     logits: Mapping[str, NDArray[np.float64]] | None = None
@@ -58,6 +70,17 @@ class Job:
     cost: int = 0
     """About how many network passes it takes when nothing is cached."""
 
+    @property
+    def task(self) -> Task:
+        return task_of(self.case.models[self.model])
+
+    @property
+    def runs_foreign_code(self) -> bool:
+        """Whether a supervisor that is not ours gets the network, and may look inside it."""
+        return any(
+            one.needs & NETWORK_NEEDS and not one.is_ours for one in self.supervisors.values()
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -67,6 +90,9 @@ class Outcome:
     devices: frozenset[str] = frozenset()
     """Where the logits were computed, whether in this run or in an earlier one."""
     passes: int = 0
+    check_passes: int = 0
+    stale: str | None = None
+    """How the cache differed from the network. The model must then be scored again."""
 
 
 Finished = Generator[tuple[Job, Outcome], None, None]

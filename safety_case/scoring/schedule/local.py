@@ -9,7 +9,6 @@ from pathlib import Path
 
 import torch
 
-from safety_case.scoring.cache.entries import NotCached
 from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.checkpoint.job import run_job
 from safety_case.scoring.faults import Halt
@@ -23,13 +22,6 @@ class LocalRunner:
         self._devices = devices
         self._cache = cache
         self._feeders: list[Feeder] = []
-
-    def look(self, job: Job) -> Outcome | None:
-        """The job's outcome, if the cache holds all of it."""
-        try:
-            return run_job(job, Feeder(self._devices[0], room=0), self._cache, look_only=True)
-        except NotCached:
-            return None
 
     def run(self, jobs: Sequence[Job], report: Report) -> Finished:
         self._feeders = self._feeders or [Feeder(device) for device in self._devices]

@@ -4,40 +4,45 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from safety_case.names import INLIERS
-from safety_case.scoring.checkpoint.search import Choice
 from safety_case.scoring.checkpoint_choice import Selector, chosen_checkpoint, most_accurate
 from safety_case.scoring.records import CheckpointScores, ModelOutline
-from safety_case.scoring.schedule.jobs import Job, Outcome
+from safety_case.scoring.schedule.jobs import Choice, Job, Outcome
+from safety_case.supervisors.protocol import NETWORK_NEEDS
 
 # Passes per image that a supervisor adds to the shared one, as ODIN does.
-_RIDER_PASSES = 2
+_OWN_PASSES = 2
 _FAST_SEARCH_PASSES = 5
 
 
-class Study:
+class ModelSchedule:
     """Hands out the jobs that can run, given the outcomes that it has been told of."""
 
     def __init__(self, jobs: Sequence[Job], outline: ModelOutline) -> None:
-        self.outcomes: dict[str, Outcome] = {}
+        self.stale: str | None = None
+        """Why the cache was dropped and the model begun again, if it was."""
         self._jobs = {job.checkpoint.name: job for job in jobs}
         self._outline = outline
-        self._surveyed: dict[str, CheckpointScores] = {}
         self._any = job = jobs[0]
-        specs = [job.case.supervisors[name] for name in job.methods]
+        specs = [job.case.supervisors[name] for name in job.supervisors]
         self._shared = [s.name for s in specs if s.searches and s.tune_at == "release"]
         self._own = [s.name for s in specs if s.searches and s.tune_at == "each"]
         self._selector: Selector = "last"
         self._candidate: str | None = None
         if (release := job.case.release) is not None and release.model == job.model:
             self._selector = release.checkpoint
-            only = next(iter(job.methods)) if len(job.methods) == 1 else None
+            only = next(iter(job.supervisors)) if len(job.supervisors) == 1 else None
             self._candidate = release.supervisor or only
-        self._lead = chosen_checkpoint(self._selector, outline, None)
+        self._begin()
+
+    def _begin(self) -> None:
+        self.outcomes: dict[str, Outcome] = {}
+        self._surveyed: dict[str, CheckpointScores] = {}
+        self._lead = chosen_checkpoint(self._selector, self._outline, None)
         self._seeking = self._lead is None and self._selector == "best"
         self._led = False
 
     def ready(self) -> list[Job]:
-        if self._seeking and self._shared:
+        if self._seeking:
             cost = self._survey_cost()
             return [
                 replace(job, survey=True, cost=cost)
@@ -46,9 +51,8 @@ class Study:
             ]
         jobs = []
         if self._lead is not None and not self._led:
-            # It may have been scored while `best` was sought; then only its state is fetched.
-            cost = 0 if self._lead in self.outcomes else self._cost(self._own + self._shared)
-            jobs = [replace(self._jobs[self._lead], candidate=self._candidate, cost=cost)]
+            lead, cost = self._jobs[self._lead], self._cost(self._own + self._shared)
+            jobs = [replace(lead, lead=True, candidate=self._candidate, cost=cost)]
             if self._shared:
                 return jobs
         settled, cost = self._settled(), self._cost(self._own)
@@ -60,6 +64,15 @@ class Study:
 
     def record(self, job: Job, outcome: Outcome) -> None:
         name = job.checkpoint.name
+        if outcome.stale is not None and self.stale is None:
+            self.stale = outcome.stale
+            self._jobs = {
+                name: replace(job, fresh=True, repeated=True) for name, job in self._jobs.items()
+            }
+            self._begin()
+        # A job that was handed out before that may rest on the same entries.
+        if self.stale is not None and not job.repeated:
+            return
         if not job.survey:
             self.outcomes[name] = outcome
             self._led = self._led or name == self._lead
@@ -74,7 +87,7 @@ class Study:
         cost = (len(self._jobs) - len(self.outcomes)) * self._cost(self._own)
         if self._shared and not self._led and (self._seeking or self._lead is not None):
             cost += self._cost(self._own + self._shared) - self._cost(self._own)
-        if self._shared and self._seeking:
+        if self._seeking:
             cost += (len(self._jobs) - len(self._surveyed)) * self._survey_cost()
         return cost
 
@@ -111,9 +124,9 @@ class Study:
         scored = sum(len(samples) for samples in sets if samples.kind != "train")
         tuning = sum(int(samples.tune.sum()) for samples in sets)
         cost = sum(len(samples) for samples in sets)
-        for name, method in job.methods.items():
-            if method.rides:
-                cost += _RIDER_PASSES * scored
+        for name, planned in job.supervisors.items():
+            if planned.needs & NETWORK_NEEDS:
+                cost += _OWN_PASSES * scored
                 if name in searched:
                     spec = job.case.supervisors[name]
                     each = len(spec.settings)

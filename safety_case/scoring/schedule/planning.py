@@ -2,47 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from safety_case.case.records import Case
+from safety_case.case.usercode.loader import load_object, source_digest
 from safety_case.data.sets import OpenedSets
 from safety_case.errors import InputError
 from safety_case.files import file_digest
 from safety_case.models.checkpoints.discovery import CheckpointFile, find_checkpoints
-from safety_case.models.factory import code_digest
+from safety_case.models.code import code_digest, dependency_digests
 from safety_case.names import INLIERS, TRAIN
 from safety_case.progress import Progress
 from safety_case.scoring.checkpoint.blocks import Feed, feed_of
-from safety_case.scoring.checkpoint.fitting import needs_training
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.records import ModelOutline
-from safety_case.scoring.schedule.jobs import Job, Method, Structure
+from safety_case.scoring.schedule.jobs import Job, PlannedSupervisor
 from safety_case.scoring.tables import LogitTable
-from safety_case.scoring.tasks import rides
-from safety_case.supervisors import registry
+from safety_case.supervisors.protocol import TRAINING_NEEDS
+from safety_case.supervisors.registry import create, is_ours, supervisor_class
 
 
-def plan_methods(case: Case, names: Sequence[str]) -> dict[str, Method]:
-    methods = {}
+def _plan_supervisors(case: Case, names: Sequence[str]) -> dict[str, PlannedSupervisor]:
+    planned = {}
     for name in names:
         spec = case.supervisors[name]
         with attempt(f"Supervisor `{name}`") as tried:
-            code = registry.code_digest(spec.method, case)
-            cls = registry.supervisor_class(spec.method, case)
-            needs = frozenset(
-                need for setting in spec.settings for need in registry.create(cls, setting).needs
-            )
-            methods[name] = Method(code, needs_training(needs), rides(needs))
+            code = source_digest(case, spec.method) if ":" in spec.method else ""
+            cls = supervisor_class(spec.method, partial(load_object, case))
+            needs = frozenset().union(*(create(cls, setting).needs for setting in spec.settings))
+            planned[name] = PlannedSupervisor(code, needs, is_ours(cls))
         if tried.error is not None:
-            methods[name] = Method(error=tried.error)
-    return methods
+            planned[name] = PlannedSupervisor(error=tried.error)
+    return planned
 
 
 def network_jobs(
     case: Case, model: str, outline: ModelOutline, opened: OpenedSets, progress: Progress
 ) -> list[Job]:
     """Raises where nothing of the model can be scored."""
-    methods = plan_methods(case, outline.supervisors)
-    training = any(method.needs_training for method in methods.values())
+    supervisors = _plan_supervisors(case, outline.supervisors)
+    training = any(one.needs & TRAINING_NEEDS for one in supervisors.values())
     feeds: dict[str, Feed] = {}
     unread = dict(opened.errors)
     for name, images in opened.sets.items():
@@ -55,13 +54,15 @@ def network_jobs(
     if INLIERS not in feeds:
         raise InputError(unread.get(INLIERS, f"Model `{model}` needs `data.{INLIERS}`."))
 
-    code, structure = code_digest(case, model), Structure()
+    code, dependencies = code_digest(case, model), dependency_digests(case, model)
     files = {file.name: file for file in find_checkpoints(case, model)}
     jobs = []
     # Those of the outline and no others: a training run may have written more since.
     for planned in outline.checkpoints:
         file = files.get(planned.name, CheckpointFile(planned.name, planned.epoch, None))
-        job = Job(case, model, file, feeds, methods, unread, code=code, structure=structure)
+        job = Job(
+            case, model, file, feeds, supervisors, unread, code=code, dependencies=dependencies
+        )
         with attempt(f"Reading checkpoint `{file.name}`") as tried:
             if file.name not in files:
                 raise InputError(f"The file of checkpoint `{file.name}` is no longer there.")
@@ -72,7 +73,7 @@ def network_jobs(
 
 
 def table_jobs(case: Case, model: str, outline: ModelOutline, table: LogitTable) -> list[Job]:
-    methods = plan_methods(case, outline.supervisors)
+    supervisors = _plan_supervisors(case, outline.supervisors)
     feeds = {name: feed_of(samples, name) for name, samples in table.sets.items()}
     return [
         Job(
@@ -80,7 +81,7 @@ def table_jobs(case: Case, model: str, outline: ModelOutline, table: LogitTable)
             model,
             CheckpointFile(planned.name, planned.epoch, None),
             feeds,
-            methods,
+            supervisors,
             logits=table.logits[planned.name],
         )
         for planned in outline.checkpoints

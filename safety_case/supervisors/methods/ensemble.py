@@ -4,10 +4,9 @@ from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from safety_case.errors import MeasurementError
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 
 # Few, so that a small tuning split estimates them well.
@@ -19,8 +18,13 @@ class Ensemble(Supervisor):
 
     That scale maps a member's quantiles on the tuning inliers to the standard normal's, with
     straight lines between and beyond them. Ranks would tie every score past the largest inlier.
+
+
+    Args:
+        combine: How the members' normalised scores become one.
     """
 
+    method = "ensemble"
     needs = frozenset({"members"})
     fit_parameters = ()
 

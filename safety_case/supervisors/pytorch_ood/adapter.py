@@ -1,31 +1,27 @@
 """A detector of the pytorch-ood library as a supervisor."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-
 from safety_case.errors import MeasurementError, SafetyCaseError
-from safety_case.supervisors import given
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 from safety_case.supervisors.pytorch_ood import attributes
 from safety_case.supervisors.pytorch_ood.detectors import find_detector
+from safety_case.values.fields import Text
 
 _PROBES = 64
 
 
-class _Relay(nn.Module):
+def _relay() -> Any:
     """Stands for the network, which a detector wants at construction and a batch brings later."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        # In a list, or the network would become a submodule that the detector moves about.
-        self.target: list[Callable[[Tensor], Tensor]] = [nn.Identity()]
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.target[0](inputs)
+    relay: Any = torch.nn.Module()
+    # In a list, or the network would become a submodule that the detector moves about.
+    relay.target = [torch.nn.Identity()]
+    relay.forward = lambda inputs: relay.target[0](inputs)
+    return relay
 
 
 class PytorchOod(Supervisor):
@@ -33,28 +29,32 @@ class PytorchOod(Supervisor):
 
     The state is the detector's fitted attributes where they are plain data. Where they are not, as
     with a scikit-learn model, it is the training outputs, and the detector is fitted on them again.
+
+    Args:
+        detector: The name of a class in `pytorch_ood.detector`. Other keys go to its constructor.
+        args: Arguments that are never searched, such as one whose value is a list.
     """
 
-    def __init__(
-        self, *, detector: str, args: Mapping[str, Any] | None = None, **arguments: Any
-    ) -> None:
+    method = "pytorch_ood"
+
+    def __init__(self, *, detector: Text, args: Mapping[str, Any] = {}, **arguments: Any) -> None:
         super().__init__()
         self.detector = find_detector(detector)
-        self.arguments = {**(args or {}), **arguments}
+        self.arguments = {**args, **arguments}
         self.detector.check_arguments(self.arguments)
         self.needs = self.detector.needs
-        self._relay = _Relay()
+        self._relay = _relay()
         self._built: tuple[Mapping[str, Tensor], torch.device, Any] | None = None
 
     def fit(self, data: FitData) -> None:
         state = {}
         if "head" in self.needs:
-            head = given.head(data)
+            head = needs.head(data)
             state = {"weight": head.weight.float().cpu(), "bias": head.bias.float().cpu()}
         if "training" in self.needs:
             on_logits = self.detector.diet == "logits"
-            rows = given.training_logits(data) if on_logits else given.training_features(data)
-            training = {"rows": rows.float().cpu(), "labels": given.training_labels(data).cpu()}
+            rows = needs.training_logits(data) if on_logits else needs.training_features(data)
+            training = {"rows": rows.float().cpu(), "labels": needs.training_labels(data).cpu()}
             with self._explained():
                 state |= self._learnt(state, training)
         self.state = state
@@ -67,13 +67,13 @@ class PytorchOod(Supervisor):
             elif self.detector.diet == "inputs":
                 rows = self._connect(detector, batch)
             else:
-                rows = given.features(batch).float()
+                rows = needs.features(batch).float()
             return self._predict(detector, rows).to(batch.logits.device)
 
     def _learnt(self, head: dict[str, Tensor], training: dict[str, Tensor]) -> dict[str, Tensor]:
         from pytorch_ood.api import Detector
 
-        self._relay.target = [nn.Identity()]
+        self._relay.target = [torch.nn.Identity()]
         probes = training["rows"][:: max(1, len(training["rows"]) // _PROBES)]
         fitted = self._build(head | training)
         expected = self._predict(fitted, probes)
@@ -84,7 +84,7 @@ class PytorchOod(Supervisor):
             same = False
         return captured if same else training
 
-    def _ready(self, device: torch.device) -> Any:
+    def _ready(self, device: "torch.device") -> Any:
         if self._built is None or self._built[0] is not self.state or self._built[1] != device:
             on_host = {key: value.cpu() for key, value in self.state.items()}
             self._built = (self.state, device, self._build(on_host).to(device))
@@ -107,26 +107,31 @@ class PytorchOod(Supervisor):
         supplied: dict[str, Any] = dict.fromkeys(("model", "encoder", "backbone"), self._relay)
         if "head" in self.needs:
             weight, bias = state["weight"].clone(), state["bias"].clone()
-            head = nn.Linear(weight.shape[1], weight.shape[0])
-            head.weight, head.bias = nn.Parameter(weight, False), nn.Parameter(bias, False)
+            head = torch.nn.Linear(weight.shape[1], weight.shape[0])
+            head.weight, head.bias = (
+                torch.nn.Parameter(weight, False),
+                torch.nn.Parameter(bias, False),
+            )
             maps = self.detector.diet == "feature_maps"
             supplied.update(
-                w=weight, b=bias, head=nn.Sequential(nn.Flatten(), head) if maps else head
+                w=weight,
+                b=bias,
+                head=torch.nn.Sequential(torch.nn.Flatten(), head) if maps else head,
             )
             if self.detector.diet == "last_layer":
                 supplied["model"] = head
         declared = self.detector.signature.parameters
         arguments = {name: value for name, value in supplied.items() if name in declared}
         for name, value in self.arguments.items():
-            wants_tensor = name in declared and declared[name].annotation is Tensor
+            wants_tensor = name in declared and declared[name].annotation is torch.Tensor
             arguments[name] = torch.tensor(value, dtype=torch.float32) if wants_tensor else value
         return arguments
 
     def _connect(self, detector: Any, batch: Batch) -> Tensor:
         lack = f"`{self.detector.name}` needs the images and the network"
         function = batch.encoder if "features" in self.needs else batch.network
-        self._relay.target = [given.present(function, lack)]
-        inputs = given.present(batch.inputs, lack).detach()
+        self._relay.target = [needs.present(function, lack)]
+        inputs = needs.present(batch.inputs, lack).detach()
         takes_std = "norm_std" in self.detector.signature.parameters
         if takes_std and "norm_std" not in self.arguments and batch.std is not None:
             detector.norm_std = batch.std.flatten().expand(inputs.shape[1]).tolist()

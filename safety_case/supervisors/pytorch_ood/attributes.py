@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+
+from safety_case.supervisors.lazy import Tensor, torch
 
 _OUTLINE = "learnt"
 
@@ -27,7 +27,7 @@ def capture(fitted: object, nested: type) -> dict[str, Tensor]:
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if isinstance(value, Tensor):
+        if isinstance(value, torch.Tensor):
             key = f"{_OUTLINE}/{len(tensors)}"
             tensors[key] = value.detach().clone()
             return {"tensor": key}

@@ -8,8 +8,8 @@ from safety_case.assessment.findings.stability.searches import Tuning, setting, 
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.findings.stability.signals import Signal
 from safety_case.assessment.records import Finding
-from safety_case.case.parsing.parameters import METHODS
 from safety_case.phrases import listed
+from safety_case.supervisors.catalogue import METHODS
 
 _STILL_RISING = 0.001
 

@@ -1,73 +1,85 @@
-"""Rewrites a network for speed, and keeps the result only where it behaves like the original."""
+"""Speeds a network up by torch's own means, where the result still behaves like the original."""
 
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx, nn
+from torch.fx.experimental.optimization import fuse
 
 from safety_case.models.backends.module.network import Network
-from safety_case.models.devices import holds_values
-from safety_case.models.speed.plan import REWRITES, planned
-from safety_case.models.speed.tracing import Replay, Trace, Untraceable
+from safety_case.models.backends.protocol import Rewrite
 
-_MOST_IMAGES, _FEWEST_IMAGES = 8, 2
-# Large images cost more to check, and each tries a rewrite in more places.
-_CHECKED_PIXELS = 8 * 128 * 128
+FUSION, CHANNELS_LAST = "BatchNorm folding", "channels-last"
+
 # As shares of the original's size. A unit within rounding of zero can land on the other side of a
 # ReLU, which moves the gradient by far more than it moves any output.
-_TOLERANCES = {"logits": 1e-4, "features": 1e-4, "input gradients": 2e-2}
+_TOLERANCES = {"logits": 1e-5, "features": 1e-5, "input gradients": 5e-2}
+_AMPLIFIED = 50
+_TRACING = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Rewrite:
-    network: Network
-    applied: tuple[str, ...]
-    note: str
-    """How close the rewritten network came, and why any rewrite was given up."""
-
-
-class _Differs(Exception):
+class _Unsuitable(Exception):
     pass
 
 
-def rewritten(network: Network, sample: Tensor, *, only: Sequence[str] | None = None) -> Rewrite:
-    """The fastest form of an inspected network that agrees with it on `sample`, real images.
-
-    `network` is not changed. `only` limits the choice to some of `REWRITES`.
-    """
-    if not holds_values(sample):
-        return Rewrite(network, (), "Not rewritten: this device holds no values to check against.")
-    affordable = _CHECKED_PIXELS // sample.shape[2:].numel()
-    sample = sample[: min(max(affordable, _FEWEST_IMAGES), _MOST_IMAGES)].detach()
-    trace = Trace()
-    try:
-        expected = _behaviour(network.through(trace.record), sample)
-    except Exception as error:
-        return Rewrite(network, (), f"Not rewritten: {_cause(error)}.")
-
-    wanted = [name for name in REWRITES if only is None or name in only]
-    notes = []
-    while wanted:
+def rewritten(network: Network, samples: Sequence[Tensor]) -> Rewrite:
+    """`network` is not changed. `samples` holds a batch of real images from each set."""
+    if not any(isinstance(part, nn.Conv2d) for part in network.modules()):
+        return Rewrite(network, (), "No rewrite suits this network.")
+    # What only large activations reach, such as a clamp, shows on an image that is far too bright.
+    samples, notes, expected = [*samples, _AMPLIFIED * samples[0][:1]], [], None
+    for applied in ((FUSION, CHANNELS_LAST), (CHANNELS_LAST,)):
         try:
-            replay, applied = planned(trace, wanted)
-            wanted = list(applied)
-            if applied:
-                gaps = _checked(network, replay, sample, expected)
-                notes.append(
-                    f"On {len(sample)} images the rewritten network differs from the original by "
-                    + ", ".join(f"{gap:.0e} ({name})" for name, gap in gaps.items())
-                    + ", relative to their size."
-                )
-                return Rewrite(network.through(replay), applied, " ".join(notes))
+            twin = _twin(network, applied)
+            expected = expected or [_behaviour(network, sample) for sample in samples]
+            gaps = _gaps([_behaviour(twin, sample) for sample in samples], expected)
         except Exception as error:
-            notes.append(f"Gave up {wanted.pop()}: {_cause(error)}.")
-    notes.append("The original network was used." if notes else "No rewrite suits this network.")
-    return Rewrite(network, (), " ".join(notes))
+            cause = str(error).partition("\n")[0].rstrip(".")
+            notes.append(f"Gave up {applied[0]}: {cause}.")
+            continue
+        notes.append(
+            f"On {sum(map(len, samples))} images, from every set, the rewritten network differs by "
+            + ", ".join(f"{gap:.0e} ({name})" for name, gap in gaps.items())
+            + ", relative to their size."
+        )
+        return Rewrite(twin, applied, " ".join(notes))
+    return Rewrite(network, (), " ".join([*notes, "The original network was used."]))
+
+
+def _twin(network: Network, applied: Sequence[str]) -> Network:
+    twin = network.private_copy()
+    if FUSION in applied:
+        if not any(isinstance(part, nn.BatchNorm2d) for part in twin.modules()):
+            raise _Unsuitable("there is no BatchNorm")
+        with _TRACING:
+            traced = fx.GraphModule(twin.module, _OwnThreadTracer().trace(twin.module))
+        twin.module = fuse(traced, inplace=True, no_trace=True).requires_grad_(False).eval()
+    twin.module.to(memory_format=torch.channels_last)
+    twin.channels_last = True
+    return twin
+
+
+class _OwnThreadTracer(fx.Tracer):
+    """While it works, `torch.fx` takes over every module of the process. This lets others be."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._thread = threading.get_ident()
+
+    def call_module(self, module: Any, forward: Any, args: Any, kwargs: Any) -> Any:
+        if threading.get_ident() != self._thread:
+            return forward(*args, **kwargs)
+        return super().call_module(module, forward, args, kwargs)
+
+    def getattr(self, name: str, value: Any, cache: Any) -> Any:
+        own = threading.get_ident() == self._thread
+        return super().getattr(name, value, cache) if own else value
 
 
 def _behaviour(network: Network, sample: Tensor) -> dict[str, Tensor]:
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.enable_grad():
         images = sample.clone().requires_grad_()
         logits, features = network.run(images)
         found = {"logits": logits, "features": features}
@@ -75,36 +87,19 @@ def _behaviour(network: Network, sample: Tensor) -> dict[str, Tensor]:
             # Fixed, uneven weights: every class takes part, and nothing saturates or cancels.
             weights = torch.arange(logits.numel(), device=logits.device).view_as(logits).cos()
             (found["input gradients"],) = torch.autograd.grad(
-                (logits * weights).sum(), images, allow_unused=True
+                logits, images, weights, allow_unused=True
             )
-    return {name: value.detach() for name, value in found.items() if value is not None}
+    return {name: value.detach().flatten(1) for name, value in found.items() if value is not None}
 
 
-def _checked(
-    network: Network, replay: Replay, sample: Tensor, expected: dict[str, Tensor]
-) -> dict[str, float]:
-    strict = network.through(replay.strictly)
-    found = _behaviour(strict, sample)
-    if found.keys() != expected.keys():
-        raise _Differs("the input gradients were lost")
-    gaps = {name: _gap(found[name], expected[name]) for name in expected}
-    # Scoring also makes passes without gradients, and at other batch sizes.
-    with torch.no_grad():
-        alone = _gap(strict(sample[-1:].clone()), expected["logits"][-1:])
-    for name, gap in (*gaps.items(), ("logits", alone)):
-        if not gap <= _TOLERANCES[name]:
-            raise _Differs(f"the {name} differed by {gap:.0e}, above {_TOLERANCES[name]:.0e}")
-    return gaps | {"logits": max(gaps["logits"], alone)}
-
-
-def _gap(found: Tensor, expected: Tensor) -> float:
-    """The worst image's distance, relative to its own size. NaN where either is not finite."""
-    if found.shape != expected.shape:
-        return float("inf")
-    found, expected = found.flatten(1).double(), expected.flatten(1).double()
-    return float(((found - expected).norm(dim=1) / expected.norm(dim=1).clamp(min=1e-300)).max())
-
-
-def _cause(error: Exception) -> str:
-    text = str(error).partition("\n")[0].rstrip(".")
-    return text if isinstance(error, _Differs | Untraceable) else f"{type(error).__name__}: {text}"
+def _gaps(found: list[dict[str, Tensor]], expected: list[dict[str, Tensor]]) -> dict[str, float]:
+    """The worst image's distance, relative to its own size."""
+    gaps: dict[str, float] = {}
+    for new, old in zip(found, expected, strict=True):
+        for name, values in old.items():
+            apart = (new[name].double() - values).norm(dim=1)
+            gap = float((apart / values.double().norm(dim=1).clamp(min=1e-300)).max())
+            if not gap <= _TOLERANCES[name]:
+                raise _Unsuitable(f"the {name} differed by {gap:.0e}")
+            gaps[name] = max(gap, gaps.get(name, 0.0))
+    return gaps

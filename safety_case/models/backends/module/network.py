@@ -1,8 +1,8 @@
-"""A user's classifier as the supervisors see it: logits, features and the final linear layer."""
+"""The backend for an `nn.Module`: its logits, its features and its final linear layer."""
 
 import copy
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from safety_case.errors import MeasurementError, suggestion
 from safety_case.models.backends.module import inspection
+from safety_case.models.backends.module.copying import module_digest, private_module
 from safety_case.models.backends.module.returned import as_rows, logits_key, named_outputs
+from safety_case.models.backends.protocol import Rewrite
 from safety_case.models.devices import holds_values
-from safety_case.models.speed.tracing import Pass
-
-Runner = Callable[[Pass, Tensor], dict[str, Tensor]]
+from safety_case.supervisors.protocol import Head, Need
 
 _PROBE_IMAGES = 4
 _NOT_INSPECTED = "the network has not been inspected"
@@ -33,6 +33,10 @@ class _Tap:
 
 # By thread, so that one network can serve several at once.
 _PASS = threading.local()
+
+
+def _unheard(images: int) -> None:
+    pass
 
 
 def _note_input(name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
@@ -55,12 +59,15 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         with torch.inference_mode(False), torch.no_grad():
-            self.module = _copied(_unwrapped(module), device).to(device).float()
+            self.module = private_module(module, device)
         self.module.eval()
         for parameter in self.module.parameters():
             parameter.requires_grad = False
         self.training = False
 
+        self.weights_digest = module_digest(module)
+        self.on_pass: Callable[[int], None] = _unheard
+        self.channels_last = False
         self.classes = 0
         self.no_features: str | None = _NOT_INSPECTED
         self.no_head: str | None = _NOT_INSPECTED
@@ -72,7 +79,34 @@ class Network(nn.Module):
         self._named_features = features
         self._head_layer: str | None = None
         self._tapped: set[str] = set()
-        self._runner: Runner | None = None
+        self._device = torch.device(device)
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+    def move(self, device: torch.device) -> None:
+        self.module, self._device = private_module(self.module, device), device
+
+    def code(self) -> set[type]:
+        return {base for part in self.module.modules() for base in type(part).__mro__}
+
+    def lacks(self, need: Need) -> str | None:
+        return {"features": self.no_features, "head": self.no_head}.get(need)
+
+    def private_copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._modules = {"module": private_module(self.module, self.device)}
+        return twin
+
+    def condition(self) -> object:
+        weights = [(one._version, one.data_ptr()) for one in self.module.parameters()]
+        return weights, [part.training for part in self.module.modules()]
+
+    def rewritten(self, samples: Sequence[Tensor]) -> Rewrite:
+        from safety_case.models.backends.module.fusion import rewritten
+
+        return rewritten(self, samples)
 
     def train(self, mode: bool = True) -> Self:
         """Stay in eval mode, whatever a parent module is switched to."""
@@ -94,17 +128,18 @@ class Network(nn.Module):
             )
         return logits, inspection.as_features(tap.seen[self.feature_layer])
 
-    def head(self) -> tuple[Tensor, Tensor]:
-        """Weight and bias such that logits = features @ weight.T + bias."""
+    def head(self) -> Head:
         if self._head_layer is None:
             raise MeasurementError(f"The final linear layer is needed, but {self.no_head}.")
-        return inspection.linear_parts(self.module.get_submodule(self._head_layer))
+        parts = inspection.linear_parts(self.module.get_submodule(self._head_layer))
+        return Head(*(part.clone() for part in parts))
 
     def inspect(self, sample: Tensor) -> None:
         """Try the network on a few real, normalised images, and refuse what cannot be scored."""
-        probe = sample[:_PROBE_IMAGES].detach()
-        if len(probe) == 1:
-            probe = torch.cat([probe, probe.flip(-1, -2) * 0.5])
+        real = sample[: _PROBE_IMAGES - 1].detach()
+        # A dull image has other extremes and another spread than the batch, whatever the data.
+        dull = torch.lerp(real.mean(dim=(0, 2, 3), keepdim=True), real[:1].flip(-1, -2), 0.3)
+        probe = torch.cat([real, dull])
         layers = dict(self.module.named_modules())
         linear = {name: layer for name, layer in layers.items() if inspection.is_linear(layer)}
         named = self._named_layer(layers)
@@ -129,26 +164,24 @@ class Network(nn.Module):
                 inspection.refuse_unsteady(self.forward, probe, logits)
             self._find_features(named, tap.seen, inspection.final_layer(logits, calls), len(probe))
 
-    def through(self, runner: Runner) -> Self:
-        """A twin that shares the weights, and hands each of its passes to `runner`."""
-        twin = copy.copy(self)
-        twin._runner = runner
-        return twin
-
     def _feature_tap(self) -> _Tap:
         # A named layer, unlike a linear one, may work in place.
         return _Tap((self.feature_layer,), copies=self.feature_layer != self._head_layer)
 
     def _pass(self, images: Tensor, tap: _Tap) -> dict[str, Tensor]:
-        outer = getattr(_PASS, "tap", None)
-        _PASS.tap = tap
+        count, samples = self.on_pass, len(images)
+        count(samples)
+        if images.requires_grad and torch.is_grad_enabled():
+            # On a view, or the hooks of several passes would pile up on the caller's tensor.
+            images = images.view_as(images)
+            images.register_hook(lambda _: count(samples))  # type: ignore[no-untyped-call]
+        if self.channels_last:
+            images = images.contiguous(memory_format=torch.channels_last)
+        outer, _PASS.tap = getattr(_PASS, "tap", None), tap
         try:
-            return self._call(images) if self._runner is None else self._runner(self._call, images)
+            return named_outputs(self.module(images.clone() if self.changes_input else images))
         finally:
             _PASS.tap = outer
-
-    def _call(self, images: Tensor) -> dict[str, Tensor]:
-        return named_outputs(self.module(images.clone() if self.changes_input else images))
 
     def _logits(self, outputs: dict[str, Tensor], images: int) -> Tensor:
         return as_rows(outputs[logits_key(outputs, images=images, named=self.output)]).float()
@@ -188,34 +221,3 @@ class Network(nn.Module):
             self.no_head = (
                 f"the features are the input of `{named}`, not of the final linear layer `{final}`"
             )
-
-
-def _unwrapped(module: nn.Module) -> nn.Module:
-    """DataParallel would scatter to its own devices, and compiled code would skip our hooks."""
-    while True:
-        if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-            module = module.module
-        elif "_orig_mod" in module._modules:
-            module = module.get_submodule("_orig_mod")
-        else:
-            return module
-
-
-def _copied(module: nn.Module, device: torch.device | str) -> nn.Module:
-    # Plain tensor attributes are copied here: `to` would leave them behind, and deepcopy refuses
-    # those that hang on a graph, such as a pruned or normalised `weight`.
-    attributes = {
-        id(value): value.detach().to(
-            device, torch.float32 if value.is_floating_point() else None, copy=True
-        )
-        for part in module.modules()
-        for value in vars(part).values()
-        if isinstance(value, Tensor)
-    }
-    try:
-        return copy.deepcopy(module, attributes)
-    except Exception as error:
-        raise MeasurementError(
-            f"The network cannot be copied ({type(error).__name__}: {error}). It is scored on a "
-            "copy so that yours stays unchanged: keep open files, locks and the like outside it."
-        ) from error

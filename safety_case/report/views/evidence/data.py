@@ -1,5 +1,6 @@
 """Section 4, first half: the data."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,13 @@ from safety_case.bundle.records import Bundle
 from safety_case.data.records import Mask, Overlap, SampleSet, Sighting
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import column_width
-from safety_case.report.views.identity import Fact, source_of
+from safety_case.report.views.identity import Fact, cache_use, source_of
 from safety_case.report.wording import MISSING, exact_percent, parameter
 
 _KINDS = {"train": "training", "inlier": "inliers", "outlier": "outliers"}
 _ROLES = {"verify": "never seen in tuning", "tune": "for tuning only"}
 _OVERLAPS = {"exact": "Same pixels", "near": "Near-duplicates", "group": "Shared groups"}
+_MOST_FILES = 8
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,10 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
                 code=True,
             )
         )
+    for file, digest in itertools.islice(scores.dependencies.items(), _MOST_FILES):
+        facts.append(Fact("Depends on", f"{file}, SHA-256 {digest}"))
+    if (more := len(scores.dependencies) - _MOST_FILES) > 0:
+        facts.append(Fact("Depends on", f"{counted(more, 'more file')}, listed in scores.json"))
     if scores.preprocessing:
         spec = bundle.case.models[name].input
         mean, std = (", ".join(map(parameter, each)) for each in (spec.mean, spec.std))
@@ -158,6 +164,7 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
     checkpoints = list(scores.checkpoints.values())
     if checkpoints and not scores.from_table:
         facts.append(Fact("Network rewrite", _rewrites(bundle, name)))
+        facts += [Fact("Cache", cache)] if (cache := cache_use(bundle, name)) else []
     return tuple(facts)
 
 
@@ -170,7 +177,7 @@ def _rewrites(bundle: Bundle, model: str) -> str:
         for each in checkpoints
         if candidate and (candidate.model, candidate.checkpoint) == (model, each.name)
     ]
-    example = (own or rewritten or checkpoints)[-1]
+    example = ([each for each in own if each.rewrites] or rewritten or checkpoints)[-1]
     note = f" At {example.name}: {example.rewrite_note}" if example.rewrite_note else ""
     if not rewritten:
         return f"None: the network ran as its factory built it.{note}"
@@ -178,4 +185,5 @@ def _rewrites(bundle: Bundle, model: str) -> str:
     return (
         f"For speed, at {len(rewritten)} of {counted(len(checkpoints), 'checkpoint')}, each "
         f"checked against the original: {kinds}.{note}"
+        + (" The candidate ran as written." if own and not own[0].rewrites else "")
     )

@@ -1,9 +1,7 @@
 """fDBD: distance to the decision boundaries (Liu and Qin, 2024)."""
 
-import torch
-from torch import Tensor
-
-from safety_case.supervisors import given
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 
 
@@ -11,12 +9,13 @@ class Fdbd(Supervisor):
     """Scores minus the mean distance from the features to the predicted class's boundaries,
     divided by their distance from the mean of the training features."""
 
+    method = "fdbd"
     needs = frozenset({"training", "features", "head"})
 
     def fit(self, data: FitData) -> None:
-        features = given.training_features(data)
-        sums = torch.stack([rows.sum(dim=0) for _, rows in given.blocks(features)])
-        self.state = {"mean": sums.sum(dim=0) / len(features), "weight": given.head(data).weight}
+        features = needs.training_features(data)
+        sums = torch.stack([rows.sum(dim=0) for _, rows in needs.blocks(features)])
+        self.state = {"mean": sums.sum(dim=0) / len(features), "weight": needs.head(data).weight}
 
     def score(self, batch: Batch) -> Tensor:
         logits, weight = batch.logits.detach().double(), self.state["weight"]
@@ -26,5 +25,5 @@ class Fdbd(Supervisor):
         # Classes with the same weights, the predicted one itself among them, share no boundary.
         apart = torch.where(apart > 1e-12 * squares, apart, torch.inf)
         boundaries = ((largest - logits) / apart.sqrt()).sum(dim=1) / (logits.shape[1] - 1)
-        from_mean: Tensor = (given.features(batch).double() - self.state["mean"]).norm(dim=1)
+        from_mean: Tensor = (needs.features(batch).double() - self.state["mean"]).norm(dim=1)
         return -boundaries / from_mean.clamp(min=1e-8)

@@ -3,35 +3,38 @@
 from collections.abc import Sequence
 from typing import Self
 
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize
-
 from safety_case.errors import MeasurementError
-from safety_case.supervisors import given
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
+from safety_case.values.fields import Count
 
 # Distances held at once, whatever the size of the batch.
 BLOCK_VALUES = 1 << 22
 
 
 class Knn(Supervisor):
-    """Scores the distance to the k-th nearest training sample, on unit-length features."""
+    """Scores the distance to the k-th nearest training sample, on unit-length features.
 
+    Args:
+        k: The rank of the neighbour whose distance is the score.
+    """
+
+    method = "knn"
     needs = frozenset({"training", "features"})
 
-    def __init__(self, *, k: int = 50) -> None:
+    def __init__(self, *, k: Count = 50) -> None:
         super().__init__()
         self.k = k
 
     def fit(self, data: FitData) -> None:
-        features = given.training_features(data)
+        features = needs.training_features(data)
         if len(features) < self.k:
             raise MeasurementError(
                 f"KNN with `k: {self.k}` needs at least {self.k} training samples, and there are "
                 f"{len(features)}. Use a smaller `k` or more training data"
             )
-        bank = normalize(features.float(), dim=1)
+        bank = torch.nn.functional.normalize(features.float(), dim=1)
         # Not all 1: a feature vector of zeros stays zero.
         self.state = {"bank": bank, "squares": bank.square().sum(dim=1)}
 
@@ -42,7 +45,7 @@ class Knn(Supervisor):
     def sweep(cls, fitted: Sequence[Self], batch: Batch, *, fast: bool) -> Tensor:
         """One ranking of the neighbours serves every k."""
         bank, squares = fitted[0].state["bank"], fitted[0].state["squares"]
-        unit = normalize(given.features(batch).double(), dim=1)
+        unit = torch.nn.functional.normalize(needs.features(batch).double(), dim=1)
         most = max(knn.k for knn in fitted)
         neighbours = torch.cat(
             [

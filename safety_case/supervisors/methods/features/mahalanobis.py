@@ -1,10 +1,8 @@
 """Mahalanobis distance to the nearest class (Lee, Lee, Lee and Shin, 2018)."""
 
-import torch
-from torch import Tensor
-
 from safety_case.errors import MeasurementError
-from safety_case.supervisors import given
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 
 # Of the mean variance. It only keeps features that never vary in training from dividing by zero.
@@ -14,22 +12,23 @@ RIDGE = 1e-8
 class Mahalanobis(Supervisor):
     """Scores the squared distance to the nearest class mean, under one shared covariance."""
 
+    method = "mahalanobis"
     needs = frozenset({"training", "labels", "features"})
 
     def fit(self, data: FitData) -> None:
-        features = given.training_features(data)
+        features = needs.training_features(data)
         _, classes, counts = torch.unique(
-            given.training_labels(data), return_inverse=True, return_counts=True
+            needs.training_labels(data), return_inverse=True, return_counts=True
         )
         classes, shares = classes.to(features.device), counts.to(features.device).double()
         shares /= len(features)
         # A product with one-hot rows, because index_add_ is not repeatable on a GPU.
         indices = torch.arange(len(counts), device=features.device)[:, None]
-        sums = sum((classes[at] == indices).double() @ rows for at, rows in given.blocks(features))
+        sums = sum((classes[at] == indices).double() @ rows for at, rows in needs.blocks(features))
         means = sums / (shares[:, None] * len(features))
 
         within = means.new_zeros(means.shape[1], means.shape[1])
-        for at, rows in given.blocks(features):
+        for at, rows in needs.blocks(features):
             centred = rows - means[classes[at]]
             within += centred.T @ centred / len(features)
         if not within.trace() > 1e-24 * means.square().sum():
@@ -44,7 +43,7 @@ class Mahalanobis(Supervisor):
         self.state = {"centre": centre, "whitening": white, "means": (means - centre) @ white}
 
     def score(self, batch: Batch) -> Tensor:
-        white = (given.features(batch).double() - self.state["centre"]) @ self.state["whitening"]
+        white = (needs.features(batch).double() - self.state["centre"]) @ self.state["whitening"]
         means = self.state["means"]
         nearest = (means.square().sum(dim=1) - 2 * white @ means.T).argmin(dim=1)
         return (white - means[nearest]).square().sum(dim=1)

@@ -1,14 +1,15 @@
 """Relative Mahalanobis distance (Ren et al., 2021)."""
 
-from torch import Tensor
-
-from safety_case.supervisors import given
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor
 from safety_case.supervisors.methods.features.mahalanobis import Mahalanobis, whitening
 from safety_case.supervisors.protocol import Batch
 
 
 class RelativeMahalanobis(Mahalanobis):
     """Scores the squared distance to the nearest class, less that to all training data as one."""
+
+    method = "relative_mahalanobis"
 
     def _learn(self, means: Tensor, shares: Tensor, within: Tensor, ridge: Tensor) -> None:
         super()._learn(means, shares, within, ridge)
@@ -17,5 +18,5 @@ class RelativeMahalanobis(Mahalanobis):
         self.state["background"] = whitening(within + between, ridge)
 
     def score(self, batch: Batch) -> Tensor:
-        centred = given.features(batch).double() - self.state["centre"]
+        centred = needs.features(batch).double() - self.state["centre"]
         return super().score(batch) - (centred @ self.state["background"]).square().sum(dim=1)

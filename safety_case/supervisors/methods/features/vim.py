@@ -1,25 +1,29 @@
 """ViM: virtual-logit matching (Wang, Li, Feng and Zhang, 2022)."""
 
-import torch
-from torch import Tensor
-
 from safety_case.errors import MeasurementError
-from safety_case.supervisors import given
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
+from safety_case.values.fields import Count
 
 
 class Vim(Supervisor):
     """Scores the length of the features outside their principal subspace, scaled to match the
-    largest logit on the training data, less logsumexp(logits)."""
+    largest logit on the training data, less logsumexp(logits).
 
+    Args:
+        dimensions: The size of the principal subspace; by default half the number of features.
+    """
+
+    method = "vim"
     needs = frozenset({"training", "features", "head"})
 
-    def __init__(self, *, dimensions: int | None = None) -> None:
+    def __init__(self, *, dimensions: Count | None = None) -> None:
         super().__init__()
         self.dimensions = dimensions
 
     def fit(self, data: FitData) -> None:
-        features, head = given.training_features(data), given.head(data)
+        features, head = needs.training_features(data), needs.head(data)
         width = features.shape[1]
         kept = self.dimensions or max(1, width // 2)
         if kept >= min(width, len(features)):
@@ -30,7 +34,7 @@ class Vim(Supervisor):
 
         origin = -(torch.linalg.pinv(head.weight, rtol=1e-6) @ head.bias).to(features.device)
         moments = origin.new_zeros(width, width)
-        for _, rows in given.blocks(features):
+        for _, rows in needs.blocks(features):
             moments += (rows - origin).T @ (rows - origin)
         variances, axes = torch.linalg.eigh(moments)
         if variances[: width - kept].sum() <= 1e-12 * variances.sum():
@@ -40,8 +44,8 @@ class Vim(Supervisor):
             )
         residual = axes[:, : width - kept].contiguous()
 
-        lengths = [((rows - origin) @ residual).norm(dim=1) for _, rows in given.blocks(features)]
-        largest = given.training_logits(data).amax(dim=1).double().mean()
+        lengths = [((rows - origin) @ residual).norm(dim=1) for _, rows in needs.blocks(features)]
+        largest = needs.training_logits(data).amax(dim=1).double().mean()
         if largest <= 0:
             raise MeasurementError(
                 f"the largest logit averages {float(largest):.3g} on the training data. ViM scales "
@@ -51,6 +55,6 @@ class Vim(Supervisor):
         self.state = {"origin": origin, "residual": residual, "scale": scale}
 
     def score(self, batch: Batch) -> Tensor:
-        outside = (given.features(batch).double() - self.state["origin"]) @ self.state["residual"]
+        outside = (needs.features(batch).double() - self.state["origin"]) @ self.state["residual"]
         virtual: Tensor = self.state["scale"] * outside.norm(dim=1)
         return virtual - batch.logits.detach().double().logsumexp(dim=1)

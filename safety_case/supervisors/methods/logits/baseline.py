@@ -2,8 +2,7 @@
 
 import math
 
-from torch import Tensor
-
+from safety_case.supervisors.lazy import Tensor
 from safety_case.supervisors.protocol import Batch, Supervisor
 
 
@@ -19,8 +18,10 @@ def log_odds_against(logits: Tensor, index: Tensor | None = None) -> Tensor:
     return (others - logits.gather(-1, index)).logsumexp(dim=-1)
 
 
-class Baseline(Supervisor):
+class MaxSoftmax(Supervisor):
     """Scores 1 - max softmax(logits), as log-odds."""
+
+    method = "baseline"
 
     def score(self, batch: Batch) -> Tensor:
         return log_odds_against(batch.logits)

@@ -1,16 +1,21 @@
 """Free energy (Liu, Wang, Owens and Li, 2020)."""
 
-from torch import Tensor
-
+from safety_case.supervisors.lazy import Tensor
 from safety_case.supervisors.protocol import Batch, Supervisor
+from safety_case.values.fields import Positive
 
 
 class Energy(Supervisor):
-    """Scores -T * logsumexp(logits / T)."""
+    """Scores -T * logsumexp(logits / T).
 
+    Args:
+        temperature: Divides the logits inside the log-sum-exp.
+    """
+
+    method = "energy"
     fit_parameters = ()
 
-    def __init__(self, *, temperature: float = 1.0) -> None:
+    def __init__(self, *, temperature: Positive = 1.0) -> None:
         super().__init__()
         self.temperature = temperature
 

@@ -1,19 +1,34 @@
 """GEN: generalised entropy of the softmax (Liu, Lochman and Zach, 2023)."""
 
 import math
+from typing import Annotated
 
-import torch
-from torch import Tensor
+from pydantic import Field
 
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, Supervisor
+from safety_case.values.fields import Count, Number, Positive
 
 
 class Gen(Supervisor):
-    """Scores the mean of (p * (1 - p)) ** gamma over the `top` largest probabilities."""
+    """Scores the mean of (p * (1 - p)) ** gamma over the `top` largest probabilities.
 
+    Args:
+        gamma: The exponent; the smaller, the more the unlikely classes count.
+        top: How many of the most probable classes count; by default all.
+        floor: Probabilities are kept at least this far from 0 and 1.
+    """
+
+    method = "gen"
     fit_parameters = ()
 
-    def __init__(self, *, gamma: float = 0.1, top: int | None = None, floor: float = 1e-7) -> None:
+    def __init__(
+        self,
+        *,
+        gamma: Positive = 0.1,
+        top: Count | None = None,
+        floor: Annotated[Number, Field(ge=0, lt=0.5)] = 1e-7,
+    ) -> None:
         super().__init__()
         self.gamma = gamma
         self.top = top

@@ -3,15 +3,16 @@
 import bisect
 import math
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Annotated, Self
 
-import torch
-from torch import Tensor
+from pydantic import Field
 
 from safety_case.errors import MeasurementError
-from safety_case.supervisors.given import present
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.methods.logits.baseline import log_odds_against
+from safety_case.supervisors.needs import present
 from safety_case.supervisors.protocol import Batch, Supervisor
+from safety_case.values.fields import Number, Positive
 
 # How far a fast search trusts its shortcuts; benchmarks/fast_search.py measures what they lose.
 EPSILON_GAP = 0.001
@@ -22,11 +23,22 @@ _NO_NETWORK = "ODIN changes the image, so it needs the network itself unless `ep
 
 class Odin(Supervisor):
     """Scores 1 - max softmax(f(x') / T) as log-odds, where x' = x - epsilon * sign(g) / std and
-    g is the gradient of the cross-entropy of f(x) / T against the predicted class."""
+    g is the gradient of the cross-entropy of f(x) / T against the predicted class.
 
+    Args:
+        temperature: Divides the logits before the softmax.
+        epsilon: The step on each pixel, on the 0..1 scale. A negative one lowers the confidence.
+    """
+
+    method = "odin"
     fit_parameters = ()
 
-    def __init__(self, *, temperature: float = 1000.0, epsilon: float = 0.0014) -> None:
+    def __init__(
+        self,
+        *,
+        temperature: Positive = 1000.0,
+        epsilon: Annotated[Number, Field(ge=-1, le=1)] = 0.0014,
+    ) -> None:
         super().__init__()
         self.temperature = temperature
         self.epsilon = epsilon

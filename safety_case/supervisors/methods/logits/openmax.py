@@ -1,13 +1,13 @@
 """OpenMax: logits revised by extreme-value models of each class (Bendale and Boult, 2016)."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-import torch
-from torch import Tensor
+from pydantic import Field
 
 from safety_case.errors import MeasurementError
-from safety_case.supervisors import given
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.methods.logits.baseline import log_odds_against
 from safety_case.supervisors.methods.logits.weibull import (
     fit_tails,
@@ -15,6 +15,7 @@ from safety_case.supervisors.methods.logits.weibull import (
     tail_probability,
 )
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
+from safety_case.values.fields import Count, Whole
 
 EUCLIDEAN_WEIGHT = 1 / 200
 
@@ -22,16 +23,24 @@ EUCLIDEAN_WEIGHT = 1 / 200
 class OpenMax(Supervisor):
     """Scales the logit of rank r <= alpha by 1 - w(d) * (alpha + 1 - r) / alpha, where w is the
     class's Weibull at the distance d from its mean logits. What is removed makes an unknown class.
-    Scores 1 - the largest probability of a known class, or that of the unknown, as log-odds."""
+    Scores 1 - the largest probability of a known class, or that of the unknown, as log-odds.
 
+    Args:
+        tail: How many of each class's largest training distances the Weibull is fitted to.
+        alpha: How many of the highest logits are revised.
+        score: Judge by the largest probability of a known class, or by that of the unknown class.
+        weibull: Whose maximum-likelihood fit is used.
+    """
+
+    method = "openmax"
     needs = frozenset({"training", "labels"})
     fit_parameters = ("tail", "weibull")
 
     def __init__(
         self,
         *,
-        tail: int = 20,
-        alpha: int = 10,
+        tail: Annotated[Whole, Field(ge=2)] = 20,
+        alpha: Count = 10,
         score: Literal["known", "unknown"] = "known",
         weibull: Literal["builtin", "libmr"] = "builtin",
     ) -> None:
@@ -42,8 +51,8 @@ class OpenMax(Supervisor):
         self.weibull = weibull
 
     def fit(self, data: FitData) -> None:
-        everything = given.training_logits(data)
-        logits, labels = everything.cpu(), given.training_labels(data).cpu()
+        everything = needs.training_logits(data)
+        logits, labels = everything.cpu(), needs.training_labels(data).cpu()
         correct = logits.argmax(dim=1) == labels
         counts = labels[correct].bincount(minlength=logits.shape[1]).tolist()
         self._require_enough(counts)

@@ -1,11 +1,10 @@
 """Maximum-likelihood Weibull fits to the upper tails of distances, for all classes at once."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from safety_case.errors import MeasurementError
+from safety_case.supervisors.lazy import Tensor, torch
 
 Values = NDArray[np.float64]
 

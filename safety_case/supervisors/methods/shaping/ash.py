@@ -2,19 +2,25 @@
 
 from typing import Literal
 
-from torch import Tensor
-
+from safety_case.supervisors.lazy import Tensor
 from safety_case.supervisors.methods.shaping.base import Shaping, large_activations, sharpening
+from safety_case.values.fields import Share
 
 
 class Ash(Shaping):
     """Zeroes each sample's small activations. The rest are scaled up (ASH-S), left as they are
-    (ASH-P), or given equal shares of the sum of all (ASH-B)."""
+    (ASH-P), or given equal shares of the sum of all (ASH-B).
 
+    Args:
+        percentile: The share of a sample's activations that count as small.
+        variant: What becomes of the large activations: ASH-S, ASH-P or ASH-B.
+    """
+
+    method = "ash"
     fit_parameters = ()
 
     def __init__(
-        self, *, percentile: float = 0.65, variant: Literal["scale", "prune", "binarise"] = "scale"
+        self, *, percentile: Share = 0.65, variant: Literal["scale", "prune", "binarise"] = "scale"
     ) -> None:
         super().__init__()
         self.percentile = percentile

@@ -2,10 +2,8 @@
 
 from abc import abstractmethod
 
-import torch
-from torch import Tensor
-
-from safety_case.supervisors import given
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 
 # Far above what real features give, and low enough that a score's square is finite in float64.
@@ -18,11 +16,11 @@ class Shaping(Supervisor):
     needs = frozenset({"features", "head"})
 
     def fit(self, data: FitData) -> None:
-        head = given.head(data)
+        head = needs.head(data)
         self.state = {"weight": head.weight, "bias": head.bias}
 
     def score(self, batch: Batch) -> Tensor:
-        shaped = self.shape(given.features(batch).double())
+        shaped = self.shape(needs.features(batch).double())
         return -torch.addmm(self.state["bias"], shaped, self.state["weight"].T).logsumexp(dim=1)
 
     @abstractmethod

@@ -1,26 +1,35 @@
 """ReAct: rectified activations (Sun, Guo and Li, 2021)."""
 
-import numpy as np
-from torch import Tensor
+from typing import Annotated
 
-from safety_case.supervisors import given
+import numpy as np
+from pydantic import Field
+
+from safety_case.supervisors import needs
+from safety_case.supervisors.lazy import Tensor
 from safety_case.supervisors.methods.shaping.base import Shaping
 from safety_case.supervisors.protocol import FitData
+from safety_case.values.fields import Number
 
 
 class ReAct(Shaping):
-    """Clips the features at a percentile of all training activations."""
+    """Clips the features at a percentile of all training activations.
 
+    Args:
+        percentile: The share of the training activations that lie below the clipping level.
+    """
+
+    method = "react"
     needs = frozenset({"training", "features", "head"})
 
-    def __init__(self, *, percentile: float = 0.9) -> None:
+    def __init__(self, *, percentile: Annotated[Number, Field(gt=0, le=1)] = 0.9) -> None:
         super().__init__()
         self.percentile = percentile
 
     def fit(self, data: FitData) -> None:
         super().fit(data)
         # torch.quantile refuses more than 2**24 values.
-        level = np.quantile(given.training_features(data).float().cpu().numpy(), self.percentile)
+        level = np.quantile(needs.training_features(data).float().cpu().numpy(), self.percentile)
         self.state["level"] = self.state["bias"].new_tensor(float(level))
 
     def shape(self, features: Tensor) -> Tensor:

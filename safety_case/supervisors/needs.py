@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
-from torch import Tensor
-
 from safety_case.errors import MeasurementError
+from safety_case.supervisors.lazy import Tensor
 from safety_case.supervisors.protocol import Batch, FitData, Head
 
 _T = TypeVar("_T")

@@ -1,4 +1,4 @@
-"""Tests that a supervisor keeps the promises that the gate relies on."""
+"""Runs a supervisor on the toy problem in every way that the gate and the guard may."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -8,48 +8,30 @@ import torch
 from torch import Tensor, nn
 
 from safety_case.errors import MeasurementError
-from safety_case.supervisors.methods.logits.baseline import Baseline
+from safety_case.supervisors.methods.logits.baseline import MaxSoftmax
 from safety_case.supervisors.methods.logits.energy import Energy
-from safety_case.supervisors.passes import shared_pass
-from safety_case.supervisors.protocol import Batch, FitData, Head, Supervisor
-from safety_case.supervisors.registry import as_supervisor_class, create, supervisor_class
+from safety_case.supervisors.protocol import NETWORK_NEEDS, Batch, FitData, Head, Supervisor
+from safety_case.supervisors.registry import create, restored
 from safety_case.supervisors.state import dump_state, load_state
 from safety_case.supervisors.testing.toy import toy_problem
 
-_MEMBERS: Mapping[str, Supervisor] = {"baseline": Baseline(), "energy": Energy()}
+_MEMBERS: Mapping[str, Supervisor] = {"baseline": MaxSoftmax(), "energy": Energy()}
 
 # A score may move by this share of the scores' spread, plus float32's rounding of its size.
 _OF_SPREAD = 1e-3
 _OF_SIZE = 1e-6
 
 
-def check_supervisor(
-    supervisor: type[Supervisor] | str, *, parameters: Mapping[str, Any] | None = None
-) -> None:
-    """Raise `AssertionError`, listing every fault, unless the supervisor is sound.
-
-    It is tried on a small network of 10 classes and 64 features, for 3 x 32 x 32 images. A sound
-    one gives a finite score for each sample, higher for outliers, whatever else is in the batch,
-    and the same again after another call, another fit, or a copy of its `state` alone. It changes
-    neither the network nor the tensors that it shares with other supervisors.
-    """
-    __tracebackhide__ = True
-    if isinstance(supervisor, str):
-        cls = supervisor_class(supervisor)
-    else:
-        cls = as_supervisor_class(supervisor, getattr(supervisor, "__name__", repr(supervisor)))
+def find_faults(cls: type[Supervisor], parameters: Mapping[str, Any]) -> dict[str, str]:
     with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
-        faults = _Trial(cls, parameters or {}).faults()
-    if faults:
-        listed = "".join(f"\n- {name}: {sentence}" for name, sentence in faults.items())
-        raise AssertionError(f"`{cls.__name__}` is not a sound supervisor:{listed}")
+        return _Examination(cls, parameters).faults()
 
 
 class _Unusable(Exception):
     """The scores are such that nothing more can be compared."""
 
 
-class _Trial:
+class _Examination:
     def __init__(self, cls: type[Supervisor], parameters: Mapping[str, Any]) -> None:
         self.cls = cls
         self.parameters = parameters
@@ -108,10 +90,9 @@ class _Trial:
             self.found["sweep"] = "`sweep` must give the scores of `score`, settings x samples"
 
     def _compare_restored(self, scores: Tensor, stored: bytes) -> None:
-        restored = create(self.cls, self.parameters)
-        restored.state = load_state(stored)[""]
+        again = restored(self.cls, self.parameters, load_state(stored)[""])
         try:
-            moved = _moved(scores, self._scores(restored, self.images))
+            moved = _moved(scores, self._scores(again, self.images))
         except Exception as error:
             moved = f"it raised {type(error).__name__}: {error}"
         if moved:
@@ -140,7 +121,13 @@ class _Trial:
 
     def _batch(self, images: Tensor) -> Batch:
         network, std = self.problem.network, self.problem.std.clone()
-        batch = shared_pass(network, network.run, images.clone(), std, self.needs)
+        inputs = images.clone().requires_grad_("gradients" in self.needs)
+        with torch.set_grad_enabled(inputs.requires_grad):
+            batch = Batch(*network.run(inputs), inputs, network, std, encoder=network.body)
+        if "features" not in self.needs:
+            batch = replace(batch, features=None, encoder=None)
+        if not self.needs & NETWORK_NEEDS:
+            batch = Batch(batch.logits, batch.features)
         if "members" not in self.needs:
             return batch
         return replace(batch, members={name: one.score(batch) for name, one in _MEMBERS.items()})

@@ -1,0 +1,178 @@
+"""From an evidence bundle to the guarded classifier that it is about."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from safety_case.api.guard.assembly import assemble_guard, used_tf32
+from safety_case.assessment.records import Candidate
+from safety_case.bundle.format import layout
+from safety_case.bundle.reading import read_bundle
+from safety_case.bundle.records import Bundle
+from safety_case.bundle.verify.verification import verify_bundle
+from safety_case.case.sections.models import Model
+from safety_case.data.images.pictures import PixelRange
+from safety_case.data.images.preprocessing import Transform
+from safety_case.errors import BundleError, InputError
+from safety_case.guard import identity, rounding
+from safety_case.guard.deployed import Guard
+from safety_case.models.backends.module.copying import device_of
+from safety_case.models.backends.module.network import Network
+from safety_case.models.checkpoints.weights import weights_digest
+from safety_case.models.code import model_digest
+from safety_case.names import INLIERS
+from safety_case.supervisors.catalogue import METHODS
+from safety_case.supervisors.protocol import Supervisor
+from safety_case.supervisors.registry import as_supervisor_class
+
+
+def load_guard(
+    bundle: str | Path,
+    model: nn.Module,
+    *,
+    allow_unreleased: bool = False,
+    key: str | Path | None = None,
+    supervisors: Mapping[str, type[Supervisor]] | None = None,
+    transform: Transform | None = None,
+) -> Guard:
+    """A module that classifies or rejects images as the bundle's release candidate did.
+
+    No code that a bundle names is run, so you pass in your own. The model, the supervisors and the
+    transform must each give what the assessed ones gave for a set of made-up images.
+
+    Args:
+        bundle: A run's folder. It must verify, and be released today.
+        model: The network with the assessed weights. The guard copies it, on the same device.
+        allow_unreleased: Accept any decision, to try a candidate out.
+        key: A public key that must have signed the bundle.
+        supervisors: Your own supervisor classes, by their names in the case.
+        transform: The function that the case names as `input.transform`.
+
+    Returns:
+        The guard. Called with images, it gives `accepted`, `label`, `prediction` and `score`.
+
+    Raises:
+        SafetyCaseError: The bundle is refused, or a part is missing or is not the one assessed.
+
+    Example:
+        >>> guard = load_guard("evidence/demo/latest", model)
+        >>> guard(images).label  # -1 where an image is rejected
+    """
+    if not isinstance(model, nn.Module):
+        raise InputError(
+            f"`model` must be the network with its weights loaded, not {type(model).__name__}"
+        )
+    # Resolved once, because `latest` may move between the check and the reading.
+    folder = layout.locate(Path(bundle)).resolve()
+    stored, candidate = _released(folder, None if key is None else Path(key), allow_unreleased)
+    case, evidence = stored.case, stored.evidence
+    spec, trial = case.models[candidate.model], evidence.guard
+    if spec.scores is not None:
+        raise BundleError(
+            f"{folder}: `{candidate.model}` was assessed from a table, so the bundle knows no "
+            "weights to guard. Assess the network itself"
+        )
+    _check_transform(spec, transform)
+    own = supervisors or {}
+    for name in own:
+        if name not in case.supervisors or case.supervisors[name].method in METHODS:
+            raise InputError(
+                f"`supervisors=` is for the case's own classes, and `{name}` is not one of them"
+            )
+
+    def class_of(name: str) -> type[Supervisor]:
+        if (method := case.supervisors[name].method) in METHODS:
+            return METHODS[method].cls
+        if name not in own:
+            raise InputError(
+                f"the supervisor `{name}` is `{method}`. A bundle's code is never run, so import "
+                f"the class yourself and pass `supervisors={{{name!r}: TheClass}}`"
+            )
+        return as_supervisor_class(own[name], name)
+
+    with torch.inference_mode(False):
+        network = Network(
+            model, features=spec.features, output=spec.output, device=device_of(model)
+        )
+        digest = model_digest(network.weights_digest, evidence.models[candidate.model].dependencies)
+        if trial is None:
+            digest = weights_digest(model.state_dict())
+        if candidate.weights_digest not in (None, digest):
+            raise BundleError(
+                f"{folder}: these are not the weights that were assessed. Their digest is "
+                f"{digest}, and that of {candidate.model}/{candidate.checkpoint} is "
+                f"{candidate.weights_digest}. Load that checkpoint into the model first"
+            )
+        ranges = trial.pixel_ranges if trial else _declared_ranges(stored)
+        guard = assemble_guard(
+            case,
+            evidence,
+            candidate,
+            network,
+            class_of=class_of,
+            transform=transform,
+            ranges=ranges,
+        )
+        if part := _other_part(guard, stored, candidate):
+            raise BundleError(
+                f"{folder}: this is not the {part} that was assessed: it gives other results for "
+                "the same made-up images. Pass what the case names, built from the same source, "
+                "`args` and files"
+            )
+    return guard
+
+
+def _other_part(guard: Guard, stored: Bundle, candidate: Candidate) -> str | None:
+    model, trial = stored.evidence.models[candidate.model], stored.evidence.guard
+    checkpoint = model.checkpoints[candidate.checkpoint]
+    if guard.network.classes != checkpoint.classes:
+        return "network"
+    if trial is None or trial.identity is None:
+        witness, shape = checkpoint.witness, model.input_shape or ()
+        same = not witness or identity.has_format_1_logits(guard, shape, witness)
+        return None if same else "network"
+    inliers = {name: checkpoint.pairs[name].scores[INLIERS] for name in trial.identity.scores}
+    share = rounding.TF32 if used_tf32(stored.evidence) else rounding.ANY_DEVICE
+    return next(identity.differences(guard, trial.identity, inliers, share), None)
+
+
+def _declared_ranges(stored: Bundle) -> dict[str, PixelRange]:
+    """Format 1 does not say in which kind of number the inliers were held."""
+    source = stored.case.data.in_distribution
+    if source is None or (ends := source.pixel_range) is None or ends[0] < 0 or ends[1] <= 1:
+        return {}
+    return dict.fromkeys(["integer", "uint8"] if ends[1] <= 255 else ["integer"], ends)
+
+
+def _released(folder: Path, key: Path | None, allow_unreleased: bool) -> tuple[Bundle, Candidate]:
+    verification = verify_bundle(folder, key=key, require_release=not allow_unreleased)
+    if not verification.ok:
+        lines = [f"{folder}: no guard can be made from this bundle:", *verification.problems]
+        if not allow_unreleased and _is_only_unreleased(folder, key):
+            lines.append(
+                "It is not released. To try it all the same, pass `allow_unreleased=True`."
+            )
+        raise BundleError("\n  ".join(lines))
+    stored = read_bundle(folder)
+    if stored.assessment.candidate is None:
+        raise BundleError(
+            f"{folder}: there is no candidate to guard. Declare `release` in the case file, and "
+            "see that its checkpoint can be scored"
+        )
+    return stored, stored.assessment.candidate
+
+
+def _is_only_unreleased(folder: Path, key: Path | None) -> bool:
+    return verify_bundle(folder, key=key).ok and bool(read_bundle(folder).assessment.candidate)
+
+
+def _check_transform(spec: Model, transform: Transform | None) -> None:
+    if spec.input.transform is not None and transform is None:
+        raise InputError(
+            f"the model was assessed with the transform `{spec.input.transform}`. A bundle's code "
+            "is never run, so import it yourself and pass it as `transform=`"
+        )
+    if spec.input.transform is None and transform is not None:
+        raise InputError("the model was assessed without a transform; leave out `transform=`")

@@ -1,0 +1,226 @@
+"""Tries the candidate's guard before the bundle is sealed: it must repeat the recorded scores."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from safety_case.api.guard.assembly import assemble_guard
+from safety_case.assessment.records import Candidate
+from safety_case.case.records import Case
+from safety_case.case.usercode.loader import load_object
+from safety_case.data.images.image_set import ImageSet
+from safety_case.data.images.pictures import PixelRange, pixel_kind, usual_range
+from safety_case.data.selection import sources_of
+from safety_case.errors import MeasurementError
+from safety_case.guard import rounding
+from safety_case.guard.deployed import Guard
+from safety_case.guard.identity import identity_of
+from safety_case.guard.records import GuardTrial
+from safety_case.models.checkpoints.discovery import find_checkpoints
+from safety_case.models.devices import resolve_devices
+from safety_case.names import INLIERS
+from safety_case.scoring.checkpoint.feeding import default_batch_size
+from safety_case.scoring.checkpoint.opening import open_backend
+from safety_case.scoring.engine import CaseImages
+from safety_case.scoring.faults import attempt
+from safety_case.scoring.records import Evidence
+from safety_case.scoring.schedule.jobs import Job
+from safety_case.supervisors.registry import supervisor_class
+
+_NEAREST, _PER_SET = 12, 32
+_JITTER, _JITTERS = 1e-6, 6
+_LARGEST_JUMP = 0.01
+"""As a share of the outputs, which allows a score a tenth of the inliers' spread."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Image:
+    """A verification image as its source holds it, with what the evidence says of it."""
+
+    images: ImageSet
+    row: int
+    original: Any
+    score: float
+    prediction: int
+
+    def __str__(self) -> str:
+        return f"sample `{self.images.samples.names[self.row]}` of `{self.images.samples.name}`"
+
+
+def with_guard_trial(evidence: Evidence, candidate: Candidate, images: CaseImages) -> Evidence:
+    """The evidence with the trial's result. Whatever goes wrong in it is that result."""
+    trial = _GuardTrier(evidence, candidate, images)
+    with attempt("The guard") as tried, torch.inference_mode(False):
+        trial.run()
+    result = replace(trial.result, error=tried.error)
+    return replace(evidence, guard=result, check_passes=evidence.check_passes + sum(trial.passes))
+
+
+class _GuardTrier:
+    def __init__(self, evidence: Evidence, candidate: Candidate, images: CaseImages) -> None:
+        self.result = GuardTrial()
+        self.passes: list[int] = []
+        self._evidence, self._candidate, self._images = evidence, candidate, images
+        self._case: Case = images.case
+        self._model = evidence.models[candidate.model]
+        self._checkpoint = self._model.checkpoints[candidate.checkpoint]
+        self._scores = self._checkpoint.pairs[candidate.supervisor].scores
+        # A cluster's device need not exist here.
+        options = images.options
+        self._device = resolve_devices("auto" if options.scheduler else options.device)[0]
+        share = rounding.ANY_DEVICE if options.scheduler else rounding.SAME_DEVICE
+        self._share = rounding.TF32 if options.tf32 else share
+
+    def run(self) -> None:
+        chosen = list(self._chosen())
+        ranges: dict[str, PixelRange] = {}
+        for image in chosen:
+            ranges.setdefault(pixel_kind(image.original), self._range(image))
+        guard = self._guard(ranges)
+        size = guard.intake.spec.size or chosen[0].images.survey.sizes[0].tolist()
+        identity = identity_of(guard, (size[0], size[1]))
+        self.result = GuardTrial(len(chosen), identity=identity, pixel_ranges=ranges)
+
+        inliers = {pixel_kind(x.original) for x in chosen if x.images.samples.name == INLIERS}
+        pixels = {image: self._pixels(guard, image, inliers) for image in chosen}
+        for image in chosen:
+            self._compare(guard, [image], pixels, "alone")
+        mixed = [chosen[at] for at in np.random.default_rng(0).permutation(len(chosen))]
+        for shape in dict.fromkeys(one.shape for one in pixels.values()):
+            most = self._images.options.batch_size or default_batch_size(self._device, *shape[2:])
+            alike = (image for image in mixed if pixels[image].shape == shape)
+            for count in itertools.cycle((2, 7, most)):
+                if not (batch := list(itertools.islice(alike, min(count, most)))):
+                    break
+                self._compare(guard, batch, pixels, f"in a batch of {len(batch)}")
+
+    def _chosen(self) -> Iterator[_Image]:
+        """Of each set, inliers first: those nearest to the threshold, the extremes, and others."""
+        spec = self._case.models[self._candidate.model].input
+        for name in sorted(self._scores, key=lambda name: name != INLIERS):
+            images, scores = self._images.opened.sets[name], self._scores[name]
+            if not len(rows := np.flatnonzero(images.samples.verify)):
+                continue
+            nearest = np.argsort(np.abs(scores[rows] - (self._candidate.threshold or 0)))[:_NEAREST]
+            others = np.random.default_rng(0).permutation(len(rows))[:_PER_SET]
+            picked = dict.fromkeys(
+                [*nearest, scores[rows].argmin(), scores[rows].argmax(), *others]
+            )
+            rows = np.sort(rows[list(picked)[:_PER_SET]])
+            decoder, predictions = images.plan(spec)[0], self._checkpoint.predictions[name]
+            originals = decoder.reader.originals(decoder.rows[rows])
+            for row, original in zip(rows.tolist(), originals, strict=True):
+                yield _Image(images, row, original, scores[row], predictions[row])
+
+    def _guard(self, ranges: dict[str, PixelRange]) -> Guard:
+        case, name = self._case, self._candidate.model
+        files = {file.name: file for file in find_checkpoints(case, name)}
+        job = Job(
+            case,
+            name,
+            files[self._candidate.checkpoint],
+            feeds={},
+            supervisors={},
+            file_digest=self._checkpoint.file_digest,
+            code=self._model.source_digest or "",
+            dependencies=self._model.dependencies,
+        )
+        backend, load = open_backend(job, self._device), partial(load_object, case)
+        backend.on_pass, transform = self.passes.append, case.models[name].input.transform
+        return assemble_guard(
+            case,
+            self._evidence,
+            self._candidate,
+            backend,
+            class_of=lambda name: supervisor_class(case.supervisors[name].method, load),
+            transform=load(transform) if transform else None,
+            ranges=ranges,
+        )
+
+    def _range(self, image: _Image) -> PixelRange:
+        source = sources_of(self._case)[image.images.samples.name]
+        return source.pixel_range or usual_range(image.original)
+
+    def _pixels(self, guard: Guard, image: _Image, inlier_kinds: set[str]) -> Tensor:
+        """Through the guard's own intake, but for what the case says of this set alone."""
+        name, kind, ends = image.images.samples.name, pixel_kind(image.original), self._range(image)
+        source, deployed = sources_of(self._case)[name], guard.intake.ranges[kind]
+        made = source.generator or source.corruption
+        declared = source.pixel_range or not sources_of(self._case)[INLIERS].pixel_range
+        if ends != deployed and kind in inlier_kinds and not (made or declared):
+            raise MeasurementError(
+                f"`{name}` was read with black and white at {list(ends)}, but the guard would read "
+                f"the same files as it does the inliers, at {list(deployed)}. Give `{name}` the "
+                "`pixel_range` that is true of it."
+            )
+        intake = replace(
+            guard.intake,
+            # Noise and corruptions are made after resizing.
+            spec=image.images.plan(guard.intake.spec)[1].spec,
+            shape=None,
+            ranges={kind: ends},
+            channels_last=source.channel_order == "last" or bool(made),
+        )
+        return intake(image.original, self._device)[0]
+
+    def _compare(
+        self, guard: Guard, batch: list[_Image], pixels: dict[_Image, Tensor], how: str
+    ) -> None:
+        given = torch.cat([pixels[image] for image in batch])
+        decided = guard.decide(given, given.new_ones(len(given), dtype=torch.bool))
+        for image, score, prediction in zip(
+            batch, decided.score.tolist(), decided.prediction.tolist(), strict=True
+        ):
+            apart = abs(score - image.score)
+            same = prediction == image.prediction and not self._differ(score, image.score)
+            if not (same or self._by_rounding(guard, image, pixels[image], score, prediction)):
+                raise MeasurementError(
+                    f"given {image} {how}, it has the score {score:.6g} and the class "
+                    f"{prediction}, where the evidence has {image.score:.6g} and "
+                    f"{image.prediction}. {self._cause(guard, image, pixels[image])}"
+                )
+            largest = max(self.result.largest_difference, apart)
+            self.result = replace(self.result, largest_difference=largest)
+
+    def _differ(self, found: float, recorded: float, share: float | None = None) -> bool:
+        both = np.array([found]), np.array([recorded])
+        return bool(
+            rounding.scores_differ(*both, self._scores[INLIERS], share or self._share).any()
+        )
+
+    def _by_rounding(
+        self, guard: Guard, image: _Image, pixels: Tensor, score: float, prediction: int
+    ) -> bool:
+        """Whether the image lies on a small jump, as where a gradient changes sign or classes tie.
+
+        It does if noise far below one grey level moves its result as far.
+        """
+        draws = torch.randn(_JITTERS, *pixels.shape, generator=torch.Generator().manual_seed(0))
+        noise = draws.to(pixels.device) * _JITTER * self._share / rounding.SAME_DEVICE
+        finite = pixels.new_ones(1, dtype=torch.bool)
+        first, again, *moved = (
+            guard.decide(pixels + one, finite) for one in (0, 0, *noise, *-noise)
+        )
+        scores = [float(one.score) for one in (first, *moved)]
+        return (
+            not self._differ(float(again.score), scores[0])
+            and not self._differ(score, image.score, _LARGEST_JUMP)
+            and {prediction, image.prediction} <= {int(one.prediction) for one in (first, *moved)}
+            and abs(score - image.score) <= 3 * (max(scores) - min(scores))
+        )
+
+    def _cause(self, guard: Guard, image: _Image, pixels: Tensor) -> str:
+        stored = image.images.pixels(guard.intake.spec).array()[image.row]
+        expected = stored / 255 if stored.dtype == np.uint8 else stored
+        if pixels[0].shape != stored.shape or not np.allclose(pixels[0].cpu(), expected, atol=1e-5):
+            return "It prepares other pixels from the same image. Check `input.transform`."
+        return (
+            "The network or the supervisor depends on the rest of the batch, on earlier images, "
+            "or on something that changed during the run."
+        )

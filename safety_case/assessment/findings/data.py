@@ -1,0 +1,144 @@
+"""Findings about the data: overlap, dependence between samples, and labels."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from safety_case.assessment.checks.independence import describe_overlap
+from safety_case.assessment.checks.selections import class_name, repeat_count
+from safety_case.assessment.records import (
+    Candidate,
+    Finding,
+    Measurement,
+)
+from safety_case.data.records import SampleSet
+from safety_case.names import INLIERS, TRAIN, folded
+from safety_case.phrases import counted, listed
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
+from safety_case.scoring.records import Evidence
+
+# An accuracy counts as near chance until it covers this share of the way from chance to 1.
+NEAR_CHANCE = 0.1
+_GROUP_LIKE = re.compile(
+    r"(track|clip|video|seq(uence)?|drive|trip|session|scene|recording|episode|run|burst"
+    r"|patient|subject|specimen)(id|name|no|number|idx|index|token)?"
+)
+
+
+def data_findings(
+    evidence: Evidence, measurements: Sequence[Measurement], candidate: Candidate | None
+) -> Iterator[Finding]:
+    for overlap in evidence.overlaps:
+        if overlap.kind == "near":
+            yield Finding(
+                "near_duplicates",
+                "medium",
+                f"{describe_overlap(overlap)} Near-duplicates make a result look better founded "
+                "than it is; compare them by eye.",
+                topic="data",
+                numbers={"images": overlap.count},
+            )
+    sets = {
+        (s.name, s.digest): s for model in evidence.models.values() for s in model.sets.values()
+    }
+    for samples in sets.values():
+        yield from _dependence_findings(samples)
+    for name, model in evidence.models.items():
+        if model.from_table and TRAIN in model.sets and INLIERS in model.sets:
+            both = np.intersect1d(model.sets[TRAIN].names, model.sets[INLIERS].names)
+            # Row numbers coincide in any two sets.
+            if shared := [f"`{sample}`" for sample in both if not sample.isdigit()]:
+                yield Finding(
+                    "shared_names",
+                    "high",
+                    f"The table of `{name}` has {counted(len(shared), 'sample name')} both in "
+                    f"`{TRAIN}` and in `{INLIERS}` ({listed(shared)}). If they are the same "
+                    "images, the results are not independent of training.",
+                    topic="data",
+                    model=name,
+                    numbers={"samples": len(shared)},
+                )
+    accuracies = {(m.model, m.checkpoint): m.value for m in measurements if m.metric == "accuracy"}
+    for name in evidence.models:
+        checkpoint = chosen_checkpoint("last", evidence.outline[name], None)
+        if candidate is not None and candidate.model == name:
+            checkpoint = candidate.checkpoint
+        if checkpoint is not None and (accuracy := accuracies.get((name, checkpoint))) is not None:
+            yield from _label_findings(evidence, name, checkpoint, accuracy)
+
+
+def _label_findings(
+    evidence: Evidence, model: str, checkpoint: str, accuracy: float
+) -> Iterator[Finding]:
+    samples = evidence.models[model].sets[INLIERS]
+    if samples.labels is None:
+        return
+    outputs = evidence.models[model].checkpoints[checkpoint].classes
+    classes = outputs or len(np.unique(samples.labels))
+    if classes > 1 and accuracy < (1 + NEAR_CHANCE * (classes - 1)) / classes:
+        yield Finding(
+            "accuracy_near_chance",
+            "high",
+            f"`{model}` at `{checkpoint}` is right on {accuracy:.1%} of the inliers, and guessing "
+            f"among {classes:,} classes gives {1 / classes:.1%}. Check that `input` has the "
+            "normalisation used in training, and that the class order is the network's.",
+            topic="data",
+            model=model,
+            checkpoints=(checkpoint,),
+            numbers={"accuracy": accuracy, "chance": 1 / classes},
+        )
+    absent = np.setdiff1d(np.arange(outputs or 0), samples.labels[samples.verify])
+    if len(absent):
+        names = [f"`{class_name(samples, int(label))}`" for label in absent]
+        yield Finding(
+            "unverified_classes",
+            "medium",
+            f"{len(absent):,} of the {classes:,} classes of `{model}` have no verification "
+            f"sample ({listed(names)}), so no result says anything about them.",
+            topic="data",
+            model=model,
+            numbers={"absent": len(absent), "classes": classes},
+        )
+
+
+def _dependence_findings(samples: SampleSet) -> Iterator[Finding]:
+    """Signs that the verification samples were not drawn independently."""
+    total, table = int(samples.verify.sum()), samples.fingerprints is None
+    how = "in a column `group`" if table else "with `group`"
+    # Repeats within a group count once already.
+    if (count := repeat_count(samples)) and not _repeats_are_grouped(samples):
+        cause = (
+            "Check whether rows were written twice."
+            if table
+            else f"If they are frames of clips or tracks, name these as groups {how}."
+        )
+        yield Finding(
+            "repeated_rows" if table else "repeated_images",
+            "medium" if count > 0.01 * total else "low",
+            f"Of the {total:,} verification samples of `{samples.name}`, {count:,} "
+            f"{'is' if count == 1 else 'are'} the same as another, or nearly. The bounds are "
+            f"widened to hold with each counted once. {cause}",
+            topic="data",
+            dataset=samples.name,
+            numbers={"samples" if table else "images": count},
+        )
+    for column, values in samples.annotations.items() if samples.groups is None else ():
+        kinds = len(np.unique(values[samples.verify]))
+        if _GROUP_LIKE.fullmatch(folded(column)) and kinds < total:
+            yield Finding(
+                "ungrouped_samples",
+                "high" if 2 * kinds <= total else "medium",
+                f"The {total:,} verification samples of `{samples.name}` count as independent, but "
+                f"its column `{column}` has only {counted(kinds, 'value')} for them. If those that "
+                f"share one are alike, the bounds are too narrow: name them as groups {how}.",
+                topic="data",
+                dataset=samples.name,
+                numbers={"samples": total, "values": kinds},
+            )
+
+
+def _repeats_are_grouped(samples: SampleSet) -> bool:
+    if samples.groups is None or samples.repeats is None:
+        return False
+    return bool((samples.groups == samples.groups[samples.repeats]).all())

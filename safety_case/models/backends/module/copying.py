@@ -1,0 +1,80 @@
+"""Copies a user's module whole, and finds all of its weights."""
+
+import copy
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from safety_case.models.checkpoints.weights import weights_digest
+
+
+def private_module(module: nn.Module, device: torch.device | str) -> nn.Module:
+    """A float32 copy on the device. It shares only what cannot be copied, such as a session."""
+    module = _unwrapped(module)
+    attributes = [value for part in module.modules() for value in _own_attributes(part)]
+    with torch.inference_mode(False), torch.no_grad():
+        # Plain tensor attributes are copied here: `to` would leave them behind, and deepcopy
+        # refuses those that hang on a graph, such as a pruned or normalised `weight`.
+        given: dict[int, object] = {
+            id(value): value.detach().to(
+                device, torch.float32 if value.is_floating_point() else None, copy=True
+            )
+            for value in attributes
+            if isinstance(value, Tensor)
+        }
+        try:
+            twin = copy.deepcopy(module, dict(given))
+        except Exception:
+            modules = {id(part): part for part in module.modules()} | given
+            shared = {id(value): value for value in attributes if not _copies(value, modules)}
+            twin = copy.deepcopy(module, given | shared)
+        return twin.to(device).float()
+
+
+def module_digest(module: nn.Module) -> str | None:
+    """Of the state dict, and of the weights that freezing has moved into TorchScript's code."""
+    weights = module.state_dict() | dict(_frozen_weights(_unwrapped(module)))
+    return weights_digest(weights) if weights else None
+
+
+def device_of(module: nn.Module) -> torch.device:
+    tensors = (*module.parameters(), *module.buffers())
+    return tensors[0].device if tensors else torch.device("cpu")
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    """DataParallel would scatter to its own devices, and `torch.compile` starts a compiler."""
+    while True:
+        if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+            module = module.module
+        elif "_orig_mod" in module._modules:
+            module = module.get_submodule("_orig_mod")
+        else:
+            return module
+
+
+def _own_attributes(part: nn.Module) -> Iterator[object]:
+    containers = ("_modules", "_parameters", "_buffers")
+    return (value for name, value in vars(part).items() if name not in containers)
+
+
+def _copies(value: object, given: dict[int, object]) -> bool:
+    try:
+        copy.deepcopy(value, dict(given))
+    except Exception:
+        return False
+    return True
+
+
+def _frozen_weights(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    for name, part in module.named_modules():
+        if isinstance(part, torch.jit.ScriptModule) and not part.state_dict():
+            graph = getattr(getattr(part, "forward", None), "graph", None)
+            nodes = graph.findAllNodes("prim::Constant") if graph else ()
+            tensors = (node.t("value") for node in nodes if _is_tensor(node))
+            yield from ((f"{name} constant {at}", value) for at, value in enumerate(tensors))
+
+
+def _is_tensor(node: torch.Node) -> bool:
+    return node.hasAttribute("value") and node.kindOf("value") == "t"

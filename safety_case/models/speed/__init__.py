@@ -1,1 +1,0 @@
-"""The rewrites: cheaper ways to make the calls that a network makes."""

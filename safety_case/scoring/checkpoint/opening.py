@@ -1,0 +1,71 @@
+"""Builds a checkpoint's backend, and makes sure that it is the one that the run began with."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from safety_case.errors import InputError
+from safety_case.files import file_digest, file_stamp
+from safety_case.guard.scorer import Scorer
+from safety_case.models.backends.module.network import Network
+from safety_case.models.backends.protocol import Backend
+from safety_case.models.checkpoints.loading import load_weights
+from safety_case.models.code import code_digest, dependency_digests
+from safety_case.models.factory import build_model
+from safety_case.names import INLIERS
+from safety_case.scoring.checkpoint.blocks import Feed
+from safety_case.scoring.checkpoint.feeding import read_rows
+from safety_case.scoring.schedule.jobs import Job
+
+PROBE_IMAGES = 3
+
+# Importing a user's module changes the state of the whole process.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+def open_backend(job: Job, device: torch.device) -> Backend:
+    """The model as it is written, with the checkpoint's weights."""
+    case, spec = job.case, job.case.models[job.model]
+    with _ONE_AT_A_TIME:
+        module = build_model(case, job.model)
+        if (code_digest(case, job.model), dependency_digests(case, job.model)) != (
+            job.code,
+            job.dependencies,
+        ):
+            raise InputError(
+                f"The source of model `{job.model}`, or a file that it depends on, is not what it"
+                " was when the run began, or a worker sees another version of it. Run again."
+            )
+    if (path := job.checkpoint.path) is not None:
+        before = file_stamp(path)
+        load_weights(module, path, key=spec.state_key)
+        if file_digest(path) != job.file_digest or file_stamp(path) != before:
+            raise InputError(
+                f"{path}: the file changed during the run. Run again once it has been written."
+            )
+    backend = Network(module, features=spec.features, output=spec.output, device=device)
+    if backend.weights_digest is None and not job.dependencies:
+        raise InputError(
+            f"{case.place('models', job.model, 'factory')}: `{spec.factory}` gives a module "
+            "without weights, so the evidence could not say which model it is about. List the "
+            "files that it reads under `depends_on`."
+        )
+    return backend
+
+
+def inspected(job: Job, device: torch.device, on_pass: Callable[[int], None]) -> Scorer:
+    scorer = Scorer(open_backend(job, device), job.case.models[job.model].input)
+    scorer.backend.on_pass = on_pass
+    with _ONE_AT_A_TIME:
+        scorer.backend.inspect(scorer.normalised(probe_of(job.feeds[INLIERS])))
+    return scorer
+
+
+def probe_of(feed: Feed) -> Tensor:
+    """A few real images to try a network on. They verify only where the set has no others."""
+    assert feed.pixels is not None
+    order = np.argsort(feed.samples.verify * 2 + ~feed.samples.tune, kind="stable")
+    return read_rows(feed.pixels, np.sort(order[:PROBE_IMAGES]))

@@ -1,0 +1,319 @@
+"""The gate does not open on evidence that is absent, repeated or beside the point."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import safety_case
+from safety_case import SafetyCaseError
+from tests.projects import normal, separated, series, table_case
+from tests.unearned.teams import check_of, kinds
+
+RELEASE = "release: {model: net}\n"
+MISSES = "requirements: [{id: misses, check: miss_rate <= 5%}]\n"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch, no_report):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(body, rows=None, **options):
+    return safety_case.run(table_case(Path.cwd(), body, rows), progress=False, **options)
+
+
+def run_on(text, body=RELEASE + MISSES):
+    case = table_case(Path.cwd(), body)
+    Path("case.csv").write_text(text)
+    return safety_case.run(case, progress=False)
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+DAMAGE = {
+    "cut short": lambda run: (run / "bundle.json").write_text("{"),
+    "newer format": lambda run: edit(run / "bundle.json", '"format": 2', '"format": 99'),
+    "other decision": lambda run: edit(run / "bundle.json", '"release"', '"blocked"'),
+    "no manifest": lambda run: (run / "manifest.sha256").unlink(),
+    "no scores": lambda run: (run / "scores.npz").write_bytes(b"PK"),
+    "emptied": lambda run: (shutil.rmtree(run), run.mkdir()),
+    "deleted": shutil.rmtree,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_newest_release_is_not_passed_over_as_the_baseline(damage):
+    floor = RELEASE + "requirements:\n  - {id: floor, check: auroc >= 0.6}\n"
+    drop = floor + "  - {id: drop, check: drop(auroc) <= 0.02, datasets: near}\n"
+    run(floor, separated(near=1.2), output="releases")
+    newest = run(floor, separated(near=3), output="releases").bundle
+    assert run(drop, separated(near=1.2), baseline="releases").decision == "blocked"
+    DAMAGE[damage](newest)
+    with pytest.raises(SafetyCaseError, match=newest.name):
+        run(drop, separated(near=1.2), baseline="releases")
+
+
+def test_no_unreadable_history_is_skipped_in_silence():
+    body = RELEASE + "requirements: [{id: floor, check: auroc >= 0.6}]"
+    older = run(body).bundle
+    assert "unreadable_history" not in kinds(run(body))
+    DAMAGE["cut short"](older)
+    assert "unreadable_history" in kinds(run(body), "high")
+    assert "unreadable_history" in kinds(run(body, baseline="evidence", output="other"), "high")
+
+
+def lines(dataset, scores, *more, mark=","):
+    return "".join(mark.join([dataset, str(score), *more]) + "\n" for score in scores)
+
+
+SECOND = "dataset,score,light\n" + lines("in_distribution", normal(0), "day")
+SECOND += lines("far", normal(9), "day")
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "dataset,score\n" + lines("near", normal(0, 40)),
+        "dataset,score\n" + lines("near", [0.5]),
+        "Exported on Monday\n\ndataset,score\n" + lines("near", normal(0, 10)),
+        "dataset;score\n" + lines("near", normal(0, 40), mark=";"),
+        "dataset\tscore\n" + lines("near", normal(0, 5), mark="\t"),
+        "score,dataset\n" + "".join(f"{score},near\n" for score in normal(0, 40)),
+        lines("near", normal(0, 40)),
+        lines("near", [0.5], "day"),
+        lines("far", [0.5]),
+        "dataset,score\n" + lines("near", normal(0, 400)),
+    ],
+    ids=lambda text: repr(text[:24]),
+)
+def test_no_row_of_two_joined_tables_is_dropped(first):
+    with pytest.raises(SafetyCaseError, match=r"case\.csv:\d+: "):
+        run_on(first + SECOND)
+
+
+@pytest.mark.parametrize(
+    "notes", ["Scores of run 12\n", "epochs,100\nseed,3\n", "# near,0.5\n", "Dataset score list\n"]
+)
+def test_notes_above_the_header_are_still_notes(notes):
+    assert run_on(notes + SECOND).decision == "release"
+
+
+def once(digits=17):
+    inliers, outliers = normal(0).round(digits), normal(9, 30).round(digits)
+    return (lines("in_distribution", inliers) + lines("far", outliers)).splitlines(keepends=True)
+
+
+def shuffled(rows):
+    return list(np.random.default_rng(0).permutation(rows))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        4 * ["dataset,score\n", *once()],
+        shuffled(4 * once()),
+        shuffled(3 * once(2)),
+        once() + 3 * once()[400:],
+        shuffled(once() + 4 * once()[405:] + once()[:7]),
+        4 * [*once()[:400], *lines("far", [9] * 30).splitlines(keepends=True)],
+    ],
+    ids=["appended", "shuffled", "rounded", "one set", "unevenly", "saturated"],
+)
+def test_repeated_rows_do_not_narrow_a_bound(rows):
+    results = run_on("dataset,score\n" + "".join(rows))
+    assert results.decision == "blocked"
+    assert check_of(results, "misses").upper > 0.09
+    assert "repeated_rows" in kinds(results)
+    assert safety_case.verify(results.bundle).ok
+
+
+def test_an_appended_table_has_the_bounds_of_the_original_even_with_new_names():
+    body = RELEASE + "requirements: [{id: A, check: auroc >= 0.7}]"
+    rows = [*series("in_distribution", normal(0)), *series("near", normal(1, seed=1))]
+    plain = [{"dataset": row["dataset"], "score": row["score"]} for row in rows]
+    original, appended = (check_of(run(body, n * plain), "A") for n in (1, 4))
+    assert (appended.lower, appended.upper) == pytest.approx((original.lower, original.upper))
+    named = [row | {"sample": f"{row['sample']} of run {n}"} for n in range(4) for row in rows]
+    assert check_of(run(body, named), "A").lower == pytest.approx(original.lower, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [
+        lambda x: x.round(1),
+        lambda x: x.round(3),
+        lambda x: x.clip(-0.5, 9.2),
+        lambda x: x.astype(np.float16).astype(float),
+        lambda x: (x * 20).round() * 0.0493817,
+        lambda x: (1 / (1 + np.exp(-x - 8))).astype(np.float32).astype(float),
+    ],
+    ids=["tenths", "thousandths", "clipped", "float16", "int8", "softmax"],
+)
+def test_honest_ties_are_no_repeats(scale):
+    rows = lines("in_distribution", scale(normal(0, 2000))) + lines("far", scale(normal(9, 300)))
+    assert "repeated_rows" not in kinds(run_on("dataset,score\n" + rows))
+
+
+@pytest.mark.parametrize("role", [{"role": "verify"}, {}])
+@pytest.mark.parametrize("contrast", [1, 0])
+def test_near_identical_frames_count_once(team, role, contrast):
+    random = np.random.default_rng(0)
+    scenes = contrast * random.integers(0, 100, (3, 32, 32, 1)) + [[[[20]]], [[[50]]], [[[80]]]]
+    frames = scenes.repeat(150, axis=0) + random.integers(-1, 2, (450, 32, 32, 3))
+    team.save("grey", frames.astype(np.uint8))
+    team.data["ood"]["grey"] |= role
+    team.model["input"] = {"size": 6}
+    results = team.run()
+    assert results.decision == "blocked"
+    assert check_of(results, "misses").upper == pytest.approx(1 - 0.05 ** (1 / 3))
+    (finding,) = (found for found in results.findings if found.kind == "repeated_images")
+    assert "`group`" in finding.text
+    assert safety_case.verify(results.bundle).ok
+
+
+def test_near_identical_frames_do_not_narrow_a_drop(team):
+    frames = team.images["grey"][:3].repeat(150, axis=0)
+    team.save("grey", frames + np.random.default_rng(0).integers(0, 2, frames.shape, np.uint8))
+    baseline = team.run().bundle
+    team.case["requirements"] = [{"id": "drop", "check": "drop(miss_rate) <= 0.1"}]
+    assert team.run(baseline=baseline).decision == "blocked"
+
+
+@pytest.mark.parametrize("column", ["track_id", "Clip", "sequence no", "patientID"])
+def test_a_column_that_looks_like_groups_draws_a_hint(column):
+    rows = separated(**{column: np.arange(400) // 40})
+    assert "ungrouped_samples" in kinds(run(RELEASE + MISSES, rows), "high")
+    grouped = separated(**{column: np.arange(400) // 40}, group=np.arange(400) // 2)
+    for others in (grouped, separated(**{column: np.arange(400)}), separated(light="day")):
+        assert "ungrouped_samples" not in kinds(run(RELEASE + MISSES, others))
+
+
+@pytest.mark.parametrize(
+    ("requirement", "limits"),
+    [
+        ("check: false_rejection_rate <= 0.5", False),
+        ("check: miss_rate <= 0.1, blocking: none", False),
+        ("check: miss_rate <= 0.1, datasets: far", False),
+        ("check: miss_rate <= 0.1", True),
+    ],
+)
+def test_a_threshold_whose_misses_nothing_limits_is_a_high_finding(requirement, limits):
+    body = f"requirements: [{{id: A, check: auroc >= 0.6}}, {{id: B, {requirement}}}]"
+    results = run("release: {threshold: {value: 3}}\n" + body)
+    assert ("unlimited_misses" in kinds(results, "high")) != limits
+
+
+def waived(stop, *scopes):
+    body = """
+release: {threshold: {value: 2}}
+requirements: [{id: A, check: false_rejection_rate <= 10%, slice: class}]
+waivers:
+"""
+    for scope in scopes:
+        scope = {"expires": "2999-01-01", "reason": "Few deer.", "approved_by": "Manager"} | scope
+        body += f"  - {json.dumps({'requirement': 'A', **scope})}\n"
+    labels = np.repeat(["stop", "yield", "deer"], [500, 500, 5])
+    scores = normal(0, 1005) + np.where(labels == "stop", stop, -3)
+    return run(body, series("in_distribution", scores, label=labels, prediction=labels))
+
+
+@pytest.mark.parametrize("scope", [{"slices": ["deer"]}, {"verdicts": "inconclusive"}])
+def test_a_waiver_for_a_rare_class_does_not_cover_another_that_fails(scope):
+    assert waived(0, scope).decision == "conditional"
+    assert waived(9, scope).decision == "blocked"
+
+
+def test_each_unmet_slice_needs_a_waiver_that_still_holds():
+    deer, stop = {"slices": "deer"}, {"slices": "stop"}
+    assert waived(9, deer, stop | {"expires": "2020-01-01"}).decision == "blocked"
+    both = waived(9, deer, stop | {"expires": "2998-01-01"})
+    assert (both.decision, "broad_waiver" in kinds(both)) == ("conditional", False)
+    assert "2998-01-01" in safety_case.verify(both.bundle, require_release=True).text()
+    warnings = [c.warning for c in safety_case.diff(waived(9, deer).bundle, waived(9, {}).bundle)]
+    assert "The waiver covers more than before." in warnings
+
+
+def test_a_waiver_without_a_scope_that_covers_a_failing_slice_is_a_finding():
+    assert "broad_waiver" not in kinds(waived(0, {}))
+    assert "broad_waiver" in kinds(waived(9, {}), "high")
+
+
+def test_slices_cannot_narrow_a_waiver_of_an_unsliced_requirement():
+    waiver = "{requirement: misses, slices: a, reason: r, approved_by: b, expires: 2999-01-01}"
+    with pytest.raises(safety_case.CaseError, match="`misses` has no `slice`"):
+        run(f"{MISSES}waivers: [{waiver}]")
+
+
+def is_released():
+    return safety_case.verify("evidence/case/latest", require_release=True).ok
+
+
+@pytest.mark.parametrize("command", ["pytest", "run"])
+def test_a_run_that_dies_leaves_no_release_as_latest(team, command):
+    earlier = team.run().bundle
+    assert is_released()
+    team.write("net.py", "import os\ndef build(): os._exit(0)")
+    words = {
+        "pytest": ["-m", "pytest", "--safety-requirements", "case.yaml"],
+        "run": ["-c", "import safety_case; safety_case.run('case.yaml')"],
+    }
+    assert subprocess.run([sys.executable, *words[command]], check=False).returncode == 0
+    assert not is_released()
+    assert earlier.name in safety_case.verify("evidence/case/latest").text()
+    with pytest.raises(SafetyCaseError, match="ended without a bundle"):
+        safety_case.load_guard("evidence/case/latest", torch.nn.ReLU())
+    assert safety_case.verify(earlier, require_release=True).ok
+    team.network()
+    assert team.run(baseline="evidence/case/latest").decision == "release"
+    assert is_released()
+
+
+def test_nor_does_a_full_disk_or_a_broken_case(team, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    case = team.folder / "case.yaml"
+    team.run()
+    with monkeypatch.context() as patch, pytest.raises(SafetyCaseError, match="No space left"):
+        for name in ("write_text", "write_bytes"):
+            patch.setattr(Path, name, full)
+        safety_case.run(case)
+    assert not is_released()
+    team.run()
+    safety_case.validate(case)
+    assert is_released()
+    case.write_text("safety_case: 1\nmodels: [")
+    with pytest.raises(safety_case.CaseError):
+        safety_case.run(case)
+    assert not is_released()
+
+
+def test_a_run_that_began_earlier_does_not_become_latest_over_one_that_failed(team):
+    team.write(
+        "checks.py",
+        """
+        import contextlib, safety_case
+        def test_meanwhile():
+            with contextlib.suppress(safety_case.SafetyCaseError):
+                safety_case.run("case.yaml", device="none")
+        """,
+    )
+    team.case["requirements"].append({"id": "own", "test": "checks.py::test_meanwhile"})
+    assert team.run().decision == "release"
+    assert not is_released()
+
+
+def test_a_candidate_without_a_threshold_is_incomplete():
+    body = "data: {split: {calibrate: 0.01}}\nrequirements: [{id: A, check: auroc >= 0.6}]"
+    results = run(RELEASE + body)
+    assert (results.decision, results.exit_code) == ("incomplete", 2)
+    assert "needs at least 19 calibration samples" in results.reason
