@@ -5,11 +5,22 @@ from collections.abc import Iterable
 
 
 class SafetyCaseError(Exception):
-    """Shown as its message alone, without a traceback."""
+    """The base of every error that a user can mend. Shown as its message, without a traceback.
+
+    Example:
+        >>> open_bundle("nowhere")
+        Traceback (most recent call last):
+        safety_case.errors.BundleError: nowhere: no such bundle...
+    """
 
 
 class CaseError(SafetyCaseError):
-    """The case file cannot be used. Holds every problem found, each as `file:line: cause`."""
+    """The case file cannot be used. `problems` holds every one found, each as `file:line: cause`.
+
+    Example:
+        >>> CaseError("case.yaml:3: unknown key `modles`.").problems
+        ('case.yaml:3: unknown key `modles`.',)
+    """
 
     def __init__(self, *problems: str) -> None:
         super().__init__(*problems)
@@ -24,7 +35,11 @@ class InputError(SafetyCaseError):
 
 
 class MeasurementError(SafetyCaseError):
-    """A score or a metric cannot be computed. The checks that need it get the verdict `error`."""
+    """A score or a metric cannot be computed. The checks that need it get the verdict `error`.
+
+    Example:
+        >>> error = MeasurementError("it needs at least three classes")  # Raise it in `fit`.
+    """
 
 
 class BundleError(SafetyCaseError):

@@ -17,7 +17,21 @@ if TYPE_CHECKING:
 
 
 def open_bundle(bundle: PathLike) -> Results:
-    """The results of an earlier run. Its digests are checked; `verify` also recomputes it."""
+    """Read an earlier run. Its digests are checked; `verify` also recomputes it.
+
+    Args:
+        bundle: A run's folder.
+
+    Returns:
+        The results, as `run` gave them.
+
+    Raises:
+        SafetyCaseError: It is no bundle, was changed, or is of a newer format.
+
+    Example:
+        >>> open_bundle("evidence/demo/latest").candidate.supervisor
+        'knn'
+    """
     folder = layout.locate(Path(bundle))
     return Results(read_bundle(folder), folder)
 
@@ -29,7 +43,24 @@ def verify(
     weights: PathLike | None = None,
     require_release: bool = False,
 ) -> Verification:
-    """What `safety-case verify` does."""
+    """Check a bundle's digests and recompute its conclusions, as `safety-case verify` does.
+
+    Args:
+        bundle: A run's folder.
+        key: A public key that must have signed it.
+        weights: A file that must be the candidate's.
+        require_release: Also require that the candidate may be deployed today.
+
+    Returns:
+        What was `confirmed`, the `problems`, and what is `not_recomputed`. True only if `ok`.
+
+    Raises:
+        SafetyCaseError: It is no bundle or of a newer format, or a named file cannot be read.
+
+    Example:
+        >>> verify("evidence/demo/latest", require_release=True).ok
+        True
+    """
     return verify_bundle(
         Path(bundle),
         key=None if key is None else Path(key),
@@ -39,7 +70,22 @@ def verify(
 
 
 def diff(old: PathLike, new: PathLike) -> tuple[Change, ...]:
-    """What `safety-case diff` shows."""
+    """List what changed between two runs, as `safety-case diff` does.
+
+    Args:
+        old: The earlier run's folder.
+        new: The later run's folder.
+
+    Returns:
+        Each change's `topic`, `subject`, `old` and `new`, and a `warning` if it eases a pass.
+
+    Raises:
+        SafetyCaseError: Either is no bundle, was changed, or is of a newer format.
+
+    Example:
+        >>> diff("evidence/demo/latest", "evidence/demo/latest")
+        ()
+    """
     return diff_bundles(read_bundle(Path(old)), read_bundle(Path(new)))
 
 

@@ -29,7 +29,12 @@ Part = Literal["verify", "calibrate", "tune", "all"]
 class Measured:
     """The scores and metrics of a case. This is the `safety_results` fixture.
 
-    A model, checkpoint or supervisor that is left out is the release candidate's, or the only one.
+    Each method's `model`, `checkpoint` and `supervisor` default to the candidate's, or to the only
+    one. Each raises `MeasurementError` for an unknown name, or for what could not be measured.
+
+    Example:
+        >>> safety_results.value("miss_rate", "photos") < 0.1
+        True
     """
 
     def __init__(self, assessor: Assessor) -> None:
@@ -52,7 +57,7 @@ class Measured:
         checkpoint: str | None = None,
         supervisor: str | None = None,
     ) -> float:
-        """The point estimate of any metric on the verification samples."""
+        """The point estimate of `metric` on the verification samples, with outliers `dataset`."""
         found = known_metric(metric)
         model, checkpoint = self._checkpoint(model, checkpoint)
         outline = self._assessor.grounds.evidence.outline[model]
@@ -74,7 +79,7 @@ class Measured:
         supervisor: str | None = None,
         part: Part = "verify",
     ) -> NDArray[np.float64]:
-        """A copy of the per-sample scores; higher is more anomalous."""
+        """A copy of the scores of one `part` of `dataset`. Higher is more anomalous."""
         model, checkpoint = self._checkpoint(model, checkpoint)
         evidence = self._assessor.grounds.evidence
         scores = all_scores(
@@ -85,7 +90,7 @@ class Measured:
     def samples(
         self, dataset: str = INLIERS, *, model: str | None = None, part: Part = "verify"
     ) -> list[str]:
-        """The names of the samples, in the order of `scores`."""
+        """The names of the samples in one `part` of `dataset`, in the order of `scores`."""
         model = self._model(model)
         names = sample_set(self._assessor.grounds.evidence, model, dataset).names
         return [str(name) for name in names[self._rows(model, dataset, part)]]
@@ -118,7 +123,15 @@ class Measured:
 
 
 class Results(Measured):
-    """A finished run: the decision, every check, and the bundle that holds them."""
+    """A finished run, from `run` or `open_bundle`. It is true only if its `exit_code` is 0.
+
+    Beside what `Measured` has, it gives the `decision` with its `reason`, the `checks`, the
+    `findings`, the folder of the `bundle` and the path of the `report`.
+
+    Example:
+        >>> [check.id for check in results.checks if check.blocking and check.verdict != "pass"]
+        []
+    """
 
     def __init__(self, stored: Bundle, folder: Path, problems: tuple[str, ...] = ()) -> None:
         super().__init__(Assessor(stored.case, stored.evidence, stored.facts))

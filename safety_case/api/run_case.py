@@ -29,8 +29,27 @@ def run(
 ) -> Results:
     """Check a case and write its bundle, as `pytest --safety-requirements CASE` does.
 
-    An unmet requirement is a decision, not an exception. Raises `SafetyCaseError` when the case
-    file, the device, the scheduler or the output folder cannot be used.
+    Args:
+        case: The case file.
+        output: The folder for bundles. By default `evidence/` in the project.
+        cache: The folder for decoded images and scores. By default `.safety-cache/` there.
+        device: `auto`, `cpu`, `cuda`, `cuda:1` or `cuda:0,cuda:1`. A named one never falls back.
+        baseline: The bundle that `drop` compares with, or an output folder for its newest release.
+        scheduler: The address of a Dask scheduler to spread the scoring over.
+        tf32: Let a GPU use TF32, which is faster and less exact.
+        batch_size: Images per batch. By default it follows from the device and the image size.
+        fresh: Take no score from the cache for any blocking check.
+        progress: Show progress on the standard error stream.
+
+    Returns:
+        The results. An unmet requirement is a decision there, not an exception.
+
+    Raises:
+        SafetyCaseError: The case, device, scheduler, baseline or output folder cannot be used.
+
+    Example:
+        >>> run("requirements/demo.yaml", progress=False).decision
+        'release'
     """
     options = Options(
         _path(output), _path(cache), device, _path(baseline), scheduler, tf32, batch_size, fresh

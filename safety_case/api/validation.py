@@ -35,7 +35,21 @@ class Validation:
 
 
 def validate(case: PathLike) -> Validation:
-    """What `safety-case validate` does. Raises `CaseError` with every problem found."""
+    """Check a case and what it points to, without any inference, as `safety-case validate` does.
+
+    Args:
+        case: The case file.
+
+    Returns:
+        The id of every check in `checks`, the `plan` as lines of text, and any `warnings`.
+
+    Raises:
+        CaseError: The case cannot run. It holds every problem found.
+
+    Example:
+        >>> validate("requirements/demo.yaml").checks[0]
+        'independence'
+    """
     gate = Gate(Path(case), Options(), now())
     tables = {
         name: (logit_table(gate.case, name) or score_table(gate.case, name)).sets

@@ -1,1 +1,1 @@
-"""bundle."""
+"""From a run to a sealed folder of evidence, and back."""

@@ -1,1 +1,1 @@
-"""From a YAML file to a typed, validated case."""
+"""From a YAML case file to a validated `Case`, or to every problem with its line."""

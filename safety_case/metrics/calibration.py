@@ -27,6 +27,22 @@ def calibrate(
 
     It lies just above the score of conformal rank ceil((n + 1)(1 - rate)). With groups, n counts
     groups, and a sample fills its share of its group's place in that ranking.
+
+    Args:
+        scores: Those of the calibration inliers.
+        false_rejection_rate: That share, above 0 and below 1.
+        groups: A name for each sample, where samples are not independent.
+        versions: The version of each method, as a bundle records them. By default the current ones.
+
+    Returns:
+        The threshold. An input is accepted when its score is below it.
+
+    Raises:
+        MeasurementError: There are too few samples or groups for the rate.
+
+    Example:
+        >>> round(calibrate(range(1, 20), false_rejection_rate=0.05))
+        19
     """
     if not 0 < false_rejection_rate < 1:
         raise MeasurementError(

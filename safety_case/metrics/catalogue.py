@@ -23,6 +23,13 @@ Family = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:
+    """What a metric means, and what it is measured on. `find_metric` gives one.
+
+    Example:
+        >>> find_metric("miss_rate").needs_threshold
+        True
+    """
+
     name: str
     title: str
     definition: str
@@ -162,7 +169,18 @@ _PERCENT = "(0?[1-9]|[1-9][0-9])"
 
 @lru_cache(maxsize=1024)
 def find_metric(name: str) -> Metric | None:
-    """The metric of that lower-case name, with NN from 1 to 99. `cov05` finds `cov5`."""
+    """Look a metric up.
+
+    Args:
+        name: In lower case, with NN from 1 to 99. `cov05` finds `cov5`.
+
+    Returns:
+        The metric, or None if there is no such one.
+
+    Example:
+        >>> find_metric("fpr90").higher_is_better
+        False
+    """
     if name in _BY_NAME:
         return _BY_NAME[name]
     if match := re.fullmatch(f"fpr{_PERCENT}(_id_positive)?", name):

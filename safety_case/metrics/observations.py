@@ -18,6 +18,9 @@ class Observations:
     """Higher scores are more anomalous. What a metric does not need may be None.
 
     The arrays are sorted on first use, and must not be changed afterwards.
+
+    Example:
+        >>> scores = Observations(inliers=[0.1, 0.4], outliers=[0.9], threshold=0.5)
     """
 
     inliers: F64 | None = None

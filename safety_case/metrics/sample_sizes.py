@@ -32,8 +32,28 @@ def samples_to_decide(
     *,
     form: Form = "value",
 ) -> int | None:
-    """About how many independent units the smaller side needs for a verdict, if both sides grow in
-    proportion and the value stays as measured. None if it is decided, or no sample would do."""
+    """About how much data would decide a check, if both sides grow alike and the value holds.
+
+    Args:
+        metric: From `find_metric`.
+        obs: What was measured.
+        found: Its interval.
+        comparator: As for `verdict`.
+        limit: As for `verdict`.
+        confidence: That of the interval.
+        form: Whether the interval is of a `value`, a `drop` or a `spread`.
+
+    Returns:
+        The independent units of the smaller side. None if it is decided, or no number would do.
+
+    Raises:
+        MeasurementError: The confidence is not between 0 and 1.
+
+    Example:
+        >>> misses, few = find_metric("miss_rate"), Observations(outliers=[1] * 9, threshold=0)
+        >>> samples_to_decide(misses, few, interval(misses, few, 0.95), "<=", 0.05, 0.95)
+        59
+    """
     if found.value == limit or _decides(found.lower, found.upper, comparator, limit):
         return None
     alpha, units = permitted_error(confidence), independent_units(metric, obs)
@@ -79,8 +99,26 @@ def best_bound(
     form: Form = "value",
     outlier_share: float = 0.5,
 ) -> float:
-    """The deciding bound on perfect data of that many independent units: the lower bound for a
-    value that should be high, else the upper. For `drop` and `spread`, nothing has changed."""
+    """The most that perfect data of some size could show.
+
+    Args:
+        metric: From `find_metric`.
+        inliers: The number of independent inliers.
+        outliers: The number of independent outliers.
+        confidence: Of the bound.
+        form: `value`, or `drop` or `spread` where nothing has changed.
+        outlier_share: The share of outliers in operation, for the coverage metrics.
+
+    Returns:
+        The lower bound of a value that should be high, else the upper bound.
+
+    Raises:
+        MeasurementError: The confidence is not between 0 and 1.
+
+    Example:
+        >>> round(best_bound(find_metric("miss_rate"), 0, 59, 0.95), 3)
+        0.05
+    """
     rising = form == "value" and metric.higher_is_better
     if (metric.needs_inliers and inliers < 1) or (metric.needs_outliers and outliers < 1):
         return 0.0 if rising else 1.0

@@ -1,1 +1,1 @@
-"""report."""
+"""From a bundle to its report, in HTML and as a PDF."""

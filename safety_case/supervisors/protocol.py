@@ -26,7 +26,11 @@ class Head:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some samples after the shared pass. Only what the supervisor `needs` is sure to be set."""
+    """Some samples after the shared pass. Only what the supervisor `needs` is sure to be set.
+
+    Example:
+        >>> batch = Batch(logits=torch.tensor([[4.0, 0.0], [0.1, 0.0]]))
+    """
 
     logits: Tensor
     """With `gradients` they hang on the graph of `inputs`; keep it (`retain_graph=True`)."""
@@ -44,7 +48,11 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class FitData:
-    """What a supervisor may learn from. It never holds a verification sample."""
+    """What a supervisor may learn from. It never holds a verification sample.
+
+    Example:
+        >>> data = FitData(logits=torch.eye(3), labels=torch.arange(3))
+    """
 
     logits: Tensor | None = None
     """On the training data, as are `features` and `labels`."""
@@ -59,6 +67,13 @@ class Supervisor(ABC):
     """An outlier detector. Its parameters are the keyword arguments of its constructor.
 
     Raise `MeasurementError` when it cannot serve a network, and say why.
+
+    Example:
+        >>> class Margin(Supervisor):
+        ...     def score(self, batch):
+        ...         best = batch.logits.topk(2).values
+        ...         return best[:, 1] - best[:, 0]
+        >>> check_supervisor(Margin)
     """
 
     needs: frozenset[Need] = frozenset()
@@ -71,11 +86,11 @@ class Supervisor(ABC):
         """All that `fit` learns. It is stored in the bundle and moved between devices."""
 
     def fit(self, data: FitData) -> None:  # noqa: B027
-        """Fill `state`."""
+        """Fill `state` from `data`, which holds what `needs` asks for."""
 
     @abstractmethod
     def score(self, batch: Batch) -> Tensor:
-        """One score per sample, higher for outliers, independent of the rest of the batch."""
+        """One score for each sample of `batch`: higher for outliers, whatever the others are."""
 
     @classmethod
     def sweep(cls, fitted: Sequence[Self], batch: Batch, *, fast: bool) -> Tensor:

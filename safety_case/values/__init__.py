@@ -1,0 +1,1 @@
+"""From the text that people type to numbers, dates and validated sections."""

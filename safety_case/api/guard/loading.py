@@ -58,7 +58,8 @@ def load_guard(
 
     Example:
         >>> guard = load_guard("evidence/demo/latest", model)
-        >>> guard(images).label  # -1 where an image is rejected
+        >>> guard(torch.eye(8).flip(0).maximum(torch.eye(8))).label  # An X is no digit.
+        tensor([-1])
     """
     if not isinstance(model, nn.Module):
         raise InputError(

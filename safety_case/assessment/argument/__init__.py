@@ -1,0 +1,1 @@
+"""From verdicts to the safety argument and the traces from hazards to evidence."""

@@ -1,0 +1,1 @@
+"""From requirements and scores to planned checks, each with its bounds and verdict."""

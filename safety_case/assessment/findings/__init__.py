@@ -1,0 +1,1 @@
+"""What a reader should know that no requirement asked. It decides nothing."""

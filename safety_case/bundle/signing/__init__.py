@@ -1,0 +1,1 @@
+"""Keys, and the signed statement about a bundle."""

@@ -1,0 +1,1 @@
+"""From YAML to plain values with their lines, with presets and ranges written out."""

@@ -1,0 +1,1 @@
+"""Loads the code that a case names, and tells when its source has changed."""

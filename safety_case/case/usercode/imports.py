@@ -17,7 +17,7 @@ _SEARCH_DEPTH = 3
 
 
 @dataclass(frozen=True)
-class Source:
+class ModuleSource:
     path: Path
     """A `.py` file, or the folder of a package that has no `__init__.py`."""
     digest: str
@@ -37,7 +37,7 @@ class Imports:
 
     folders: Sequence[Path]
     """Where the project's modules are looked for, in order."""
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, ModuleSource] = field(default_factory=dict)
     installed: set[str] = field(default_factory=set)
     """Top-level names of packages that an installer manages, which have a version."""
     guessed: dict[Path, str] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Imports:
 
     def add_file(self, name: str, path: Path, *, in_project: bool = True) -> None:
         content = read_source(path) if path.is_file() else b""
-        self.sources[name] = Source(path, hashlib.sha256(content).hexdigest(), in_project)
+        self.sources[name] = ModuleSource(path, hashlib.sha256(content).hexdigest(), in_project)
         package = name if path.name == "__init__.py" else name.rpartition(".")[0]
         for level, imported in imported_names(content):
             base = package.split(".")[: len(package.split(".")) - level + 1] if level else []

@@ -18,7 +18,7 @@ from safety_case.case.parsing.paths import shown
 from safety_case.case.records import Case
 from safety_case.case.usercode.imports import (
     Imports,
-    Source,
+    ModuleSource,
     importable,
     imported_names,
     locate,
@@ -149,7 +149,7 @@ class _KnownModules:
     """Serves the modules found in the source. It stays, for imports inside functions."""
 
     def __init__(self) -> None:
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, ModuleSource] = {}
         self.guessed: dict[Path, str] = {}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -216,7 +216,7 @@ def _import(name: str, imports: Imports) -> ModuleType:
         sys.modules.update(namesakes)
 
 
-def _set_aside(sources: Mapping[str, Source]) -> dict[str, ModuleType]:
+def _set_aside(sources: Mapping[str, ModuleSource]) -> dict[str, ModuleType]:
     """Forget project modules that others imported, perhaps before an edit.
 
     Returns the unrelated modules of the same names, which their users must get back.

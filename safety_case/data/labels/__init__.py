@@ -1,0 +1,1 @@
+"""From folder names, annotations and class files to labels and groups."""

@@ -1,0 +1,1 @@
+"""Finds samples that stand in two roles, or that repeat others of their set."""

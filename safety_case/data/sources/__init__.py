@@ -1,0 +1,1 @@
+"""From a folder, a file, a download or a recipe to a listing of its images."""

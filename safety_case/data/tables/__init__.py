@@ -1,0 +1,1 @@
+"""From CSV, TSV and `.npz` tables to columns, scores and training curves."""

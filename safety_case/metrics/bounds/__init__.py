@@ -1,0 +1,1 @@
+"""From observations and a confidence to one-sided bounds, by a numbered method."""

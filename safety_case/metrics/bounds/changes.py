@@ -31,9 +31,26 @@ def drop_interval(
     paired: bool,
     versions: Versions | None = None,
 ) -> Interval:
-    """How much worse `new` is; negative when it is better.
+    """Bounds on how much a metric has worsened.
 
-    `paired` says that both hold the same samples in the same order.
+    Args:
+        metric: From `find_metric`.
+        old: The earlier measurement.
+        new: The later one.
+        confidence: Of each one-sided bound. None gives the estimate alone.
+        paired: Whether both hold the same samples in the same order.
+        versions: The version of each method, as a bundle records them. By default the current ones.
+
+    Returns:
+        How much worse `new` is; negative when it is better.
+
+    Raises:
+        MeasurementError: A side is empty, a score is not finite, or an input is missing.
+
+    Example:
+        >>> old, new = Observations([1], [2]), Observations([1], [1])
+        >>> drop_interval(find_metric("auroc"), old, new, 0.95, paired=True).value
+        0.5
     """
     worse, better = (new, old) if metric.higher_is_better else (old, new)
     value = float(exact_estimate(metric, better) - exact_estimate(metric, worse))
@@ -70,7 +87,25 @@ def spread_interval(
     *,
     versions: Versions | None = None,
 ) -> Interval:
-    """The largest value minus the smallest, on the same samples in the same order."""
+    """Bounds on how far a metric varies.
+
+    Args:
+        metric: From `find_metric`.
+        series: Two or more measurements, on the same samples in the same order.
+        confidence: Of each one-sided bound. None gives the estimate alone.
+        versions: The version of each method, as a bundle records them. By default the current ones.
+
+    Returns:
+        The largest value minus the smallest.
+
+    Raises:
+        MeasurementError: There are fewer than two, or one cannot be measured.
+
+    Example:
+        >>> series = [Observations([1], [2]), Observations([1], [1])]
+        >>> spread_interval(find_metric("auroc"), series, 0.95).value
+        0.5
+    """
     if len(series) < 2:
         raise MeasurementError(
             f"`spread({metric.name})` needs at least two checkpoints, and has {len(series)}."

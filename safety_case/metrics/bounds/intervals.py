@@ -46,7 +46,12 @@ BOUND_METHODS: dict[str, str] = {
 
 @dataclass(frozen=True)
 class Interval:
-    """Each bound holds with the stated confidence on its own side only."""
+    """A `value` and its bounds. Each holds with the stated confidence on its own side only.
+
+    Example:
+        >>> interval(find_metric("accuracy"), Observations(correct=[True] * 9), 0.95).method
+        'Clopper-Pearson'
+    """
 
     value: float
     lower: float
@@ -87,7 +92,25 @@ def permitted_error(confidence: float) -> float:
 def interval(
     metric: Metric, obs: Observations, confidence: float | None, *, versions: Versions | None = None
 ) -> Interval:
-    """Deterministic, and the same in whatever order the samples come."""
+    """A metric with its bounds. Deterministic, and the same in whatever order the samples come.
+
+    Args:
+        metric: From `find_metric`.
+        obs: The scores, and whatever else the metric needs.
+        confidence: Of each one-sided bound. None gives the estimate alone.
+        versions: The version of each method, as a bundle records them. By default the current ones.
+
+    Returns:
+        The value, its bounds and their method.
+
+    Raises:
+        MeasurementError: A side is empty, a score is not finite, or an input is missing.
+
+    Example:
+        >>> scores = Observations(outliers=[1.0] * 59, threshold=0)
+        >>> interval(find_metric("miss_rate"), scores, 0.95).upper < 0.05
+        True
+    """
     if confidence is None:
         return point(estimate(metric, obs))
     return interval_at(metric, obs, permitted_error(confidence), versions)
@@ -153,7 +176,24 @@ BOUNDS: dict[tuple[str, int], Callable[[Metric, Observations, float, float], Int
 def verdict(
     lower: float, upper: float, comparator: str, limit: float
 ) -> Literal["pass", "fail", "inconclusive"]:
-    """`pass` when both bounds meet the limit, and `fail` when neither does."""
+    """Judge a pair of bounds against a limit.
+
+    Args:
+        lower: The lower bound.
+        upper: The upper bound.
+        comparator: `<=`, `<`, `>=` or `>`.
+        limit: What the true value is compared with.
+
+    Returns:
+        `pass` when both bounds meet the limit, `fail` when neither does, else `inconclusive`.
+
+    Raises:
+        MeasurementError: One of the numbers is NaN.
+
+    Example:
+        >>> verdict(0.02, 0.07, "<=", 0.05)
+        'inconclusive'
+    """
     if math.isnan(lower) or math.isnan(upper) or math.isnan(limit):
         raise MeasurementError("A bound or the limit is not a number.")
     met = [

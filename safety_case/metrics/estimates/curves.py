@@ -43,7 +43,21 @@ def coverage_and_risk(obs: Observations, sweep: Sweep) -> tuple[F64, F64]:
 
 
 def roc_curve(obs: Observations) -> tuple[F64, F64]:
-    """The shares of inliers and of outliers rejected, from (0, 0) to (1, 1), with every point."""
+    """The ROC curve, from (0, 0) to (1, 1), with every point.
+
+    Args:
+        obs: The scores of both sides.
+
+    Returns:
+        The shares of inliers and of outliers that each threshold rejects.
+
+    Raises:
+        MeasurementError: A side is empty, a score is not finite, or an input is missing.
+
+    Example:
+        >>> roc_curve(Observations([1], [2]))[1].tolist()
+        [0.0, 1.0, 1.0]
+    """
     if obs.inliers is None:
         raise MeasurementError("A ROC curve needs the inliers' scores.")
     inliers, outliers = obs.inlier_side.mirrored, obs.outlier_side.mirrored
@@ -52,7 +66,21 @@ def roc_curve(obs: Observations) -> tuple[F64, F64]:
 
 
 def risk_coverage(obs: Observations) -> tuple[F64, F64, F64]:
-    """Coverage from 0 to 1, errors over all samples, and errors over the accepted ones."""
+    """The risk at each share of accepted samples.
+
+    Args:
+        obs: The scores of both sides, and `correct`.
+
+    Returns:
+        Coverage from 0 to 1, errors over all samples, and errors over the accepted ones.
+
+    Raises:
+        MeasurementError: A side is empty, a score is not finite, or an input is missing.
+
+    Example:
+        >>> risk_coverage(Observations([1], [2], correct=[True]))[1].tolist()
+        [0.0, 0.0, 0.5]
+    """
     if obs.inliers is None or obs.correct is None:
         raise MeasurementError("A risk-coverage curve needs the inliers' scores and labels.")
     coverage, risk = coverage_and_risk(obs, Sweep.of(obs.inlier_side, obs.outlier_side))

@@ -15,12 +15,42 @@ RATES = ("accuracy", "miss_rate", "false_rejection_rate", "accepted_error_rate")
 
 
 def estimate(metric: Metric, obs: Observations) -> float:
-    """Raises MeasurementError for an empty set, a score that is not finite or a missing input."""
+    """The point estimate of a metric.
+
+    Args:
+        metric: From `find_metric`.
+        obs: The scores, and whatever else the metric needs.
+
+    Returns:
+        A fraction from 0 to 1.
+
+    Raises:
+        MeasurementError: A side is empty, a score is not finite, or an input is missing.
+
+    Example:
+        >>> estimate(find_metric("auroc"), Observations([1, 2], [2, 3]))
+        0.875
+    """
     return float(exact_estimate(metric, obs))
 
 
 def auroc(inliers: F64, outliers: F64) -> float:
-    """The probability that an outlier scores higher than an inlier, ties counting half."""
+    """The probability that an outlier scores higher than an inlier, ties counting half.
+
+    Args:
+        inliers: Their scores.
+        outliers: Theirs.
+
+    Returns:
+        A fraction from 0 to 1.
+
+    Raises:
+        MeasurementError: A side is empty, or a score is not finite.
+
+    Example:
+        >>> auroc([1, 2], [2, 3])
+        0.875
+    """
     return float(
         _auroc(checked_side("inlier", inliers, None), checked_side("outlier", outliers, None))
     )

@@ -1,0 +1,1 @@
+"""What runs a model: the protocol, and a package for each kind of model."""

@@ -1,0 +1,1 @@
+"""The built-in supervisors, a file each. The catalogue finds them here."""

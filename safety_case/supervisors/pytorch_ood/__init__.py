@@ -1,0 +1,1 @@
+"""Serves the detectors of the pytorch-ood library as supervisors."""

@@ -1,0 +1,1 @@
+"""What is claimed: the first page, scope, traceability and the argument."""

@@ -1,0 +1,1 @@
+"""What supports the claims: data, method, results, findings and the record."""

@@ -1,0 +1,1 @@
+"""All pairs and checkpoints compared, in tables and plots."""

@@ -1,0 +1,1 @@
+"""Supervisors that measure distances between feature vectors."""

@@ -1,0 +1,1 @@
+"""Supervisors that read the logits."""

@@ -1,0 +1,1 @@
+"""Supervisors that change the features, then take the energy of the new logits."""
