@@ -35,7 +35,10 @@ jobs:
       - name: Check the requirements
         run: |
           rm -rf evidence/*/latest
-          pytest --safety-requirements
+          pytest --safety-requirements $FRESH
+        env:
+          # A release takes no deciding score from the cache.
+          FRESH: ${{ startsWith(github.ref, 'refs/tags/') && '--safety-fresh' || '' }}
       - uses: actions/cache/save@v4
         if: always()
         with:

@@ -11,7 +11,8 @@ safety-gate:
   extends: .safety-case
   stage: test
   script:
-    - pytest --safety-requirements --junitxml=safety-junit.xml
+    # A release takes no deciding score from the cache.
+    - pytest --safety-requirements --junitxml=safety-junit.xml ${CI_COMMIT_TAG:+--safety-fresh}
   # Scores are cached by content, and earlier bundles reveal second tries.
   cache:
     key: safety-case
