@@ -45,9 +45,9 @@ def score(value: float, *, limit: float | None = None) -> str:
     return text.replace("-", "−")
 
 
-def joined(*parts: str | None) -> str:
-    """Coordinates such as model and checkpoint, without those that do not apply."""
-    return " · ".join(part for part in parts if part)
+def joined(*parts: str | None, by: str = " · ") -> str:
+    """Parts such as model and checkpoint, without those that do not apply."""
+    return by.join(part for part in parts if part)
 
 
 def parameter(value: Any) -> str:
@@ -62,5 +62,5 @@ def setting(parameters: Mapping[str, Any]) -> str:
     )
 
 
-def chunks(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
+def chunks(items: Sequence[_Item], size: int) -> tuple[tuple[_Item, ...], ...]:
+    return tuple(tuple(items[start : start + size]) for start in range(0, len(items), size))

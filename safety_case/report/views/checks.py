@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from safety_case.assessment.records import WORST_FIRST, CheckResult, Verdict
+from safety_case.assessment.records import WORST_FIRST, CheckResult, SliceResult, Verdict
 from safety_case.bundle.records import Bundle
 from safety_case.report.wording import MISSING, exact_percent, joined, percent
 
@@ -72,15 +72,13 @@ def value_of(check: CheckResult) -> str:
     return percent(check.value, limit=check.limit, unit=unit(check.kind))
 
 
-def bounds(
-    check: CheckResult, value: float | None, lower: float | None, upper: float | None
-) -> str:
-    if value is None:
+def bounds(check: CheckResult, figures: CheckResult | SliceResult) -> str:
+    if figures.value is None:
         return MISSING
     if check.confidence is None:
         return "point estimate"
-    low = percent(lower, limit=check.limit, unit="")
-    high = percent(upper, limit=check.limit, unit=unit(check.kind))
+    low = percent(figures.lower, limit=check.limit, unit="")
+    high = percent(figures.upper, limit=check.limit, unit=unit(check.kind))
     return f"{low} to {high}" + ("\u00a0≈" if check.rigour == "approximate" else "")
 
 
@@ -101,7 +99,7 @@ def check_row(bundle: Bundle, check: CheckResult) -> CheckRow:
         blocking=check.blocking,
         criterion=criterion(check),
         value=value_of(check),
-        bounds=bounds(check, check.value, check.lower, check.upper),
+        bounds=bounds(check, check),
         confidence=_unusual_confidence(check),
         inliers=samples(check.inliers, check.inlier_groups),
         outliers=samples(check.outliers, check.outlier_groups),
@@ -121,10 +119,16 @@ def _subject(bundle: Bundle, check: CheckResult) -> str:
     pair = (check.model, check.checkpoint, check.supervisor)
     if candidate and concerns_candidate(bundle, check):
         pair = (None, None, None)
-    worst_slice = f"worst slice: {check.slices[0].name}" if check.slices else None
-    span = f"{check.span[0]} to {check.span[-1]}" if check.span else None
     inliers = "inliers" if check.metric and not check.dataset else None
-    return joined(*pair, check.dataset or inliers, span, worst_slice)
+    return joined(*pair, check.dataset or inliers, span_of(check), worst_slice(check))
+
+
+def span_of(check: CheckResult) -> str:
+    return f"{check.span[0]} to {check.span[-1]}" if check.span else ""
+
+
+def worst_slice(check: CheckResult) -> str:
+    return f"worst slice: {check.slices[0].name}" if check.slices else ""
 
 
 def concerns_candidate(bundle: Bundle, check: CheckResult) -> bool:

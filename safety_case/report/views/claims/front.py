@@ -1,13 +1,13 @@
 """The first page. It must stay one page, so its lists give way and say how much they leave out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from safety_case.assessment.records import CheckResult, Decision, Verdict
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import BOLD, TABLE_TYPE, shorten, wrap
 from safety_case.report.views.checks import check_row, worst_first
-from safety_case.report.views.claims.scope import requirement_rows
+from safety_case.report.views.claims.scope import RequirementRow, requirement_rows
 from safety_case.report.views.identity import Fact, abridged, identity
 from safety_case.report.wording import MISSING
 
@@ -27,18 +27,6 @@ _HEADLINES: dict[Decision, str] = {
 
 
 @dataclass(frozen=True)
-class Standing:
-    """One requirement, by its blocking checks."""
-
-    id: str
-    anchor: str
-    criterion: str
-    verdict: Verdict | None
-    waived: bool
-    tally: str
-
-
-@dataclass(frozen=True)
 class Blocker:
     verdict: Verdict
     requirement: str
@@ -52,7 +40,7 @@ class Front:
     headline: str
     reason: str
     facts: tuple[Fact, ...]
-    standings: tuple[Standing, ...]
+    standings: tuple[RequirementRow, ...]
     more_standings: int
     blockers: tuple[Blocker, ...]
     more_blockers: int
@@ -66,17 +54,7 @@ def front_view(bundle: Bundle) -> Front:
     title = shorten(bundle.case.title, 152 / BOLD, 16, lines=3)
     reason = shorten(assessment.reason, 112, 8.5, lines=4)
     facts = [abridged(fact) for fact in identity(bundle)]
-    standings = [
-        Standing(
-            shorten(row.id, _ID, TABLE_TYPE, lines=2),
-            row.anchor,
-            shorten(row.criterion, 53, TABLE_TYPE, lines=2),
-            row.verdict,
-            row.waived,
-            "; ".join(filter(None, [row.blocking_tally, row.worst])) if row.verdict else "",
-        )
-        for row in requirement_rows(bundle)
-    ]
+    standings = [_standing(row) for row in requirement_rows(bundle)]
     standings.sort(key=lambda row: row.verdict in ("pass", None))
     unmet = worst_first(
         c for c in assessment.checks if c.blocking and c.verdict != "pass" and not c.waived
@@ -122,6 +100,11 @@ def _share(room: float, *lists: list[float]) -> list[int]:
                 room -= heights[turn]
                 shown[position] += 1
     return shown
+
+
+def _standing(row: RequirementRow) -> RequirementRow:
+    criterion = shorten(row.criterion, 53, TABLE_TYPE, lines=2)
+    return replace(row, id=shorten(row.id, _ID, TABLE_TYPE, lines=2), criterion=criterion)
 
 
 def _blocker(bundle: Bundle, check: CheckResult) -> Blocker:

@@ -1,6 +1,5 @@
 """Section 1: what the case is about, what it assumes and what it requires."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from safety_case.phrases import listed
 from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.checks import anchor, condition, value_of, worst_first
 from safety_case.report.views.identity import Fact, abridged, identity
-from safety_case.report.wording import exact_percent
+from safety_case.report.wording import exact_percent, joined
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,11 @@ class RequirementRow:
     blocking_tally: str
     worst: str
     """The value of its worst blocking check."""
+
+    @property
+    def tally(self) -> str:
+        """As the first page gives it."""
+        return joined(self.blocking_tally, self.worst, by="; ") if self.verdict else ""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ _BUILT_IN = Requirement.model_construct(
 
 def scope_view(bundle: Bundle) -> Scope:
     context = bundle.case.context
+    on_trust = bundle.assessment.open_assumptions
     stated = {
         "Title": bundle.case.title,
         "Function": context.function,
@@ -65,26 +70,19 @@ def scope_view(bundle: Bundle) -> Scope:
             Fact(label, text or "Not stated in the case.") for label, text in stated.items()
         ),
         in_full=tuple(fact for fact in identity(bundle) if abridged(fact) != fact),
-        assumptions=(*context.assumptions, *bundle.assessment.open_assumptions),
+        assumptions=(*context.assumptions, *on_trust),
         outlier_share=exact_percent(bundle.case.data.outlier_share),
-        open_items=tuple(
-            item
-            for item in bundle.argument.open_items
-            if item not in bundle.assessment.open_assumptions
-        ),
+        open_items=tuple(item for item in bundle.argument.open_items if item not in on_trust),
         requirements=requirement_rows(bundle),
         id_width=column_width((each.id for each in bundle.case.requirements), least=24, most=44),
     )
 
 
 def requirement_rows(bundle: Bundle) -> tuple[RequirementRow, ...]:
-    blocking = defaultdict(list)
-    for check in bundle.assessment.checks:
-        if check.blocking:
-            blocking[check.requirement].append(check)
+    blocking = [check for check in bundle.assessment.checks if check.blocking]
     rows = []
     for requirement in (*bundle.case.requirements, _BUILT_IN):
-        checks = worst_first(blocking[requirement.id])
+        checks = worst_first(check for check in blocking if check.requirement == requirement.id)
         rows.append(
             RequirementRow(
                 id=requirement.id,

@@ -8,7 +8,7 @@ from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import listed
-from safety_case.report.views.checks import anchor, criterion, samples
+from safety_case.report.views.checks import anchor, criterion, samples, span_of, worst_slice
 from safety_case.report.wording import chunks, exact_percent, joined, percent
 
 _VERDICTS = {"pass": "✓ pass", "fail": "✗ FAIL", "inconclusive": "? INC.", "error": "! ERR."}
@@ -46,9 +46,8 @@ def appendix_view(bundle: Bundle) -> tuple[RequirementChecks, ...]:
 
 def _requirement(bundle: Bundle, checks: Sequence[CheckResult]) -> RequirementChecks:
     first = checks[0]
-    by_checkpoint = len({(c.model, c.checkpoint) for c in checks}) > 2 * len(
-        {c.model for c in checks}
-    )
+    checkpoints = {(c.model, c.checkpoint) for c in checks}
+    by_checkpoint = len(checkpoints) > 2 * len({c.model for c in checks})
     groups: dict[tuple[str, str], list[tuple[str, CheckResult]]] = defaultdict(list)
     for c in checks:
         if by_checkpoint:
@@ -57,7 +56,7 @@ def _requirement(bundle: Bundle, checks: Sequence[CheckResult]) -> RequirementCh
             title, name = joined(c.model, c.checkpoint, c.supervisor), c.dataset
         else:
             title, name = joined(c.model, c.checkpoint), c.supervisor or ""
-        groups[title, _span(c)].append((name, c))
+        groups[title, span_of(c)].append((name, c))
     cards = [
         _card(joined(*title), part)
         for title, entries in groups.items()
@@ -73,7 +72,7 @@ def _requirement(bundle: Bundle, checks: Sequence[CheckResult]) -> RequirementCh
         basis=_basis(checks),
         tally=tally(checks),
         wide=wide,
-        rows=tuple(tuple(row) for row in chunks(cards, 1 if wide else 3)),
+        rows=chunks(cards, 1 if wide else 3),
         notes=_notes(checks),
     )
 
@@ -85,13 +84,8 @@ def _notes(checks: Sequence[CheckResult]) -> tuple[str, ...]:
         if c.message and c.value is None:
             places[c.message][joined(c.model, c.checkpoint, c.supervisor)] = None
     return tuple(
-        ": ".join(filter(None, [listed(where, most=2), message]))
-        for message, where in places.items()
+        joined(listed(where, most=2), message, by=": ") for message, where in places.items()
     )
-
-
-def _span(check: CheckResult) -> str:
-    return f"{check.span[0]} to {check.span[-1]}" if check.span else ""
 
 
 def _basis(checks: Sequence[CheckResult]) -> str:
@@ -120,10 +114,7 @@ def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
     lines = []
     for (name, check), cells, own in zip(entries, figures, counts, strict=True):
         flag = "W" if check.waived else "B" if check.blocking else ""
-        label = joined(
-            name,
-            f"worst slice: {check.slices[0].name}" if check.slices else None,
-        )
+        label = joined(name, worst_slice(check))
         if len(shared) > 1 and own:
             label += f" ({'; '.join(own.values())})"
         lines.append(line(f"{_VERDICTS[check.verdict]} {flag}", cells, label))

@@ -1,7 +1,7 @@
 """Section 4, first half: the data."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from safety_case.data.records import Mask, Overlap, SampleSet, Sighting
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.identity import Fact, cache_use, source_of
-from safety_case.report.wording import MISSING, exact_percent, parameter
+from safety_case.report.wording import MISSING, exact_percent, joined, parameter
 
 _KINDS = {"train": "training", "inlier": "inliers", "outlier": "outliers"}
 _ROLES = {"verify": "never seen in tuning", "tune": "for tuning only"}
@@ -71,13 +71,7 @@ def data_view(bundle: Bundle) -> DataView:
         sets=tuple(
             row
             if len(names) == len(models)
-            else SetRow(
-                row.name,
-                f"{row.role}; for {listed(names, most=None)}",
-                row.source,
-                row.digest,
-                row.counts,
-            )
+            else replace(row, role=f"{row.role}; for {listed(names, most=None)}")
             for row, names in users.items()
         ),
         name_width=column_width((samples.name for samples in every_set), least=33, most=41),
@@ -114,7 +108,7 @@ def _set_row(bundle: Bundle, samples: SampleSet) -> SetRow:
     parts = (np.ones(len(samples), dtype=bool), samples.tune, samples.calibrate, samples.verify)
     return SetRow(
         name=samples.name,
-        role=", ".join(filter(None, [_KINDS[samples.kind], role, origin])),
+        role=joined(_KINDS[samples.kind], role, origin, by=", "),
         source=samples.source,
         digest=samples.digest,
         counts=tuple(_count(samples, part) for part in parts),

@@ -6,7 +6,7 @@ from safety_case.assessment.records import Exhibit
 from safety_case.bundle.records import Bundle
 from safety_case.report.drawing.typeface import wrap
 from safety_case.report.embedding import image_address
-from safety_case.report.wording import chunks, score
+from safety_case.report.wording import chunks, joined, score
 
 _PER_ROW = 8
 _TITLES = {
@@ -45,7 +45,7 @@ def gallery(bundle: Bundle, *kinds: str) -> tuple[GalleryStrip, ...]:
                     _thumbnail(exhibit, picture, threshold)
                 )
     return tuple(
-        GalleryStrip(_TITLES[kind], dataset, tuple(map(tuple, chunks(thumbnails, _PER_ROW))))
+        GalleryStrip(_TITLES[kind], dataset, chunks(thumbnails, _PER_ROW))
         for (kind, dataset), thumbnails in strips.items()
     )
 
@@ -53,11 +53,10 @@ def gallery(bundle: Bundle, *kinds: str) -> tuple[GalleryStrip, ...]:
 def _thumbnail(exhibit: Exhibit, picture: str, threshold: float | None) -> Thumbnail:
     classes = f"read as {_named(exhibit.prediction)}" if exhibit.prediction else ""
     if exhibit.kind == "rejected_inlier" and exhibit.label:
-        classes = "\n".join(filter(None, [f"is {_named(exhibit.label)}", classes]))
+        classes = joined(f"is {_named(exhibit.label)}", classes, by="\n")
     # The end of a path tells files apart.
-    sample = (
-        exhibit.sample if len(wrap(exhibit.sample, 20, 5.8)) <= 2 else f"…{exhibit.sample[-27:]}"
-    )
+    fits = len(wrap(exhibit.sample, 20, 5.8)) <= 2
+    sample = exhibit.sample if fits else f"…{exhibit.sample[-27:]}"
     sample = f"sample {sample}" if sample.isdecimal() else sample
     return Thumbnail(picture, sample, score(exhibit.score, limit=threshold), classes)
 

@@ -10,6 +10,7 @@ from safety_case.report.views.checks import (
     bounds,
     check_row,
     concerns_candidate,
+    criterion,
     samples,
     worst_first,
 )
@@ -66,27 +67,23 @@ def results_view(bundle: Bundle) -> ResultsView:
         tally=tally(blocking) or "none",
         rows=tuple(check_row(bundle, check) for check in shown),
         more_rows=len(ordered) - len(shown),
-        slices=tuple(_slice_table(bundle, check) for check in sliced),
+        slices=tuple(map(_slice_table, sliced)),
         separation=separation_figure(bundle),
         gallery=gallery(bundle, "accepted_outlier", "rejected_inlier"),
         gallery_switched_off=not bundle.case.report.gallery,
     )
 
 
-def _slice_table(bundle: Bundle, check: CheckResult) -> SliceTable:
-    row = check_row(bundle, check)
-    return SliceTable(
-        title=f"{check.id}: {row.criterion}",
-        rows=tuple(
-            SliceRow(
-                name=each.name,
-                verdict=each.verdict,
-                value=percent(each.value, limit=check.limit),
-                bounds=bounds(check, each.value, each.lower, each.upper),
-                inliers=samples(each.inliers),
-                outliers=samples(each.outliers),
-            )
-            for each in check.slices[:_MOST_SLICES]
-        ),
-        total=len(check.slices),
+def _slice_table(check: CheckResult) -> SliceTable:
+    rows = tuple(
+        SliceRow(
+            name=each.name,
+            verdict=each.verdict,
+            value=percent(each.value, limit=check.limit),
+            bounds=bounds(check, each),
+            inliers=samples(each.inliers),
+            outliers=samples(each.outliers),
+        )
+        for each in check.slices[:_MOST_SLICES]
     )
+    return SliceTable(f"{check.id}: {criterion(check)}", rows, total=len(check.slices))

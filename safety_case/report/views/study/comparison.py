@@ -9,6 +9,7 @@ from safety_case.report.views.lookup import leading_checkpoint, measured, metric
 from safety_case.report.wording import MISSING, chunks, percent
 
 _SIDE_BY_SIDE = 4
+_PAIR_LABELS = ("Outlier set", "Supervisor")
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,10 @@ def pairs_grid(bundle: Bundle) -> Grid | None:
     groups = []
     for model, outline in outlines.items():
         checkpoint = leading_checkpoint(bundle, model) or ""
+        sharing_a_row = [names] if across else [[name] for name in outline.supervisors]
         rows = []
         for dataset in outline.datasets:
-            for position, together in enumerate(
-                [names] if across else [[name] for name in outline.supervisors]
-            ):
+            for position, together in enumerate(sharing_a_row):
                 cells = tuple(
                     _cell(bundle, values.get((model, checkpoint, name, dataset, metric)), metric)
                     for metric in metrics
@@ -71,7 +71,7 @@ def pairs_grid(bundle: Bundle) -> Grid | None:
     if not groups or not metrics:
         return None
     return Grid(
-        labels=("Outlier set",) if across else ("Outlier set", "Supervisor"),
+        labels=("Outlier set",) if across else _PAIR_LABELS,
         columns=tuple(map(_heading, metrics)),
         parts=tuple(names) if across else (),
         groups=tuple(groups),
@@ -96,14 +96,11 @@ def published_view(bundle: Bundle) -> PublishedView | None:
                 ours = values.get(key, values.get((*key[:2], None, None, metric)))
                 cells += [_cell(bundle, ours, metric), percent(figure.metrics.get(metric), unit="")]
             title = f"{figure.model} at {checkpoint}" if checkpoint else figure.model
-            rows.setdefault(title, []).append(
-                GridRow((figure.dataset, figure.supervisor), tuple(cells))
-            )
+            row = GridRow((figure.dataset, figure.supervisor), tuple(cells))
+            rows.setdefault(title, []).append(row)
         groups = tuple(GridGroup(title, tuple(each)) for title, each in rows.items())
         headings = tuple(map(_heading, some))
-        grids.append(
-            Grid(("Outlier set", "Supervisor"), headings, ("measured", "published"), groups)
-        )
+        grids.append(Grid(_PAIR_LABELS, headings, ("measured", "published"), groups))
     return PublishedView(published.source, published.note or "", tuple(grids))
 
 

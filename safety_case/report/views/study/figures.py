@@ -48,7 +48,7 @@ def panel(title: str, x: Axis, y: Axis, series: Iterable[Curve], *, columns: int
 
 
 def in_rows(panels: Sequence[Panel], columns: int) -> tuple[PanelRow, ...]:
-    return tuple(PanelRow("", tuple(row)) for row in chunks(panels, columns))
+    return tuple(PanelRow("", row) for row in chunks(panels, columns))
 
 
 def legend(pens: Iterable[tuple[str, Pen]]) -> tuple[Key, ...]:

@@ -67,11 +67,10 @@ def verdict_map(bundle: Bundle) -> VerdictMap | None:
         for model in models
         for block in _blocks(bundle, model, [c for c in checks if c.model == model], depth, framed)
     ]
-    keys = [Key(v, strip([Cell(0, 1, v, False)], columns=1, pitch=5)) for v in WORST_FIRST[::-1]]
+    samples = {str(verdict): Cell(0, 1, verdict, blocking=False) for verdict in WORST_FIRST[::-1]}
     if framed:
-        keys.append(
-            Key("blocks the release", strip([Cell(0, 1, "pass", True)], columns=1, pitch=5))
-        )
+        samples["blocks the release"] = Cell(0, 1, "pass", blocking=True)
+    keys = (Key(label, strip([cell], columns=1, pitch=5)) for label, cell in samples.items())
     return VerdictMap(tuple(blocks), tuple(keys), note)
 
 
@@ -94,6 +93,7 @@ def _blocks(
     parts = -(-len(checkpoints) // _MOST_COLUMNS)
     size = -(-len(checkpoints) // parts)
     pitch = round(min(_WIDTH / size, 14), 2)
+    label_width = round(min(PAGE_WIDTH - size * pitch, 100), 1)
     blocks = []
     for some in chunks([checkpoint.name for checkpoint in checkpoints], size):
         rows: list[MapRow] = []
@@ -104,20 +104,11 @@ def _blocks(
                 opens = requirement != above
                 rows.append(MapRow(requirement, opens, anchor(bundle, requirement), label, picture))
                 above = requirement
-        numbered = [f"{headings[name]}: {name}" for name in some if headings[name].startswith("#")]
         if rows:
             columns = tuple(headings[name] for name in some)
-            blocks.append(
-                MapBlock(
-                    model,
-                    axis,
-                    columns,
-                    pitch,
-                    round(min(PAGE_WIDTH - size * pitch, 100), 1),
-                    tuple(rows),
-                    "; ".join(numbered),
-                )
-            )
+            numbered = [name for name in some if headings[name].startswith("#")]
+            key = "; ".join(f"{headings[name]}: {name}" for name in numbered)
+            blocks.append(MapBlock(model, axis, columns, pitch, label_width, tuple(rows), key))
     return blocks
 
 
