@@ -7,13 +7,18 @@ from safety_case.bundle.records import Bundle
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import TABLE_TYPE, shorten
 from safety_case.report.views.lookup import scores_at
-from safety_case.report.wording import exact_percent, setting
+from safety_case.report.wording import exact_percent, joined, setting
 
 _CHOICES = {
     "last": "the last",
     "best": "the most accurate on the tuning data",
     "name": "named in the case",
 }
+_UNKNOWN_CHECKPOINT = "Declared in the case, but the run could not tell which checkpoint it is."
+_NO_RELEASE = (
+    "None. The case declares no release, so this report clears no particular weights or threshold "
+    "for deployment."
+)
 
 
 @dataclass(frozen=True)
@@ -28,17 +33,22 @@ def abridged(fact: Fact) -> Fact:
     return fact if fact.code else replace(fact, text=shorten(fact.text, 140, TABLE_TYPE, lines=2))
 
 
+def facts_of(*rows: tuple[str, str | None]) -> tuple[Fact, ...]:
+    """Labels with their texts. A row without text is left out, and a digest is set as code."""
+    return tuple(Fact(label, text, code=label.endswith("SHA-256")) for label, text in rows if text)
+
+
 def identity(bundle: Bundle) -> tuple[Fact, ...]:
     candidate, evidence = bundle.assessment.candidate, bundle.evidence
     facts = _of_candidate(bundle, candidate) if candidate else _of_study(bundle)
     device = candidate.device if candidate else evidence.device
     if device:
-        facts.append(Fact("Device", ", ".join(filter(None, [device, evidence.precision]))))
+        device = joined(device, evidence.precision, by=", ")
     elif any(model.from_table for model in evidence.models.values()):
-        facts.append(Fact("Device", "not known: the scores were computed elsewhere"))
+        device = "not known: the scores were computed elsewhere"
     else:
-        facts.append(Fact("Device", "none: no network ran"))
-    return tuple(facts)
+        device = "none: no network ran"
+    return (*facts, Fact("Device", device))
 
 
 def source_of(bundle: Bundle, model: str) -> str:
@@ -47,65 +57,41 @@ def source_of(bundle: Bundle, model: str) -> str:
     return f"{source} with {setting(arguments)}" if arguments else source
 
 
-def _of_candidate(bundle: Bundle, candidate: Candidate) -> list[Fact]:
+def _of_candidate(bundle: Bundle, candidate: Candidate) -> tuple[Fact, ...]:
     model = bundle.evidence.models.get(candidate.model)
     scores = scores_at(bundle, candidate.model, candidate.checkpoint)
     spec = bundle.case.supervisors.get(candidate.supervisor)
     method = f" (method {spec.method})" if spec and spec.method != candidate.supervisor else ""
     members = f", combining {listed(spec.members, most=None)}" if spec and spec.members else ""
-    facts = [
-        Fact(
-            "Model",
-            candidate.model + (f", from {source_of(bundle, candidate.model)}" if model else ""),
-        ),
-        Fact("Checkpoint", f"{candidate.checkpoint} ({_CHOICES[candidate.chosen_by]})"),
-        Fact("Weights SHA-256", candidate.weights_digest or "not known", code=True),
-    ]
-    if candidate.file_digest:
-        facts.append(Fact("File SHA-256", candidate.file_digest, code=True))
-    if model and model.from_table and model.source_digest:
-        facts.append(Fact("Table SHA-256", model.source_digest, code=True))
+    source = f", from {source_of(bundle, candidate.model)}" if model else ""
     known = scores is not None and model is not None and not model.from_table
-    facts += [
-        Fact("Supervisor", candidate.supervisor + method + members),
-        Fact("Parameters", setting(candidate.parameters) or ("none" if known else "not known")),
-        Fact("Threshold", _threshold(bundle, candidate)),
-    ]
-    if scores and scores.rewrites:
-        facts.append(Fact("Network rewrite", f"{', '.join(scores.rewrites)}; see section 4"))
+    rewrites = ", ".join(scores.rewrites) if scores else ""
+    facts = facts_of(
+        ("Model", candidate.model + source),
+        ("Checkpoint", f"{candidate.checkpoint} ({_CHOICES[candidate.chosen_by]})"),
+        ("Weights SHA-256", candidate.weights_digest or "not known"),
+        ("File SHA-256", candidate.file_digest),
+        ("Table SHA-256", model.source_digest if model and model.from_table else None),
+        ("Supervisor", candidate.supervisor + method + members),
+        ("Parameters", setting(candidate.parameters) or ("none" if known else "not known")),
+        ("Threshold", _threshold(bundle, candidate)),
+        ("Network rewrite", f"{rewrites}; see section 4" if rewrites else None),
+    )
     if (trial := bundle.evidence.guard) and scores:
         tried = f"repeated the scores of {counted(trial.images, 'image')}, alone and in batches"
         origin = "from the checked cache" if scores.cached else "computed in this run"
-        facts.append(Fact("Guard", "failed its trial" if trial.error else tried))
-        facts.append(
-            Fact("Scores", origin + (" (--safety-fresh)" if bundle.evidence.fresh else ""))
+        facts += facts_of(
+            ("Guard", "failed its trial" if trial.error else tried),
+            ("Scores", origin + (" (--safety-fresh)" if bundle.evidence.fresh else "")),
         )
     return facts
 
 
-def cache_use(bundle: Bundle, model: str) -> str | None:
-    """None for a bundle from before the cache was checked, which does not say."""
-    scores = bundle.evidence.models[model]
-    if not bundle.evidence.check_passes:
-        return None
-    text = "Not used: every score was computed in this run."
-    if cached := sum(checkpoint.cached for checkpoint in scores.checkpoints.values()):
-        text = (
-            f"Used at {cached:,} of {counted(len(scores.checkpoints), 'checkpoint')}, once a new "
-            "random sample of every set had given the same results."
-        )
-    if scores.stale_cache:
-        text += f" The cache was stale and was dropped: {scores.stale_cache}."
-    fresh = " With --safety-fresh, no blocking check rests on a cached score."
-    return text + (fresh if bundle.evidence.fresh else "")
-
-
 def _threshold(bundle: Bundle, candidate: Candidate) -> str:
-    pair = (candidate.model, candidate.checkpoint, candidate.supervisor)
-    found = threshold_of(bundle, *pair)
+    found = threshold_of(bundle, candidate.model, candidate.checkpoint, candidate.supervisor)
     if candidate.threshold is None:
         return f"none: {found.error}" if found and found.error else "none was set"
-    rule = f"; {threshold_origin(found)}" if found else ""
+    rule = f"; {_threshold_origin(found)}" if found else ""
     return f"accept below {candidate.threshold!r}{rule}"
 
 
@@ -116,7 +102,7 @@ def threshold_of(bundle: Bundle, model: str, checkpoint: str, supervisor: str) -
     return None
 
 
-def threshold_origin(threshold: Threshold) -> str:
+def _threshold_origin(threshold: Threshold) -> str:
     if threshold.false_rejection_rate is None:
         return "given in the case"
     groups = f" in {counted(threshold.groups, 'group')}" if threshold.groups else ""
@@ -126,34 +112,19 @@ def threshold_origin(threshold: Threshold) -> str:
     )
 
 
-def _of_study(bundle: Bundle) -> list[Fact]:
-    outline = bundle.evidence.outline
-    supervisors = dict.fromkeys(name for each in outline.values() for name in each.supervisors)
-    datasets = dict.fromkeys(name for each in outline.values() for name in each.datasets)
-    declared = bundle.case.release is not None
-    facts = [
-        Fact(
-            "Candidate",
-            "Declared in the case, but the run could not tell which checkpoint it is."
-            if declared
-            else "None. The case declares no release, so this report clears no particular "
-            "weights or threshold for deployment.",
-        ),
-        Fact(
-            "Models",
-            listed(
-                (
-                    f"{name} ({counted(len(each.checkpoints), 'checkpoint')})"
-                    for name, each in outline.items()
-                ),
-                most=None,
-            ),
-        ),
+def _of_study(bundle: Bundle) -> tuple[Fact, ...]:
+    evidence, outlines = bundle.evidence, bundle.evidence.outline.values()
+    supervisors = dict.fromkeys(name for each in outlines for name in each.supervisors)
+    datasets = dict.fromkeys(name for each in outlines for name in each.datasets)
+    models = (
+        f"{name} ({counted(len(outline.checkpoints), 'checkpoint')})"
+        for name, outline in evidence.outline.items()
+    )
+    scored = [each for model in evidence.models.values() for each in model.checkpoints.values()]
+    return (
+        Fact("Candidate", _NO_RELEASE if bundle.case.release is None else _UNKNOWN_CHECKPOINT),
+        Fact("Models", listed(models, most=None)),
         Fact("Supervisors", listed(supervisors, most=None) or "none"),
         Fact("Outlier sets", listed(datasets, most=None) or "none"),
-    ]
-    models = bundle.evidence.models.values()
-    checkpoints = [scores for model in models for scores in model.checkpoints.values()]
-    if len(checkpoints) == 1 and checkpoints[0].weights_digest:
-        facts.append(Fact("Weights SHA-256", checkpoints[0].weights_digest, code=True))
-    return facts
+        *facts_of(("Weights SHA-256", scored[0].weights_digest if len(scored) == 1 else None)),
+    )

@@ -1,6 +1,5 @@
 """Section 4, first half: the data."""
 
-import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from safety_case.bundle.records import Bundle
 from safety_case.data.records import Mask, Overlap, SampleSet, Sighting
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import column_width
-from safety_case.report.views.identity import Fact, cache_use, source_of
+from safety_case.report.views.identity import Fact, facts_of, source_of
 from safety_case.report.wording import MISSING, exact_percent, joined, parameter
 
 _KINDS = {"train": "training", "inlier": "inliers", "outlier": "outliers"}
@@ -135,42 +134,50 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
     scores = bundle.evidence.models.get(name)
     if scores is None:
         return (Fact("Not scored", "The run stopped before this model was scored."),)
-    facts = [Fact("Score table" if scores.from_table else "Factory", source_of(bundle, name))]
-    if scores.source_digest:
-        facts.append(
-            Fact(
-                f"{'Table' if scores.from_table else 'Code'} SHA-256",
-                scores.source_digest,
-                code=True,
-            )
+    files = [f"{file}, SHA-256 {digest}" for file, digest in scores.dependencies.items()]
+    if (more := len(files) - _MOST_FILES) > 0:
+        files[_MOST_FILES:] = [f"{counted(more, 'more file')}, listed in scores.json"]
+    ran = scores.checkpoints and not scores.from_table
+    return facts_of(
+        ("Score table" if scores.from_table else "Factory", source_of(bundle, name)),
+        ("Table SHA-256" if scores.from_table else "Code SHA-256", scores.source_digest),
+        *(("Depends on", file) for file in files),
+        ("Preprocessing", _preprocessing(bundle, name) if scores.preprocessing else None),
+        ("Not scored", scores.error),
+        ("Network rewrite", _rewrites(bundle, name) if ran else None),
+        ("Cache", _cache_use(bundle, name) if ran else None),
+    )
+
+
+def _preprocessing(bundle: Bundle, model: str) -> str:
+    steps, spec = bundle.evidence.models[model].preprocessing, bundle.case.models[model].input
+    mean, std = (", ".join(map(parameter, each)) for each in (spec.mean, spec.std))
+    return f"{steps}; normalised with mean {mean} and deviation {std}"
+
+
+def _cache_use(bundle: Bundle, model: str) -> str | None:
+    """None for a bundle from before the cache was checked, which does not say."""
+    scores = bundle.evidence.models[model]
+    if not bundle.evidence.check_passes:
+        return None
+    text = "Not used: every score was computed in this run."
+    if cached := sum(checkpoint.cached for checkpoint in scores.checkpoints.values()):
+        text = (
+            f"Used at {cached:,} of {counted(len(scores.checkpoints), 'checkpoint')}, once a new "
+            "random sample of every set had given the same results."
         )
-    for file, digest in itertools.islice(scores.dependencies.items(), _MOST_FILES):
-        facts.append(Fact("Depends on", f"{file}, SHA-256 {digest}"))
-    if (more := len(scores.dependencies) - _MOST_FILES) > 0:
-        facts.append(Fact("Depends on", f"{counted(more, 'more file')}, listed in scores.json"))
-    if scores.preprocessing:
-        spec = bundle.case.models[name].input
-        mean, std = (", ".join(map(parameter, each)) for each in (spec.mean, spec.std))
-        normalised = f"normalised with mean {mean} and deviation {std}"
-        facts.append(Fact("Preprocessing", f"{scores.preprocessing}; {normalised}"))
-    if scores.error:
-        facts.append(Fact("Not scored", scores.error))
-    checkpoints = list(scores.checkpoints.values())
-    if checkpoints and not scores.from_table:
-        facts.append(Fact("Network rewrite", _rewrites(bundle, name)))
-        facts += [Fact("Cache", cache)] if (cache := cache_use(bundle, name)) else []
-    return tuple(facts)
+    if scores.stale_cache:
+        text += f" The cache was stale and was dropped: {scores.stale_cache}."
+    fresh = " With --safety-fresh, no blocking check rests on a cached score."
+    return text + (fresh if bundle.evidence.fresh else "")
 
 
 def _rewrites(bundle: Bundle, model: str) -> str:
     candidate = bundle.assessment.candidate
     checkpoints = list(bundle.evidence.models[model].checkpoints.values())
     rewritten = [each for each in checkpoints if each.rewrites]
-    own = [
-        each
-        for each in checkpoints
-        if candidate and (candidate.model, candidate.checkpoint) == (model, each.name)
-    ]
+    ships = candidate.checkpoint if candidate and candidate.model == model else None
+    own = [each for each in checkpoints if each.name == ships]
     example = ([each for each in own if each.rewrites] or rewritten or checkpoints)[-1]
     note = f" At {example.name}: {example.rewrite_note}" if example.rewrite_note else ""
     if not rewritten:
