@@ -42,16 +42,11 @@ def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
     if not plots:
         return None
     columns = min(len(plots), _MOST)
-    panels = [
-        panel(
-            f"F{number}: {subject}",
-            fitted("epoch", (x for each in series for x, _ in each.points), whole=True),
-            fitted("AUROC, accuracy, %", (y for each in series for _, y in each.points)),
-            series,
-            columns=columns,
-        )
-        for subject, (number, series) in list(plots.items())[:_MOST]
-    ]
+    panels = []
+    for subject, (number, series) in list(plots.items())[:_MOST]:
+        x = fitted("epoch", (x for each in series for x, _ in each.points), whole=True)
+        y = fitted("AUROC, accuracy, %", (y for each in series for _, y in each.points))
+        panels.append(panel(f"F{number}: {subject}", x, y, series, columns=columns))
     return Figure(
         "The course of training behind the foremost findings.",
         in_rows(panels, columns),

@@ -81,6 +81,7 @@ class _Study:
             ranked = [*hardest_sets_first(bundle, c.model, c.checkpoint, c.supervisor), *every]
         kept = list(dict.fromkeys(ranked))[:MOST_SETS]
         self.datasets = [name for name in every if name in kept]
+        self.columns = columns_for(len(self.datasets))
         self.omission = f" {len(kept)} of {len(every)} sets are shown." * (len(kept) < len(every))
 
     def curves(self) -> Figure | None:
@@ -119,26 +120,7 @@ class _Study:
     def against_accuracy(self, metric: str) -> Figure | None:
         if sum(key[4] == "accuracy" for key in self.values) < 2:
             return None
-        columns = columns_for(len(self.datasets))
-        panels = []
-        for dataset in self.datasets:
-            series = [
-                Curve(
-                    self._cloud(
-                        model, [c.name for c in outline.checkpoints], name, dataset, metric
-                    ),
-                    self._dot(model, name),
-                )
-                for model, outline in self.outline.items()
-                for name in outline.supervisors
-            ]
-            if c := self.candidate:
-                own = self._cloud(c.model, [c.checkpoint], c.supervisor, dataset, metric)
-                series.append(Curve(own, RING))
-            if points := [point for each in series for point in each.points]:
-                x = fitted("accuracy, %", (a for a, _ in points))
-                y = fitted(f"{metric_title(metric)}, %", (b for _, b in points))
-                panels.append(panel(dataset, x, y, series, columns=columns))
+        panels = list(filter(None, (self._scatter(each, metric) for each in self.datasets)))
         if not panels:
             return None
         first = next(iter(self.outline))
@@ -148,23 +130,22 @@ class _Study:
             pens += [(m, replace(self._dot(m, self.supervisors[0]), size=2)) for m in self.outline]
         return Figure(
             f"{metric_title(metric)} against accuracy; a mark is a checkpoint.{self.omission}",
-            in_rows(panels, columns),
+            in_rows(panels, self.columns),
             legend([*pens, *([("candidate", RING)] if self.candidate else [])]),
         )
 
     def across_training(self, model: str, metrics: Sequence[str]) -> Figure | None:
         outline = self.outline[model]
-        columns = columns_for(len(self.datasets))
         rows: list[PanelRow] = []
         on_inliers: list[Panel] = []
         for name in metrics:
             metric = find_metric(name)
             if metric and not metric.needs_outliers:
-                on_inliers += filter(None, [self._timeline(model, None, name, columns)])
+                on_inliers += filter(None, [self._timeline(model, None, name)])
             else:
-                panels = (self._timeline(model, each, name, columns) for each in self.datasets)
-                rows += in_rows(list(filter(None, panels)), columns)
-        rows += in_rows(on_inliers, columns)
+                panels = (self._timeline(model, each, name) for each in self.datasets)
+                rows += in_rows(list(filter(None, panels)), self.columns)
+        rows += in_rows(on_inliers, self.columns)
         if not rows:
             return None
         pens = [(name, self._stroke(name)) for name in outline.supervisors]
@@ -180,7 +161,24 @@ class _Study:
             caption += f" Not shown, for want of an epoch: {listed(undated, most=3)}."
         return Figure(caption, tuple(rows), legend(pens))
 
-    def _timeline(self, model: str, dataset: str | None, metric: str, columns: int) -> Panel | None:
+    def _scatter(self, dataset: str, metric: str) -> Panel | None:
+        series = []
+        for model, outline in self.outline.items():
+            places = self._accuracies(model, [each.name for each in outline.checkpoints])
+            for name in outline.supervisors:
+                cloud = self._course(model, places, name, dataset, metric)
+                series.append(Curve(cloud, self._dot(model, name)))
+        if c := self.candidate:
+            own = self._accuracies(c.model, [c.checkpoint])
+            series.append(Curve(self._course(c.model, own, c.supervisor, dataset, metric), RING))
+        points = [point for each in series for point in each.points]
+        if not points:
+            return None
+        x = fitted("accuracy, %", (a for a, _ in points))
+        y = fitted(f"{metric_title(metric)}, %", (b for _, b in points))
+        return panel(dataset, x, y, series, columns=self.columns)
+
+    def _timeline(self, model: str, dataset: str | None, metric: str) -> Panel | None:
         places, x_title = self._places(model)
         series = [
             Curve(self._course(model, places, name, dataset, metric), self._stroke(name))
@@ -195,7 +193,7 @@ class _Study:
             own = {c.checkpoint: places[c.checkpoint]}
             series.append(Curve(self._course(model, own, c.supervisor, dataset, metric), RING))
         y = fitted(f"{metric_title(metric)}, %", (b for each in series for _, b in each.points))
-        return panel(dataset or "inliers", x, y, series, columns=columns)
+        return panel(dataset or "inliers", x, y, series, columns=self.columns)
 
     def _limits(self, model: str, dataset: str | None, metric: str) -> list[float]:
         return [
@@ -229,20 +227,14 @@ class _Study:
             (places[name], self.values[key]) for name, key in keys.items() if key in self.values
         ]
 
-    def _cloud(
-        self, model: str, checkpoints: Sequence[str], supervisor: str, dataset: str, metric: str
-    ) -> list[Point]:
-        found = {
-            name: self.values.get((model, name, None, None, "accuracy")) for name in checkpoints
-        }
-        accuracies = {name: value for name, value in found.items() if value is not None}
-        return self._course(model, accuracies, supervisor, dataset, metric)
+    def _accuracies(self, model: str, checkpoints: Sequence[str]) -> dict[str, float]:
+        keys = {name: (model, name, None, None, "accuracy") for name in checkpoints}
+        return {name: self.values[key] for name, key in keys.items() if key in self.values}
 
     def _stroke(self, supervisor: str) -> Pen:
         n = self.supervisors.index(supervisor)
         return Pen(
             COLOURS[n % len(COLOURS)],
-            dash="",
             marker=MARKERS[n % len(MARKERS)],
             fill="#ffffff" if n % 2 else None,
             size=1.05,
