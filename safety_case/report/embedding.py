@@ -13,10 +13,6 @@ def data_address(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def svg_address(svg: str) -> str:
-    return data_address(svg.encode(), "image/svg+xml")
-
-
 def image_address(content: bytes) -> str | None:
     """None for anything that both a browser and the PDF cannot show."""
     try:

@@ -12,10 +12,18 @@ from typing import Any
 
 from PIL import ImageFile
 
-from safety_case.report.drawing.typeface import FACES, font_file
+from safety_case.report.drawing.typeface import REGULAR, font_file
 
 _BASE = "https://report.invalid/"
 _FONTS = "font:"
+_FACES = (
+    ("DejaVu Sans", 400, "normal", REGULAR),
+    ("DejaVu Sans", 700, "normal", "DejaVuSans-Bold.ttf"),
+    ("DejaVu Sans", 400, "italic", "DejaVuSans-Oblique.ttf"),
+    ("DejaVu Sans Mono", 400, "normal", "DejaVuSansMono.ttf"),
+    ("DejaVu Sans Mono", 700, "normal", "DejaVuSansMono-Bold.ttf"),
+)
+"""Family, weight, style and file."""
 
 
 class NoPrinterError(Exception):
@@ -83,13 +91,13 @@ def print_pdf(html: str) -> Printed:
     from weasyprint.text.fonts import FontConfiguration
     from weasyprint.urls import URLFetcher, URLFetcherResponse
 
-    fonts = {_FONTS + face.file: face for face in FACES}
+    fonts = {_FONTS + file: font_file(file) for *_, file in _FACES}
     refused: list[str] = []
 
     class Sealed(URLFetcher):  # type: ignore[misc]
         def fetch(self, url: str, headers: Any = None) -> Any:
             if url in fonts:
-                return URLFetcherResponse(url, font_file(fonts[url].file).read_bytes())
+                return URLFetcherResponse(url, fonts[url].read_bytes())
             if url.startswith("data:"):
                 return super().fetch(url, headers)
             refused.append(url.removeprefix(_BASE))
@@ -97,9 +105,9 @@ def print_pdf(html: str) -> Printed:
 
     fetcher, configuration = Sealed(allowed_protocols={"data"}), FontConfiguration()
     font_rules = "".join(
-        f'@font-face {{font-family: "{face.family}"; font-weight: {face.weight}; '
-        f'font-style: {face.style}; src: url("{url}")}}'
-        for url, face in fonts.items()
+        f'@font-face {{font-family: "{family}"; font-weight: {weight}; '
+        f'font-style: {style}; src: url("{_FONTS}{file}")}}'
+        for family, weight, style, file in _FACES
     )
     sheet = weasyprint.CSS(string=font_rules, font_config=configuration, url_fetcher=fetcher)
     # With a base, a relative address reaches the fetcher and is reported, not dropped in silence.

@@ -63,13 +63,11 @@ class Layout:
 
     @property
     def height(self) -> float:
-        return (
-            max(
-                each.bottom + (TAB if each.continued_in or each.shape.undeveloped else 0)
-                for each in self.elements
-            )
-            + 0.6
+        lowest = max(
+            each.bottom + (TAB if each.continued_in or each.shape.undeveloped else 0)
+            for each in self.elements
         )
+        return lowest + 0.6
 
 
 @dataclass(frozen=True)

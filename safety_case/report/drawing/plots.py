@@ -18,7 +18,7 @@ from safety_case.report.drawing.typeface import text_width
 
 COLOURS = ("#17406b", "#d9822b", "#2a8a78", "#9a3b6e", "#7f8b96", "#5aa5d6", "#6b5b1f", "#111111")
 MARKERS = "os^DvP<X>*ph"
-DASHES = ("", "1.3 0.7", "0.35 0.55", "1.8 0.6 0.35 0.6")
+DASHES = ("", "1.3 0.7", "0.35 0.55")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from html import escape
 
 from safety_case.report.drawing.typeface import POINT
-from safety_case.report.embedding import svg_address
+from safety_case.report.embedding import data_address
 
 INK = "#1c2733"
 MUTED = "#55616e"
@@ -16,11 +16,12 @@ Point = tuple[float, float]
 
 def picture(width: float, height: float, elements: Iterable[str], *, top: float = 0) -> str:
     """A `data:` address that shows `height` millimetres of the elements, from `top` down."""
-    return svg_address(
+    document = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:g}mm" height="{height:g}mm" '
         f'viewBox="0 {top:g} {width:g} {height:g}" font-family="DejaVu Sans,Verdana,sans-serif" '
         f'stroke-linejoin="round">{"".join(elements)}</svg>'
     )
+    return data_address(document.encode(), "image/svg+xml")
 
 
 def through(points: Iterable[Point], *, closed: bool = False) -> str:

@@ -3,7 +3,6 @@
 import functools
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -17,22 +16,7 @@ TABLE_TYPE = 7.6
 BOLD = 1.15
 """How much wider bold type runs."""
 
-
-@dataclass(frozen=True)
-class Face:
-    family: str
-    weight: int
-    style: str
-    file: str
-
-
-FACES = (
-    Face("DejaVu Sans", 400, "normal", "DejaVuSans.ttf"),
-    Face("DejaVu Sans", 700, "normal", "DejaVuSans-Bold.ttf"),
-    Face("DejaVu Sans", 400, "italic", "DejaVuSans-Oblique.ttf"),
-    Face("DejaVu Sans Mono", 400, "normal", "DejaVuSansMono.ttf"),
-    Face("DejaVu Sans Mono", 700, "normal", "DejaVuSansMono-Bold.ttf"),
-)
+REGULAR = "DejaVuSans.ttf"
 
 
 def font_file(name: str) -> Path:
@@ -41,7 +25,7 @@ def font_file(name: str) -> Path:
 
 @functools.cache
 def _regular() -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(font_file(FACES[0].file), 1000, layout_engine=ImageFont.Layout.BASIC)
+    return ImageFont.truetype(font_file(REGULAR), 1000, layout_engine=ImageFont.Layout.BASIC)
 
 
 @functools.cache

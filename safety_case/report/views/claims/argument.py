@@ -74,13 +74,7 @@ class Diagram:
 
 def notation() -> tuple[Key, ...]:
     """The legend of the diagrams."""
-    shapes = [
-        Key(
-            label,
-            svg.picture(11, 6.4, [outline(_sample(kind), 5.5 - _sample(kind).width / 2, 0.4)]),
-        )
-        for kind, label in _KINDS
-    ]
+    shapes = [Key(label, _sample(kind)) for kind, label in _KINDS]
     arrows = [
         Key(label, svg.picture(9, 6.4, _links([Link(relation, ((0.5, 3.2), (8.5, 3.2)))])))
         for relation, label in _RELATIONS
@@ -89,27 +83,22 @@ def notation() -> tuple[Key, ...]:
     return (*shapes, diamond, *arrows)
 
 
-def _sample(kind: Kind) -> Shape:
+def _sample(kind: Kind) -> str:
     node = Node("", kind, "", supported_by=("",))
-    return Shape(node, 5.4 if kind == "solution" else 10.4, 5.4, "", (), cut=False)
+    shape = Shape(node, 5.4 if kind == "solution" else 10.4, 5.4, "", (), cut=False)
+    return svg.picture(11, 6.4, [outline(shape, 5.5 - shape.width / 2, 0.4)])
 
 
 def argument_view(bundle: Bundle) -> tuple[Diagram, ...]:
-    return tuple(
-        Diagram(
-            number=number,
-            head=layout.head.id,
-            bands=tuple(
-                _band(layout, *ends) for ends in pairwise([0, *layout.cuts, layout.height])
-            ),
-            full_texts=tuple(
-                Fact(each.shape.node.id, each.shape.node.text)
-                for each in layout.elements
-                if each.shape.cut
-            ),
-        )
-        for number, layout in enumerate(lay_out(bundle.argument.nodes), start=1)
-    )
+    layouts = lay_out(bundle.argument.nodes)
+    return tuple(_diagram(number, layout) for number, layout in enumerate(layouts, start=1))
+
+
+def _diagram(number: int, layout: Layout) -> Diagram:
+    bands = (_band(layout, *ends) for ends in pairwise([0, *layout.cuts, layout.height]))
+    cut = (each.shape.node for each in layout.elements if each.shape.cut)
+    full_texts = (Fact(node.id, node.text) for node in cut)
+    return Diagram(number, layout.head.id, tuple(bands), tuple(full_texts))
 
 
 def _band(layout: Layout, top: float, bottom: float) -> Band:
