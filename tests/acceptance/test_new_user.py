@@ -15,6 +15,20 @@ from ruamel.yaml import YAML
 import safety_case
 from tests.pages import PAGES, ROOT, blocks
 
+DOCSTRING_EXAMPLES = """
+import doctest, inspect, runpy, torch, safety_case
+names = {name: getattr(safety_case, name) for name in safety_case.__all__}
+model = runpy.run_path("requirements/demo/digits.py")["network"]()
+model.load_state_dict(torch.load("requirements/demo/run/epoch_30.pt")["state_dict"])
+results = safety_case.open_bundle("evidence/demo/latest")
+given = names | {"torch": torch, "model": model, "results": results, "safety_results": results}
+for name, found in names.items():
+    if callable(found):
+        test = doctest.DocTestParser().get_doctest(inspect.getdoc(found), given, name, "", 0)
+        failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+        assert tried and not failed, name
+"""
+
 
 class Installation:
     def __init__(self, folder):
@@ -70,6 +84,9 @@ def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
     assert "fail" in {check.verdict for check in results.checks if check.checkpoint == "epoch_2"}
     tool.run("safety-case", "report", "evidence/demo/latest", "--output", "again")
     assert (tool.project / "again" / "report.pdf").read_bytes() == report.read_bytes()
+
+    copy = shutil.copytree(tool.project, tmp_path / "docstrings", symlinks=True)
+    tool.run("python", "-c", DOCSTRING_EXAMPLES, cwd=copy)
 
     for page in PAGES:
         copy = shutil.copytree(tool.project, tmp_path / page.stem, symlinks=True)

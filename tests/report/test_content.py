@@ -318,6 +318,15 @@ def test_every_kind_of_bundle_is_reported_for_what_it_is(build, expected):
     assert set(re.findall('href="#([^"]+)"', markup_of(bundle))) <= anchors
 
 
+def test_a_slice_of_a_spread_is_in_points_like_its_bounds():
+    requirement = {"id": "SR-1", "check": "spread(false_rejection_rate) <= 0.5", "slice": "class"}
+    case = case_of(requirements=[requirement])
+    (table,) = report_view(bundle_of(case, evidence_of(case, checkpoints=2))).results.slices
+    assert (
+        {row.value[-2:] for row in table.rows} == {row.bounds[-2:] for row in table.rows} == {"pp"}
+    )
+
+
 def test_the_arguments_of_a_factory_name_the_network():
     case = case_of()
     model = case.models["net"].model_copy(update={"args": {"model_name": "resnet18.a1_in1k"}})

@@ -12,6 +12,7 @@ from safety_case.report.views.checks import (
     concerns_candidate,
     criterion,
     samples,
+    unit,
     worst_first,
 )
 from safety_case.report.views.evidence.gallery import GalleryStrip, gallery
@@ -79,7 +80,7 @@ def _slice_table(check: CheckResult) -> SliceTable:
         SliceRow(
             name=each.name,
             verdict=each.verdict,
-            value=percent(each.value, limit=check.limit),
+            value=percent(each.value, limit=check.limit, unit=unit(check.kind)),
             bounds=bounds(check, each),
             inliers=samples(each.inliers),
             outliers=samples(each.outliers),
