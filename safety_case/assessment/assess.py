@@ -1,15 +1,14 @@
 """Judges a whole case. Pure: the same case, scores and facts always give the same assessment."""
 
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import get_args
 
-from safety_case.assessment.checks.baselines import baseline_findings
+from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.independence import judge_independence, open_assumptions
-from safety_case.assessment.checks.judging import Grounds, Judge
+from safety_case.assessment.checks.judging import Judge
 from safety_case.assessment.checks.measurements import measure_all
 from safety_case.assessment.checks.plan import Pair, PlannedCheck, blocks, metric_of, plan_checks
-from safety_case.assessment.checks.thresholds import threshold_of
 from safety_case.assessment.checks.waivers import waived_until, waiver_status
 from safety_case.assessment.decision import decide
 from safety_case.assessment.findings import data, history, method
@@ -23,10 +22,8 @@ from safety_case.assessment.records import (
     Measurement,
     RunFacts,
     Severity,
-    Threshold,
 )
 from safety_case.case.records import Case
-from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.errors import MeasurementError
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import Evidence
@@ -41,7 +38,7 @@ class Assessor:
 
     def __init__(self, case: Case, evidence: Evidence, facts: RunFacts) -> None:
         """Of `facts` it reads those that are known from the start: date, baseline and methods."""
-        self._today, methods = facts.date, facts.methods
+        self._today = facts.date
         plan = plan_checks(case, evidence.outline)
         release = _with_best(case, evidence, plan.release)
         self.checks = {
@@ -50,14 +47,7 @@ class Assessor:
             else check
             for check in plan.checks
         }
-
-        @cache
-        def threshold(model: str, checkpoint: str, supervisor: str) -> Threshold:
-            return threshold_of(
-                case, evidence, release, model, checkpoint, supervisor, methods.versions
-            )
-
-        self.grounds = Grounds(case, evidence, release, facts.baseline, threshold, methods)
+        self.grounds = Grounds(case, evidence, release, facts.baseline, facts.methods)
         self._measured: dict[str, CheckResult] = {}
 
     def measured(self, check_id: str) -> CheckResult:
@@ -75,29 +65,9 @@ class Assessor:
     def measurements(self) -> tuple[Measurement, ...]:
         return measure_all(self.grounds)
 
-    @cached_property
+    @property
     def candidate(self) -> Candidate | None:
-        grounds = self.grounds
-        release, declared = grounds.release, grounds.case.release
-        if release is None or declared is None or release.checkpoint is None:
-            return None
-        model = grounds.evidence.models.get(release.model)
-        at = model.checkpoints.get(release.checkpoint) if model else None
-        pair = at.pairs.get(release.supervisor) if at else None
-        selector = declared.checkpoint
-        return Candidate(
-            model=release.model,
-            checkpoint=release.checkpoint,
-            supervisor=release.supervisor,
-            chosen_by="name" if isinstance(selector, NamedCheckpoint) else selector,
-            parameters=pair.parameters if pair else {},
-            threshold=grounds.threshold(
-                release.model, release.checkpoint, release.supervisor
-            ).value,
-            weights_digest=at.weights_digest if at else None,
-            file_digest=at.file_digest if at else None,
-            device=None if model is None or model.from_table else grounds.evidence.device,
-        )
+        return self.grounds.candidate
 
     def conclude(self, facts: RunFacts) -> Assessment:
         grounds, candidate = self.grounds, self.candidate
@@ -106,14 +76,14 @@ class Assessor:
         waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
         found = [
             *history.unreadable_runs(facts),
-            *history.second_tries(case, evidence, candidate, facts.earlier),
-            *method.threshold_findings(grounds, candidate),
-            *baseline_findings(case, grounds.baseline, candidate),
-            *data.data_findings(evidence, self.measurements, candidate),
+            *history.second_tries(grounds, facts.earlier),
+            *method.threshold_findings(grounds),
+            *history.weak_baseline(grounds),
+            *data.data_findings(grounds, self.measurements),
             *method.requirement_findings(case),
             *method.waiver_findings(waivers),
             *method.broad_waivers(case, checks, self._today),
-            *method.unlimited_misses(evidence, candidate, checks),
+            *method.unlimited_misses(grounds, checks),
             *stability_findings(case, evidence, self.measurements, checks, candidate),
         ]
         decision, reason = decide(grounds, checks)
@@ -131,8 +101,8 @@ class Assessor:
             ),
             findings=tuple(sorted(found, key=lambda f: get_args(Severity).index(f.severity))),
             waivers=waivers,
-            open_assumptions=open_assumptions(case, evidence),
-            exhibits=tuple(exhibits(grounds, candidate)) if case.report.gallery else (),
+            open_assumptions=tuple(open_assumptions(case, evidence)),
+            exhibits=tuple(exhibits(grounds)) if case.report.gallery else (),
             common_misses=tuple(common_misses(grounds)),
         )
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from safety_case.assessment.checks.judging import Grounds
+from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.checks.observations import all_scores
-from safety_case.assessment.checks.plan import Pair, blocking_rule, is_on
-from safety_case.assessment.records import CheckResult, Decision
+from safety_case.assessment.checks.plan import blocking_rule, is_on
+from safety_case.assessment.records import Candidate, CheckResult, Decision
 from safety_case.errors import MeasurementError
 from safety_case.metrics.versions import version_of
 from safety_case.names import INLIERS
-from safety_case.phrases import counted, listed
+from safety_case.phrases import counted, quoted
 
 
 def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, str]:
@@ -26,25 +26,15 @@ def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, s
         return "incomplete", f"{len(errors):,} of {among} could not be measured."
     enforced = {check.requirement for check in blocking if check.kind != "independence"}
     if idle := [
-        f"`{requirement.id}`"
+        requirement.id
         for requirement in case.requirements
         if blocking_rule(case, requirement) != "none" and requirement.id not in enforced
     ]:
-        return "incomplete", f"No check of {listed(idle)} falls on the release candidate."
+        return "incomplete", f"No check of {quoted(idle)} falls on the release candidate."
     if not enforced:
         return "incomplete", "No requirement blocks, so there is nothing to release on."
-    if release is not None and release.checkpoint is not None:
-        if not any(is_on(check, release) for check in blocking if check.kind != "independence"):
-            return "incomplete", "No blocking requirement is checked on the release candidate."
-        try:
-            all_scores(
-                grounds.evidence, release.model, release.checkpoint, release.supervisor, INLIERS
-            )
-        except MeasurementError as error:
-            return "incomplete", f"The candidate's supervisor does not work: {error}"
-        cause = _undeployable(grounds, release, release.checkpoint)
-        if cause and version_of("decision", grounds.methods.versions) >= 2:
-            return "incomplete", cause
+    if grounds.candidate is not None and (cause := _unready(grounds, grounds.candidate, blocking)):
+        return "incomplete", cause
     unmet = [check for check in blocking if check.verdict != "pass"]
     if standing := [check for check in unmet if not check.waived]:
         verb = "is" if len(standing) == 1 else "are"
@@ -55,11 +45,21 @@ def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, s
     return "release", f"All {among} pass."
 
 
-def _undeployable(grounds: Grounds, release: Pair, checkpoint: str) -> str | None:
-    threshold = grounds.threshold(release.model, checkpoint, release.supervisor)
+def _unready(grounds: Grounds, candidate: Candidate, blocking: list[CheckResult]) -> str | None:
+    """Why the candidate cannot be released, whatever the verdicts."""
+    if not any(is_on(check, candidate) for check in blocking if check.kind != "independence"):
+        return "No blocking requirement is checked on the release candidate."
+    at = (candidate.model, candidate.checkpoint, candidate.supervisor)
+    try:
+        all_scores(grounds.evidence, *at, INLIERS)
+    except MeasurementError as error:
+        return f"The candidate's supervisor does not work: {error}"
+    if version_of("decision", grounds.methods.versions) < 2:
+        return None
+    threshold = grounds.threshold(*at)
     if threshold.value is None:
         return f"The candidate has no threshold. {threshold.error}"
-    if grounds.evidence.models[release.model].from_table:
+    if grounds.evidence.models[candidate.model].from_table:
         return None
     if (trial := grounds.evidence.guard) is None:
         return "The candidate's guard was not tried."

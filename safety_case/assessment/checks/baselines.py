@@ -1,11 +1,8 @@
 """What a `drop` check is compared with."""
 
-from collections.abc import Iterator
-
+from safety_case.assessment.checks.grounds import frozen_value
 from safety_case.assessment.checks.plan import Pair, PlannedCheck, is_on
-from safety_case.assessment.checks.thresholds import frozen_value
-from safety_case.assessment.records import Baseline, Candidate, Finding
-from safety_case.case.records import Case
+from safety_case.assessment.records import Baseline
 from safety_case.errors import MeasurementError
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 
@@ -28,28 +25,3 @@ def old_threshold(baseline: Baseline, pair: Pair) -> float:
         if Pair(threshold.model, threshold.checkpoint, threshold.supervisor) == pair:
             return frozen_value(threshold)
     raise MeasurementError(f"`{pair.supervisor}` has no threshold at `{pair.checkpoint}`")
-
-
-def baseline_findings(
-    case: Case, baseline: Baseline | None, candidate: Candidate | None
-) -> Iterator[Finding]:
-    drops = tuple(r.id for r in case.requirements if r.check and r.check.form == "drop")
-    if baseline is None or not drops:
-        return
-    if baseline.decision not in ("release", "conditional"):
-        yield Finding(
-            "weak_baseline",
-            "high" if baseline.decision == "blocked" else "medium",
-            f"`drop` is measured against run {baseline.run}, which was {baseline.decision}. "
-            "Being no worse than a run that was not released shows little.",
-            topic="method",
-            requirements=drops,
-        )
-    elif candidate is not None and candidate.weights_digest and baseline.candidate == candidate:
-        yield Finding(
-            "weak_baseline",
-            "low",
-            f"`drop` is measured against run {baseline.run}, which has this very candidate.",
-            topic="method",
-            requirements=drops,
-        )

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from safety_case.assessment.checks.judging import Grounds
+from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.plan import PlannedCheck, metric_of
 from safety_case.assessment.records import Verdict
 from safety_case.case.records import Case
 from safety_case.data.records import Overlap, Sighting
 from safety_case.names import INLIERS, TRAIN
-from safety_case.phrases import counted, listed
+from safety_case.phrases import counted, listed, quoted
 from safety_case.scoring.records import Evidence
 
 
@@ -42,8 +42,8 @@ def _sighting(sighting: Sighting) -> str:
 
 
 def _unseen(case: Case, evidence: Evidence) -> Iterator[str]:
-    if missing := [f"`{name}`" for name in case.models if name not in evidence.models]:
-        yield f"The run stopped before {listed(missing)} had been scored."
+    if missing := [name for name in case.models if name not in evidence.models]:
+        yield f"The run stopped before {quoted(missing)} had been scored."
     networks = [model for model in evidence.models.values() if not model.from_table]
     sources = {TRAIN: case.data.train, INLIERS: case.data.in_distribution, **case.data.ood}
     unread = [
@@ -59,11 +59,11 @@ def _unseen(case: Case, evidence: Evidence) -> Iterator[str]:
         yield f"The pixels of `{name}` were not compared" + (f": {cause}" if cause else ".")
 
 
-def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> list[str]:
+def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> Iterator[str]:
     """Under `split: none`, whatever was chosen on the data was chosen on verification data."""
     case, evidence = grounds.case, grounds.evidence
     if case.data.split is not None:
-        return []
+        return
     tuned: dict[str, None] = {}
     calibrated: dict[str, None] = {}
     for check in checks:
@@ -75,44 +75,42 @@ def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> list[str]:
             at = model.checkpoints.get(name)
             pair = at.pairs.get(check.supervisor) if at else None
             if pair is not None and (pair.used_tuning_data or pair.search is not None):
-                tuned[f"`{check.supervisor}`"] = None
+                tuned[check.supervisor] = None
             if metric.needs_threshold:
                 threshold = grounds.threshold(check.model, name, check.supervisor)
                 if threshold.false_rejection_rate is not None:
-                    calibrated[f"`{check.requirement_id}`"] = None
+                    calibrated[check.requirement_id] = None
     uses = []
     if tuned:
-        uses.append(f"the tuning of {listed(list(tuned))}")
+        uses.append(f"the tuning of {quoted(tuned)}")
     if case.release is not None and case.release.checkpoint == "best":
         uses.append("the choice of the best checkpoint")
     if calibrated:
-        uses.append(f"the calibration of the threshold for {listed(list(calibrated))}")
-    if not uses:
-        return []
-    return [
-        f"With `split: none`, {listed(uses)} saw the verification data. Split the data, or fix "
-        "those values in the case."
-    ]
+        uses.append(f"the calibration of the threshold for {quoted(calibrated)}")
+    if uses:
+        yield (
+            f"With `split: none`, {listed(uses)} saw the verification data. Split the data, or fix "
+            "those values in the case."
+        )
 
 
-def open_assumptions(case: Case, evidence: Evidence) -> tuple[str, ...]:
+def open_assumptions(case: Case, evidence: Evidence) -> Iterator[str]:
     """What the independence check cannot see."""
-    assumptions = []
     for name, model in evidence.models.items():
         if not model.from_table:
             continue
-        assumptions.append(
+        yield (
             f"The scores of `{name}` were computed elsewhere. It is assumed that they come from "
             "the weights that ship, that no image stands in two roles, and that none of their "
             "samples was used to train the network or tune its supervisor."
         )
         if not all(samples.named for samples in model.sets.values()):
-            assumptions.append(
+            yield (
                 f"The table of `{name}` names no samples. It is assumed that every series lists "
                 "the same samples in the same order, and that the order ignores the scores."
             )
     if any(not model.from_table for model in evidence.models.values()):
-        assumptions.append(
+        yield (
             "The case names no training data, so overlap with it was not checked."
             if case.data.train is None
             else "It is assumed that `train` holds all that the network learnt from; overlap was "
@@ -120,13 +118,12 @@ def open_assumptions(case: Case, evidence: Evidence) -> tuple[str, ...]:
         )
     tests = any(requirement.test for requirement in case.requirements)
     if case.data.split is None and tests:
-        assumptions.append(
+        yield (
             "With `split: none`, whatever was tuned or calibrated saw the "
             "verification data. It is assumed that no `test:` requirement relies on it."
         )
     if case.release is not None and case.release.threshold.value is not None:
-        assumptions.append(
+        yield (
             "The threshold is given in the case. It is assumed that it was chosen without the "
             "verification data."
         )
-    return tuple(assumptions)

@@ -1,6 +1,5 @@
 """Measures one check and gives its verdict."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,60 +7,25 @@ import numpy as np
 from safety_case import metrics
 from safety_case.assessment.checks import selections
 from safety_case.assessment.checks.baselines import counterpart, old_threshold
+from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.messages import measured_message
-from safety_case.assessment.checks.observations import Selection, observe, sample_set, verifying
-from safety_case.assessment.checks.plan import Pair, PlannedCheck
-from safety_case.assessment.checks.thresholds import frozen_value
-from safety_case.assessment.records import (
-    WORST_FIRST,
-    Baseline,
-    CheckResult,
-    Methods,
-    SliceResult,
-    Threshold,
-    Verdict,
+from safety_case.assessment.checks.observations import (
+    Selection,
+    group_count,
+    observe,
+    sample_set,
+    verifying,
 )
-from safety_case.case.records import Case
+from safety_case.assessment.checks.plan import Pair, PlannedCheck
+from safety_case.assessment.records import WORST_FIRST, Baseline, CheckResult, SliceResult, Verdict
 from safety_case.case.sections.requirements import Expression, Requirement
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Interval, Metric, Observations
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
 
-
-@dataclass(frozen=True, eq=False)
-class Grounds:
-    """What every check of a run is judged on."""
-
-    case: Case
-    evidence: Evidence
-    release: Pair | None
-    baseline: Baseline | None
-    threshold: Callable[[str, str, str], Threshold]
-    methods: Methods
-
-    def observe(
-        self,
-        metric: Metric,
-        model: str,
-        checkpoint: str,
-        supervisor: str | None,
-        dataset: str | None,
-        selection: Selection,
-    ) -> Observations:
-        """The selected samples, with the pair's threshold where the metric needs it."""
-        observed = observe(
-            self.case, self.evidence, model, checkpoint, supervisor, dataset, selection=selection
-        )
-        if metric.needs_labels and observed.correct is None:
-            raise MeasurementError(
-                f"`{INLIERS}` has no labels. Use class folders, or name the column or array that "
-                "holds them with `label`"
-            )
-        if metric.needs_threshold and supervisor is not None:
-            threshold = frozen_value(self.threshold(model, checkpoint, supervisor))
-            observed = replace(observed, threshold=threshold)
-        return observed
+_Reading = tuple[Interval, Observations, Selection]
+"""An interval, with the samples that it was measured on and their rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +34,11 @@ class _Outcome:
     found: Interval | None
     observed: Observations | None
     selection: Selection
+
+    def as_slice(self, name: str) -> SliceResult:
+        found = self.found
+        figures = (None, None, None) if found is None else (found.value, found.lower, found.upper)
+        return SliceResult(name, self.verdict, *figures, *self.selection.counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,32 +65,32 @@ class Judge:
             outcomes = {name: self._outcome(part, len(parts)) for name, part in parts.items()}
             names = sorted(outcomes, key=lambda name: self._rank(outcomes[name]))
             worst = outcomes[names[0]]
-            sliced = tuple(_slice_result(name, outcomes[name]) for name in names)
+            sliced = tuple(outcomes[name].as_slice(name) for name in names)
         result = self._filled(replace(blank, slices=sliced), worst)
         message = measured_message(result, self.expression, self.requirement.slice)
         if result.lower is not None and (once := self._without_repeats(worst.selection)):
-            kept = " and ".join(f"{count:,}" for count in _counts(once) if count is not None)
+            kept = " and ".join(f"{count:,}" for count in once.counts if count is not None)
             message += f" Some are repeats, so the bounds hold for the {kept} that differ."
         if self.expression.form == "drop":
             baseline, before = self._before()
             names = [before.model, before.checkpoint or "", before.supervisor]
             message += f" Compared with {' / '.join(filter(None, names))} of run {baseline.run}"
-            if not sliced and _counts(worst.selection) != _counts(whole):
-                message += f", which lacks the rest of the {sum(filter(None, _counts(whole))):,}"
+            if not sliced and worst.selection.counts != whole.counts:
+                message += f", which lacks the rest of the {sum(filter(None, whole.counts)):,}"
             message += "."
         return replace(result, message=message)
 
     def _filled(self, blank: CheckResult, outcome: _Outcome) -> CheckResult:
         found, observed = outcome.found, outcome.observed
-        inliers, outliers = _counts(outcome.selection)
+        inliers, outliers = outcome.selection.counts
         result = replace(blank, verdict=outcome.verdict, inliers=inliers, outliers=outliers)
         if found is None or observed is None:
             return result
         result = replace(
             result,
             value=found.value,
-            inlier_groups=_group_count(observed.inlier_groups),
-            outlier_groups=_group_count(observed.outlier_groups),
+            inlier_groups=group_count(observed.inlier_groups),
+            outlier_groups=group_count(observed.outlier_groups),
             threshold=None if self.check.span else observed.threshold,
         )
         confidence = self.requirement.confidence
@@ -151,7 +120,7 @@ class Judge:
         )
 
     def _outcome(self, selection: Selection, slices: int) -> _Outcome:
-        if 0 in _counts(selection):
+        if 0 in selection.counts:
             return _Outcome("inconclusive", None, None, selection)
         confidence = self.requirement.confidence
         found, observed, selection = self._measure(selection, confidence)
@@ -167,9 +136,7 @@ class Judge:
         )
         return _Outcome(verdict, found, observed, selection)
 
-    def _measure(
-        self, selection: Selection, confidence: float | None
-    ) -> tuple[Interval, Observations, Selection]:
+    def _measure(self, selection: Selection, confidence: float | None) -> _Reading:
         measure = self._drop if self.expression.form == "drop" else self._interval
         found, observed, used = measure(selection, confidence)
         if confidence is not None and (once := self._without_repeats(used)):
@@ -186,24 +153,17 @@ class Judge:
             return None
         return selections.distinct(self._sides(), selection)
 
-    def _interval(
-        self, selection: Selection, confidence: float | None
-    ) -> tuple[Interval, Observations, Selection]:
+    def _interval(self, selection: Selection, confidence: float | None) -> _Reading:
         versions = self.grounds.methods.versions
         if self.check.span:
             series = [self._observe(checkpoint, selection) for checkpoint in self.check.span]
             found = metrics.spread_interval(self.metric, series, confidence, versions=versions)
             return found, series[-1], selection
         observed = self._observe(self._checkpoint, selection)
-        return (
-            metrics.interval(self.metric, observed, confidence, versions=versions),
-            observed,
-            selection,
-        )
+        found = metrics.interval(self.metric, observed, confidence, versions=versions)
+        return found, observed, selection
 
-    def _drop(
-        self, selection: Selection, confidence: float | None
-    ) -> tuple[Interval, Observations, Selection]:
+    def _drop(self, selection: Selection, confidence: float | None) -> _Reading:
         baseline, before = self._before()
         new_sides = self._sides()
         try:
@@ -268,21 +228,3 @@ class Judge:
         if self.check.checkpoint is None:
             raise MeasurementError("the most accurate checkpoint could not be chosen")
         return self.check.checkpoint
-
-
-def _counts(selection: Selection) -> tuple[int | None, int | None]:
-    inliers, outliers = selection.inliers, selection.outliers
-    return None if inliers is None else len(inliers), None if outliers is None else len(outliers)
-
-
-def _group_count(groups: np.typing.ArrayLike | None) -> int | None:
-    return None if groups is None else len(np.unique(groups))
-
-
-def _slice_result(name: str, outcome: _Outcome) -> SliceResult:
-    found = outcome.found
-    if found is None:
-        return SliceResult(name, outcome.verdict, None, None, None, *_counts(outcome.selection))
-    return SliceResult(
-        name, outcome.verdict, found.value, found.lower, found.upper, *_counts(outcome.selection)
-    )

@@ -1,7 +1,8 @@
 """Point estimates for every pair, whether or not a requirement judges them."""
 
-from safety_case.assessment.checks.judging import Grounds
+from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.observations import verifying
+from safety_case.assessment.checks.plan import Pair
 from safety_case.assessment.records import Measurement
 from safety_case.errors import MeasurementError, suggestion
 from safety_case.metrics import METRIC_NAMES, Metric, estimate, find_metric
@@ -30,16 +31,13 @@ def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:
     """Accuracy, the paper's four metrics, what requirements name, and the candidate's rates."""
     named = [r.check.metric for r in grounds.case.requirements if r.check is not None]
     everywhere = dict.fromkeys([*grounds.methods.every_pair, *named])
-    release = grounds.release
     found = []
     for model, outline in grounds.evidence.outline.items():
         for checkpoint in (checkpoint.name for checkpoint in outline.checkpoints):
             for supervisor in (None, *outline.supervisors):
                 names = dict(everywhere)
-                if release is not None and (model, checkpoint, supervisor) == (
-                    release.model,
-                    release.checkpoint,
-                    release.supervisor,
+                if supervisor is not None and grounds.release == Pair(
+                    model, checkpoint, supervisor
                 ):
                     names |= dict.fromkeys(grounds.methods.candidate)
                 for metric in map(known_metric, names):

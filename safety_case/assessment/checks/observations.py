@@ -25,6 +25,10 @@ class Selection:
     inliers: Rows | None
     outliers: Rows | None
 
+    @property
+    def counts(self) -> tuple[int | None, ...]:
+        return tuple(None if rows is None else len(rows) for rows in (self.inliers, self.outliers))
+
 
 def model_scores(evidence: Evidence, model: str) -> ModelScores:
     scores = evidence.models.get(model)
@@ -101,35 +105,27 @@ def observe(
 ) -> Observations:
     """What a metric is computed from: by default, the whole verification part."""
     selection = selection or verifying(evidence, model, dataset)
-    at = (case, evidence, model, checkpoint, supervisor)
+    # A baseline's model may have had another name, but never another task.
+    task = task_of(case.models.get(model) or next(iter(case.models.values())))
+
+    def units_of(name: str, rows: Rows) -> Units:
+        at = checkpoint_scores(evidence, model, checkpoint)
+        samples, scores = sample_set(evidence, model, name), None
+        if supervisor is not None:
+            scores = all_scores(evidence, model, checkpoint, supervisor, name)
+        elif at.error:
+            raise MeasurementError(at.error)
+        return task.units(samples, rows, at.predictions.get(name), scores)
+
     found: dict[str, Any] = {}
     if selection.inliers is not None:
-        units = units_of(*at, INLIERS, selection.inliers)
+        units = units_of(INLIERS, selection.inliers)
         found |= {"inliers": units.scores, "correct": units.correct, "inlier_groups": units.groups}
     if selection.outliers is not None and dataset is not None and supervisor is not None:
-        units = units_of(*at, dataset, selection.outliers)
+        units = units_of(dataset, selection.outliers)
         found |= {"outliers": units.scores, "outlier_groups": units.groups}
     return Observations(**found, threshold=threshold, outlier_share=case.data.outlier_share)
 
 
-def units_of(
-    case: Case,
-    evidence: Evidence,
-    model: str,
-    checkpoint: str,
-    supervisor: str | None,
-    dataset: str,
-    rows: Rows,
-) -> Units:
-    at, samples = (
-        checkpoint_scores(evidence, model, checkpoint),
-        sample_set(evidence, model, dataset),
-    )
-    if supervisor is None and at.error:
-        raise MeasurementError(at.error)
-    scores = (
-        None if supervisor is None else all_scores(evidence, model, checkpoint, supervisor, dataset)
-    )
-    # A baseline's model may have had another name, but never another task.
-    task = task_of(case.models.get(model) or next(iter(case.models.values())))
-    return task.units(samples, rows, at.predictions.get(dataset), scores)
+def group_count(groups: NDArray[Any] | None) -> int | None:
+    return None if groups is None else len(np.unique(groups))

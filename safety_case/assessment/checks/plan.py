@@ -58,6 +58,15 @@ def blocking_rule(case: Case, requirement: Requirement) -> str:
     return requirement.blocking or ("release" if case.release else "all")
 
 
+def leading_checkpoint(
+    outline: Outline, release: Pair | Candidate | None, model: str
+) -> str | None:
+    """The candidate's checkpoint for its own model, and the last for any other."""
+    if release is not None and release.model == model:
+        return release.checkpoint
+    return chosen_checkpoint("last", outline[model], None)
+
+
 def is_on(check: PlannedCheck | CheckResult, release: Pair | Candidate) -> bool:
     """Whether every coordinate of the check is the candidate's, as far as that is known yet."""
     if check.model not in (None, release.model):
@@ -117,9 +126,7 @@ def deciding_checkpoints(case: Case, outline: Outline, plan: Plan) -> frozenset[
     for model, planned in outline.items():
         own = [check for check in blocking if check.model == model]
         names = {name for check in own for name in (check.checkpoint, *check.span)}
-        lead = chosen_checkpoint("last", planned, None)
-        if release is not None and release.model == model:
-            lead = release.checkpoint
+        lead = leading_checkpoint(outline, release, model)
         if tested or (own and lead is None):
             names.update(checkpoint.name for checkpoint in planned.checkpoints)
         # The lead's searches choose the parameters for the others.
@@ -190,15 +197,9 @@ def _expand(
         ):
             awaits_best = checkpoint is None and not span
             parts = (name, "release" if awaits_best else checkpoint, supervisor, dataset)
+            check_id = f"{requirement.id}[{'-'.join(part for part in parts if part is not None)}]"
             yield PlannedCheck(
-                f"{requirement.id}[{'-'.join(part for part in parts if part is not None)}]",
-                requirement,
-                name,
-                checkpoint,
-                supervisor,
-                dataset,
-                span,
-                awaits_best,
+                check_id, requirement, name, checkpoint, supervisor, dataset, span, awaits_best
             )
 
 

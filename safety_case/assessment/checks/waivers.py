@@ -2,20 +2,18 @@
 
 import datetime
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from safety_case.assessment.records import CheckResult, Verdict, WaiverStatus
 from safety_case.case.sections.requirements import Waiver
 
+SCOPES = ("models", "checkpoints", "supervisors", "datasets")
+WAIVER_SCOPES = (*SCOPES, "slices", "verdicts")
 
-class Shortfall(NamedTuple):
-    """An unmet slice of a check or, without a name, the whole of one that has no slices."""
-
-    name: str | None
-    verdict: Verdict
+Shortfalls = dict[str | None, Verdict]
+"""The unmet slices of a check by name or, under None, the whole of one that has no slices."""
 
 
-def waived_parts(waiver: Waiver, check: CheckResult) -> list[Shortfall]:
+def waived_parts(waiver: Waiver, check: CheckResult) -> Shortfalls:
     """A waiver accepts a known shortfall, so it never covers a check that was not measured."""
     scopes = (
         (waiver.models, [check.model]),
@@ -25,40 +23,34 @@ def waived_parts(waiver: Waiver, check: CheckResult) -> list[Shortfall]:
     )
     in_scope = all(scope is None or set(names) <= set(scope) for scope, names in scopes)
     if check.requirement != waiver.requirement or not in_scope:
-        return []
-    return [
-        part
-        for part in _shortfalls(check)
-        if part.verdict in (waiver.verdicts or ("fail", "inconclusive"))
-        and (waiver.slices is None or part.name in waiver.slices)
-    ]
+        return {}
+    return {
+        name: verdict
+        for name, verdict in _shortfalls(check).items()
+        if verdict in (waiver.verdicts or ("fail", "inconclusive"))
+        and (waiver.slices is None or name in waiver.slices)
+    }
 
 
 def waived_until(waivers: Sequence[Waiver], check: CheckResult) -> datetime.date | None:
     """The last day on which each of the check's shortfalls is covered by some waiver."""
-    ends: dict[Shortfall, datetime.date] = {}
+    ends: dict[str | None, datetime.date] = {}
     for waiver in sorted(waivers, key=lambda waiver: waiver.expires):
         ends |= dict.fromkeys(waived_parts(waiver, check), waiver.expires)
     return min(ends.values()) if ends and len(ends) == len(_shortfalls(check)) else None
 
 
-def _shortfalls(check: CheckResult) -> list[Shortfall]:
-    parts = [Shortfall(part.name, part.verdict) for part in check.slices]
-    return [part for part in parts or [Shortfall(None, check.verdict)] if part.verdict != "pass"]
+def _shortfalls(check: CheckResult) -> Shortfalls:
+    verdicts: Shortfalls = {part.name: part.verdict for part in check.slices}
+    verdicts = verdicts or {None: check.verdict}
+    return {name: verdict for name, verdict in verdicts.items() if verdict != "pass"}
 
 
 def waiver_status(
     waiver: Waiver, checks: Sequence[CheckResult], today: datetime.date
 ) -> WaiverStatus:
     covered = tuple(check.id for check in checks if waived_parts(waiver, check))
-    scopes = {
-        "models": waiver.models,
-        "checkpoints": waiver.checkpoints,
-        "supervisors": waiver.supervisors,
-        "data sets": waiver.datasets,
-        "slices": waiver.slices,
-        "verdicts": waiver.verdicts,
-    }
+    scopes = {key.replace("datasets", "data sets"): getattr(waiver, key) for key in WAIVER_SCOPES}
     scope = "; ".join(f"{noun}: {', '.join(names)}" for noun, names in scopes.items() if names)
     return WaiverStatus(
         requirement=waiver.requirement,

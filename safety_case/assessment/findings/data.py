@@ -5,17 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.independence import describe_overlap
+from safety_case.assessment.checks.plan import leading_checkpoint
 from safety_case.assessment.checks.selections import class_name, repeat_count
-from safety_case.assessment.records import (
-    Candidate,
-    Finding,
-    Measurement,
-)
+from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet
 from safety_case.names import INLIERS, TRAIN, folded
-from safety_case.phrases import counted, listed
-from safety_case.scoring.checkpoint_choice import chosen_checkpoint
+from safety_case.phrases import counted, quoted
 from safety_case.scoring.records import Evidence
 
 # An accuracy counts as near chance until it covers this share of the way from chance to 1.
@@ -26,9 +23,8 @@ _GROUP_LIKE = re.compile(
 )
 
 
-def data_findings(
-    evidence: Evidence, measurements: Sequence[Measurement], candidate: Candidate | None
-) -> Iterator[Finding]:
+def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iterator[Finding]:
+    evidence = grounds.evidence
     for overlap in evidence.overlaps:
         if overlap.kind == "near":
             yield Finding(
@@ -48,12 +44,12 @@ def data_findings(
         if model.from_table and TRAIN in model.sets and INLIERS in model.sets:
             both = np.intersect1d(model.sets[TRAIN].names, model.sets[INLIERS].names)
             # Row numbers coincide in any two sets.
-            if shared := [f"`{sample}`" for sample in both if not sample.isdigit()]:
+            if shared := [sample for sample in both if not sample.isdigit()]:
                 yield Finding(
                     "shared_names",
                     "high",
                     f"The table of `{name}` has {counted(len(shared), 'sample name')} both in "
-                    f"`{TRAIN}` and in `{INLIERS}` ({listed(shared)}). If they are the same "
+                    f"`{TRAIN}` and in `{INLIERS}` ({quoted(shared)}). If they are the same "
                     "images, the results are not independent of training.",
                     topic="data",
                     model=name,
@@ -61,9 +57,7 @@ def data_findings(
                 )
     accuracies = {(m.model, m.checkpoint): m.value for m in measurements if m.metric == "accuracy"}
     for name in evidence.models:
-        checkpoint = chosen_checkpoint("last", evidence.outline[name], None)
-        if candidate is not None and candidate.model == name:
-            checkpoint = candidate.checkpoint
+        checkpoint = leading_checkpoint(evidence.outline, grounds.candidate, name)
         if checkpoint is not None and (accuracy := accuracies.get((name, checkpoint))) is not None:
             yield from _label_findings(evidence, name, checkpoint, accuracy)
 
@@ -90,12 +84,12 @@ def _label_findings(
         )
     absent = np.setdiff1d(np.arange(outputs or 0), samples.labels[samples.verify])
     if len(absent):
-        names = [f"`{class_name(samples, int(label))}`" for label in absent]
+        names = [class_name(samples, int(label)) for label in absent]
         yield Finding(
             "unverified_classes",
             "medium",
             f"{len(absent):,} of the {classes:,} classes of `{model}` have no verification "
-            f"sample ({listed(names)}), so no result says anything about them.",
+            f"sample ({quoted(names)}), so no result says anything about them.",
             topic="data",
             model=model,
             numbers={"absent": len(absent), "classes": classes},

@@ -4,16 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from safety_case.assessment.records import (
-    Candidate,
-    EarlierRun,
-    Finding,
-    RunFacts,
-)
-from safety_case.case.records import Case
+from safety_case.assessment.checks.grounds import Grounds
+from safety_case.assessment.records import Candidate, EarlierRun, Finding, RunFacts
 from safety_case.names import TRAIN
 from safety_case.phrases import counted, listed
-from safety_case.scoring.records import Evidence
 
 
 def unreadable_runs(facts: RunFacts) -> Iterator[Finding]:
@@ -29,18 +23,17 @@ def unreadable_runs(facts: RunFacts) -> Iterator[Finding]:
         )
 
 
-def second_tries(
-    case: Case, evidence: Evidence, candidate: Candidate | None, earlier: Sequence[EarlierRun]
-) -> Iterator[Finding]:
+def second_tries(grounds: Grounds, earlier: Sequence[EarlierRun]) -> Iterator[Finding]:
     """No bound survives picking among several results on the same data."""
+    split, candidate = grounds.case.data.split, grounds.candidate
     digests = {
         samples.digest
-        for model in evidence.models.values()
+        for model in grounds.evidence.models.values()
         for samples in model.sets.values()
         if samples.name != TRAIN
     }
     same_data = [run for run in earlier if digests & set(run.data_digests.values())]
-    seed = case.data.split.seed if case.data.split else None
+    seed = split.seed if split else None
     tries = {
         "another split": [run.run for run in same_data if run.split_seed != seed],
         "another candidate, or none": [
@@ -72,8 +65,29 @@ def _same(old: Candidate | None, new: Candidate) -> bool:
         return False
     if new.weights_digest is not None:
         return old.weights_digest == new.weights_digest
-    return (old.model, old.checkpoint, old.file_digest) == (
-        new.model,
-        new.checkpoint,
-        new.file_digest,
-    )
+    same_name = (old.model, old.checkpoint) == (new.model, new.checkpoint)
+    return same_name and old.file_digest == new.file_digest
+
+
+def weak_baseline(grounds: Grounds) -> Iterator[Finding]:
+    baseline, candidate = grounds.baseline, grounds.candidate
+    drops = tuple(r.id for r in grounds.case.requirements if r.check and r.check.form == "drop")
+    if baseline is None or not drops:
+        return
+    if baseline.decision not in ("release", "conditional"):
+        yield Finding(
+            "weak_baseline",
+            "high" if baseline.decision == "blocked" else "medium",
+            f"`drop` is measured against run {baseline.run}, which was {baseline.decision}. "
+            "Being no worse than a run that was not released shows little.",
+            topic="method",
+            requirements=drops,
+        )
+    elif candidate is not None and candidate.weights_digest and baseline.candidate == candidate:
+        yield Finding(
+            "weak_baseline",
+            "low",
+            f"`drop` is measured against run {baseline.run}, which has this very candidate.",
+            topic="method",
+            requirements=drops,
+        )

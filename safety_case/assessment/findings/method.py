@@ -3,18 +3,12 @@
 import datetime
 from collections.abc import Iterator, Sequence
 
-from safety_case.assessment.checks.judging import Grounds
+from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.plan import blocking_rule, is_on
 from safety_case.assessment.checks.waivers import waived_parts
-from safety_case.assessment.records import (
-    Candidate,
-    CheckResult,
-    Finding,
-    WaiverStatus,
-)
+from safety_case.assessment.records import CheckResult, Finding, WaiverStatus
 from safety_case.case.records import Case
 from safety_case.phrases import listed, quoted
-from safety_case.scoring.records import Evidence
 
 
 def requirement_findings(case: Case) -> Iterator[Finding]:
@@ -53,10 +47,9 @@ def requirement_findings(case: Case) -> Iterator[Finding]:
         )
 
 
-def unlimited_misses(
-    evidence: Evidence, candidate: Candidate | None, checks: Sequence[CheckResult]
-) -> Iterator[Finding]:
+def unlimited_misses(grounds: Grounds, checks: Sequence[CheckResult]) -> Iterator[Finding]:
     """AUROC and FPR95 say nothing of the deployed threshold, which could accept every outlier."""
+    candidate, evidence = grounds.candidate, grounds.evidence
     if candidate is None:
         return
     limited = {
@@ -85,10 +78,10 @@ def broad_waivers(
 ) -> Iterator[Finding]:
     for waiver in case.waivers:
         failing = {
-            part.name: None
+            name: None
             for check in checks
-            for part in waived_parts(waiver, check)
-            if part.name is not None and part.verdict == "fail" and check.blocking
+            for name, verdict in waived_parts(waiver, check).items()
+            if name is not None and verdict == "fail" and check.blocking
         }
         if failing and waiver.slices is waiver.verdicts is None and today <= waiver.expires:
             yield Finding(
@@ -102,7 +95,8 @@ def broad_waivers(
             )
 
 
-def threshold_findings(grounds: Grounds, candidate: Candidate | None) -> Iterator[Finding]:
+def threshold_findings(grounds: Grounds) -> Iterator[Finding]:
+    candidate = grounds.candidate
     if candidate is None or candidate.threshold is not None:
         return
     model = grounds.evidence.models.get(candidate.model)

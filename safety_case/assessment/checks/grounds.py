@@ -1,0 +1,101 @@
+"""What every check and finding of a run rests on: the evidence, the candidate, the thresholds."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from safety_case.assessment.checks.observations import Selection, group_count, observe, sample_set
+from safety_case.assessment.checks.plan import Pair
+from safety_case.assessment.records import Baseline, Candidate, Methods, Threshold
+from safety_case.case.records import Case
+from safety_case.case.sections.requirements import NamedCheckpoint, ThresholdRule
+from safety_case.errors import MeasurementError
+from safety_case.metrics import Metric, Observations, calibrate
+from safety_case.names import INLIERS
+from safety_case.scoring.records import Evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Grounds:
+    case: Case
+    evidence: Evidence
+    release: Pair | None
+    baseline: Baseline | None
+    methods: Methods
+    _thresholds: dict[Pair, Threshold] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def candidate(self) -> Candidate | None:
+        release, declared = self.release, self.case.release
+        if release is None or declared is None or release.checkpoint is None:
+            return None
+        model = self.evidence.models.get(release.model)
+        at = model.checkpoints.get(release.checkpoint) if model else None
+        pair = at.pairs.get(release.supervisor) if at else None
+        selector = declared.checkpoint
+        return Candidate(
+            model=release.model,
+            checkpoint=release.checkpoint,
+            supervisor=release.supervisor,
+            chosen_by="name" if isinstance(selector, NamedCheckpoint) else selector,
+            parameters=pair.parameters if pair else {},
+            threshold=self.threshold(release.model, release.checkpoint, release.supervisor).value,
+            weights_digest=at.weights_digest if at else None,
+            file_digest=at.file_digest if at else None,
+            device=None if model is None or model.from_table else self.evidence.device,
+        )
+
+    def threshold(self, model: str, checkpoint: str, supervisor: str) -> Threshold:
+        """The one threshold of a supervisor at a checkpoint."""
+        pair = Pair(model, checkpoint, supervisor)
+        if pair not in self._thresholds:
+            self._thresholds[pair] = self._new_threshold(model, checkpoint, supervisor)
+        return self._thresholds[pair]
+
+    def observe(
+        self,
+        metric: Metric,
+        model: str,
+        checkpoint: str,
+        supervisor: str | None,
+        dataset: str | None,
+        selection: Selection,
+    ) -> Observations:
+        """The selected samples, with the pair's threshold where the metric needs it."""
+        observed = observe(
+            self.case, self.evidence, model, checkpoint, supervisor, dataset, selection=selection
+        )
+        if metric.needs_labels and observed.correct is None:
+            raise MeasurementError(
+                f"`{INLIERS}` has no labels. Use class folders, or name the column or array that "
+                "holds them with `label`"
+            )
+        if metric.needs_threshold and supervisor is not None:
+            threshold = frozen_value(self.threshold(model, checkpoint, supervisor))
+            observed = replace(observed, threshold=threshold)
+        return observed
+
+    def _new_threshold(self, model: str, checkpoint: str, supervisor: str) -> Threshold:
+        """A given value is on the scale of the candidate's scores, so others are calibrated."""
+        rule = self.case.release.threshold if self.case.release else ThresholdRule()
+        at = (model, checkpoint, supervisor)
+        if rule.value is not None and self.release == Pair(*at):
+            return Threshold(*at, rule.value, None)
+        rate, versions = rule.false_rejection_rate, self.methods.versions
+        count, groups = 0, None
+        try:
+            rows = np.flatnonzero(sample_set(self.evidence, model, INLIERS).calibrate)
+            observed = observe(self.case, self.evidence, *at, None, selection=Selection(rows, None))
+            scores, groups = np.asarray(observed.inliers), observed.inlier_groups
+            count = len(scores)
+            value = calibrate(scores, false_rejection_rate=rate, groups=groups, versions=versions)
+        except MeasurementError as error:
+            return Threshold(*at, None, rate, count, group_count(groups), str(error))
+        return Threshold(*at, value, rate, count, group_count(groups))
+
+
+def frozen_value(threshold: Threshold) -> float:
+    if threshold.value is None:
+        raise MeasurementError(f"there is no threshold: {threshold.error}")
+    return threshold.value
