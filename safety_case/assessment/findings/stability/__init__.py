@@ -30,7 +30,7 @@ def stability_findings(
     candidate: Candidate | None,
 ) -> list[Finding]:
     """Whatever could not be scored is left out; the checks report it."""
-    study = Study.of(case, evidence, measurements, candidate)
+    study = Study(case, evidence, measurements, candidate)
     kinds = (
         worse_than_chance(study),
         instabilities(study),

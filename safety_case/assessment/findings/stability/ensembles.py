@@ -6,7 +6,6 @@ import numpy as np
 
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.findings.stability.signals import Signal
-from safety_case.assessment.records import Finding
 from safety_case.phrases import listed
 
 _SAME = 0.002
@@ -69,26 +68,23 @@ def _signal(
         gist = "no more stable than its members"
     each = [f"{move:.3f} for `{member}`" for member, move in zip(names[1:], others, strict=True)]
     best = max(range(1, len(names)), key=lambda i: round(lowest[i], 9))
-    ships = study.ships(model, name)
     return Signal(
-        Finding(
-            "ensemble_stability",
-            study.severity(ships=ships, large=False) if shakier and not steadier else "info",
-            f"On `{model}`, the ensemble `{name}` is {gist}. {how} by {own:.3f}, against "
-            f"{listed(each)}. At `{focus}` its AUROC on its worst set is {lowest[0]:.2f}; the best "
-            f"member by that measure, `{names[best]}`, has {lowest[best]:.2f}.",
-            model=model,
-            supervisor=name,
-            checkpoints=(focus,),
-            numbers={
-                "movement": own,
-                "steadiest_member_movement": min(others),
-                "shakiest_member_movement": max(others),
-                "members_beaten": steadier,
-                "lowest_auroc": lowest[0],
-                "best_member_lowest_auroc": lowest[best],
-            },
-        ),
-        own - min(others),
-        gist,
+        "ensemble_stability",
+        study.severity(ships=study.ships(model, name)) if shakier and not steadier else "info",
+        f"On `{model}`, the ensemble `{name}` is {gist}. {how} by {own:.3f}, against "
+        f"{listed(each)}. At `{focus}` its AUROC on its worst set is {lowest[0]:.2f}; the best "
+        f"member by that measure, `{names[best]}`, has {lowest[best]:.2f}.",
+        model=model,
+        supervisor=name,
+        checkpoints=(focus,),
+        numbers={
+            "movement": own,
+            "steadiest_member_movement": min(others),
+            "shakiest_member_movement": max(others),
+            "members_beaten": steadier,
+            "lowest_auroc": lowest[0],
+            "best_member_lowest_auroc": lowest[best],
+        },
+        size=own - min(others),
+        brief=gist,
     )

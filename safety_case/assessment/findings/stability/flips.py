@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.findings.stability.signals import Signal
-from safety_case.assessment.records import CheckResult, Finding
+from safety_case.assessment.records import CheckResult
 from safety_case.phrases import counted
 
 _FEWEST_CHECKPOINTS = 4
@@ -81,19 +81,17 @@ def _signal(
         "limit": after.limit,
     }
     return Signal(
-        Finding(
-            "late_verdict_flip",
-            study.severity(ships=ships, large=worst.earns_release) if worst.fails else "low",
-            f"{text} The outcome depends on where training stops.",
-            model=model,
-            supervisor=supervisor,
-            dataset=after.dataset,
-            checkpoints=(before.checkpoint or "", after.checkpoint or ""),
-            requirements=tuple(h.results[0].requirement for h in (worst, *histories)),
-            numbers={name: value for name, value in numbers.items() if value is not None},
-        ),
-        sum(len(history.flips) for history in histories),
-        counted(len(histories), "check"),
+        "late_verdict_flip",
+        study.severity(ships=ships, large=worst.earns_release) if worst.fails else "low",
+        f"{text} The outcome depends on where training stops.",
+        model=model,
+        supervisor=supervisor,
+        dataset=after.dataset,
+        checkpoints=(before.checkpoint or "", after.checkpoint or ""),
+        requirements=tuple(h.results[0].requirement for h in (worst, *histories)),
+        numbers={name: value for name, value in numbers.items() if value is not None},
+        size=sum(len(history.flips) for history in histories),
+        brief=counted(len(histories), "check"),
     )
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from safety_case.assessment.findings.stability.searches import Tuning, setting, tunings
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.findings.stability.signals import Signal
-from safety_case.assessment.records import Finding
 from safety_case.phrases import listed
 from safety_case.supervisors.catalogue import METHODS
 
@@ -63,13 +62,10 @@ def _ends_there(method: str, edge: _Edge, classes: int | None) -> bool:
     """Whether the parameter itself can go no further, so that no wider grid exists."""
     if (method, edge.parameter, edge.end) == ("openmax", "alpha", "largest"):
         return classes is not None and edge.value >= classes
-    field = (
-        METHODS[method].parameters.model_fields.get(edge.parameter) if method in METHODS else None
-    )
+    fields = METHODS[method].parameters.model_fields if method in METHODS else {}
+    rules = fields[edge.parameter].metadata if edge.parameter in fields else ()
     bound = "ge" if edge.end == "smallest" else "le"
-    return field is not None and any(
-        getattr(rule, bound, None) == edge.value for rule in field.metadata
-    )
+    return any(getattr(rule, bound, None) == edge.value for rule in rules)
 
 
 def _signal(
@@ -84,18 +80,15 @@ def _signal(
         if rising
         else "Tuning AUROC shows no rise there, so a wider grid is unlikely to gain much."
     )
-    ships = study.ships(model, supervisor)
     return Signal(
-        Finding(
-            "grid_edge",
-            study.severity(ships=ships, large=False) if rising else "info",
-            f"The search for `{supervisor}` at `{checkpoint}` of `{model}` chose {listed(each)} in "
-            f"its grid. {outlook}",
-            model=model,
-            supervisor=supervisor,
-            checkpoints=(checkpoint,),
-            numbers={edge.parameter: edge.value for edge in edges} | {"auroc_gain": gain},
-        ),
-        gain,
-        setting({edge.parameter: edge.value for edge in edges}),
+        "grid_edge",
+        study.severity(ships=study.ships(model, supervisor)) if rising else "info",
+        f"The search for `{supervisor}` at `{checkpoint}` of `{model}` chose {listed(each)} in "
+        f"its grid. {outlook}",
+        model=model,
+        supervisor=supervisor,
+        checkpoints=(checkpoint,),
+        numbers={edge.parameter: edge.value for edge in edges} | {"auroc_gain": gain},
+        size=gain,
+        brief=setting({edge.parameter: edge.value for edge in edges}),
     )

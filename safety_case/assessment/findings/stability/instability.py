@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from safety_case.assessment.checks.observations import observe
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
 from safety_case.assessment.findings.stability.signals import Signal, also
-from safety_case.assessment.records import Finding
-from safety_case.metrics import estimate, find_metric
+from safety_case.case.sections.checks import named_metric
+from safety_case.metrics import estimate
 from safety_case.metrics.bounds.intervals import interval_at
 
 _AUROC_SHARE = 0.8
@@ -76,8 +76,7 @@ def _in_fpr95(
     study: Study, series: Series, twins: list[tuple[int, int]], alpha: float
 ) -> _Jump | None:
     """The tail that FPR95 reads can move while AUROC stays put."""
-    metric, names = find_metric("fpr95"), series.checkpoints
-    assert metric is not None
+    metric, names = named_metric("fpr95"), series.checkpoints
     observed = {
         i: observe(
             study.case, study.evidence, series.model, names[i], series.supervisor, series.dataset
@@ -99,30 +98,28 @@ def _signal(study: Study, model: str, supervisor: str, jumps: list[_Jump]) -> Si
     (first, second), (before, after) = worst.checkpoints, worst.values
     accuracy = study.accuracies[model]
     name = worst.metric.lower()
+    large = any(jump.size >= 1 for jump in jumps)
+    values = f"{before:.2f} at `{first}`, {after:.2f} at `{second}`"
     return Signal(
-        Finding(
-            "instability",
-            study.severity(
-                ships=study.ships(model, supervisor), large=any(jump.size >= 1 for jump in jumps)
-            ),
-            f"`{model}` is about as accurate at `{first}` ({accuracy[first]:.1%}) as at `{second}` "
-            f"({accuracy[second]:.1%}), yet the {worst.metric} of `{supervisor}` on "
-            f"`{worst.dataset}` goes from {before:.2f} to {after:.2f}, where sampling noise "
-            f"explains {worst.noise:.2f}.{also(jump.dataset for jump in jumps[1:])} Results do not "
-            "carry over from one checkpoint to another.",
-            model=model,
-            supervisor=supervisor,
-            dataset=worst.dataset,
-            checkpoints=worst.checkpoints,
-            numbers={
-                f"first_{name}": before,
-                f"second_{name}": after,
-                "first_accuracy": accuracy[first],
-                "second_accuracy": accuracy[second],
-                "difference": worst.gap,
-                "noise": worst.noise,
-            },
-        ),
-        worst.size,
-        f"{worst.metric} {before:.2f} at `{first}`, {after:.2f} at `{second}` on `{worst.dataset}`",
+        "instability",
+        study.severity(ships=study.ships(model, supervisor), large=large),
+        f"`{model}` is about as accurate at `{first}` ({accuracy[first]:.1%}) as at `{second}` "
+        f"({accuracy[second]:.1%}), yet the {worst.metric} of `{supervisor}` on "
+        f"`{worst.dataset}` goes from {before:.2f} to {after:.2f}, where sampling noise "
+        f"explains {worst.noise:.2f}.{also(jump.dataset for jump in jumps[1:])} Results do not "
+        "carry over from one checkpoint to another.",
+        model=model,
+        supervisor=supervisor,
+        dataset=worst.dataset,
+        checkpoints=worst.checkpoints,
+        numbers={
+            f"first_{name}": before,
+            f"second_{name}": after,
+            "first_accuracy": accuracy[first],
+            "second_accuracy": accuracy[second],
+            "difference": worst.gap,
+            "noise": worst.noise,
+        },
+        size=worst.size,
+        brief=f"{worst.metric} {values} on `{worst.dataset}`",
     )

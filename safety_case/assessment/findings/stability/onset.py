@@ -8,9 +8,10 @@ import numpy as np
 
 from safety_case.assessment.checks.observations import observe
 from safety_case.assessment.findings.stability.series import ALPHA, Study
+from safety_case.case.sections.checks import named_metric
 from safety_case.data.records import TrainingLog
 from safety_case.errors import MeasurementError
-from safety_case.metrics import drop_interval, find_metric
+from safety_case.metrics import drop_interval
 
 _LOSS_RISE = 1.1
 _PLATEAU = 0.01
@@ -110,8 +111,8 @@ def _training_runs_ahead(log: TrainingLog | None, held_out: Curve) -> Onset | No
 def _accuracy_falls(
     study: Study, model: str, names: dict[float, str], log: TrainingLog | None
 ) -> Onset | None:
-    metric, accuracy = find_metric("accuracy"), study.accuracies[model]
-    if metric is None or len(names) < 3:
+    metric, accuracy = named_metric("accuracy"), study.accuracies[model]
+    if len(names) < 3:
         return None
     peak, end = max(names, key=lambda epoch: accuracy[names[epoch]]), max(names)
     if peak == end or _training_worsens(log, peak, end):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from safety_case.assessment.findings.stability.onset import Onset, find_onset
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
 from safety_case.assessment.findings.stability.signals import Signal
-from safety_case.assessment.records import Finding, Severity
+from safety_case.assessment.records import Severity
 from safety_case.phrases import listed
 
 _SMALLEST, _LARGE = 0.01, 0.10
@@ -43,7 +43,7 @@ def overfitting(study: Study) -> Iterator[Signal]:
                 for series in study.series
                 if series.model == model and (change := _change(study, series, onset))
             ]
-            yield Signal(_finding(study, model, onset, changes), 0, f"from epoch {onset.epoch:g}")
+            yield _signal(study, model, onset, changes)
 
 
 def _change(study: Study, series: Series, onset: Onset) -> _Change | None:
@@ -56,7 +56,7 @@ def _change(study: Study, series: Series, onset: Onset) -> _Change | None:
     return _Change(series, (start, end), series.at(start), series.at(end), noise)
 
 
-def _finding(study: Study, model: str, onset: Onset, changes: list[_Change]) -> Finding:
+def _signal(study: Study, model: str, onset: Onset, changes: list[_Change]) -> Signal:
     candidate = study.candidate
     shipped = study.epochs(model).get(candidate.checkpoint) if candidate else None
     exposed = study.ships(model, None) and shipped is not None and shipped > onset.epoch
@@ -75,7 +75,7 @@ def _finding(study: Study, model: str, onset: Onset, changes: list[_Change]) -> 
             text += f" After that no AUROC falls by more than sampling noise; it goes {worst}."
     if exposed:
         text += " The candidate comes from after the onset."
-    return Finding(
+    return Signal(
         "overfitting",
         severity,
         text,
@@ -84,4 +84,6 @@ def _finding(study: Study, model: str, onset: Onset, changes: list[_Change]) -> 
         dataset=worst.series.dataset if worst else None,
         checkpoints=worst.checkpoints if worst else (),
         numbers=numbers,
+        size=0,
+        brief=f"from epoch {onset.epoch:g}",
     )

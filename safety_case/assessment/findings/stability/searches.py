@@ -23,17 +23,13 @@ class Tuning:
 
     def auroc_of(self, wanted: Parameters) -> float | None:
         """The best tuning AUROC among the trials that have these values."""
-        return max(
-            (
-                trial.auroc
-                for trial in self.search.trials
-                if trial.auroc is not None
-                and all(
-                    trial.parameters.get(name, value) == value for name, value in wanted.items()
-                )
-            ),
-            default=None,
-        )
+        aurocs = [
+            trial.auroc
+            for trial in self.search.trials
+            if trial.auroc is not None
+            and all(trial.parameters.get(name, value) == value for name, value in wanted.items())
+        ]
+        return max(aurocs, default=None)
 
 
 def tunings(study: Study, model: str, supervisor: str) -> dict[str, Tuning]:
@@ -44,9 +40,8 @@ def tunings(study: Study, model: str, supervisor: str) -> dict[str, Tuning]:
         at = scores.checkpoints.get(name) if scores else None
         pair = at.pairs.get(supervisor) if at else None
         if spec and pair and pair.search and pair.parameters:
-            found.setdefault(
-                pair.search.checkpoint, Tuning(pair.search, pair.parameters, spec.grid)
-            )
+            tuning = Tuning(pair.search, pair.parameters, spec.grid)
+            found.setdefault(pair.search.checkpoint, tuning)
     return found
 
 

@@ -1,5 +1,6 @@
 """The evidence as the findings see it: one AUROC series for each supervisor and outlier set."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -41,39 +42,28 @@ class Series:
         return self.aurocs.margin(contrast.astype(np.float64), alpha)
 
 
-@dataclass(frozen=True, eq=False)
 class Study:
-    case: Case
-    evidence: Evidence
-    candidate: Candidate | None
-    accuracies: dict[str, dict[str, float]]
-    """By model and checkpoint, where it is known."""
-    pairs: dict[tuple[str, str], list[Series]]
-    """By model and supervisor. No list is empty."""
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         case: Case,
         evidence: Evidence,
         measurements: Sequence[Measurement],
         candidate: Candidate | None,
-    ) -> "Study":
-        accuracies: dict[str, dict[str, float]] = {model: {} for model in evidence.outline}
+    ) -> None:
+        self.case, self.evidence, self.candidate = case, evidence, candidate
+        self.accuracies: dict[str, dict[str, float]] = {model: {} for model in evidence.outline}
+        """By model and checkpoint, where it is known."""
         for found in measurements:
             if found.metric == "accuracy" and found.value is not None:
-                accuracies.setdefault(found.model, {})[found.checkpoint] = found.value
-        pairs: dict[tuple[str, str], list[Series]] = {}
+                self.accuracies.setdefault(found.model, {})[found.checkpoint] = found.value
+        self.pairs: dict[tuple[str, str], list[Series]] = {}
+        """By model and supervisor. No list is empty."""
         for model, outline in evidence.outline.items():
-            for supervisor in outline.supervisors:
-                for dataset in outline.datasets:
-                    if series := _series(case, evidence, model, supervisor, dataset):
-                        pairs.setdefault((model, supervisor), []).append(series)
-        return cls(case, evidence, candidate, accuracies, pairs)
-
-    @property
-    def series(self) -> list[Series]:
-        return [series for pair in self.pairs.values() for series in pair]
+            for supervisor, dataset in itertools.product(outline.supervisors, outline.datasets):
+                if series := self._measured(model, supervisor, dataset):
+                    self.pairs.setdefault((model, supervisor), []).append(series)
+        self.series = [series for pair in self.pairs.values() for series in pair]
+        self.auroc_count = sum(len(series.checkpoints) for series in self.series)
 
     def epochs(self, model: str) -> dict[str, int]:
         """In order. A file without an epoch, such as `best`, has no place in time."""
@@ -111,28 +101,25 @@ class Study:
             and checkpoint in (None, self.candidate.checkpoint)
         )
 
-    def severity(self, *, ships: bool, large: bool) -> Severity:
+    def severity(self, *, ships: bool, large: bool = False) -> Severity:
         if ships:
             return "high" if large else "medium"
         # Until a candidate is named, any pair might become it.
         return "medium" if large and self.candidate is None else "low"
 
-
-def _series(
-    case: Case, evidence: Evidence, model: str, supervisor: str, dataset: str
-) -> Series | None:
-    found: dict[str, Observations] = {}
-    groups = None
-    for checkpoint in evidence.outline[model].checkpoints:
-        try:
-            obs = observe(case, evidence, model, checkpoint.name, supervisor, dataset)
-        except MeasurementError:
-            continue  # The checks that need it report the cause.
-        groups = groups or (_numbered(obs.inlier_groups), _numbered(obs.outlier_groups))
-        found[checkpoint.name] = replace(obs, inlier_groups=groups[0], outlier_groups=groups[1])
-    if not found:
-        return None
-    return Series(model, supervisor, dataset, tuple(found), Aurocs.of(list(found.values())))
+    def _measured(self, model: str, supervisor: str, dataset: str) -> Series | None:
+        found: dict[str, Observations] = {}
+        groups = None
+        for checkpoint in self.evidence.outline[model].checkpoints:
+            try:
+                obs = observe(self.case, self.evidence, model, checkpoint.name, supervisor, dataset)
+            except MeasurementError:
+                continue  # The checks that need it report the cause.
+            groups = groups or (_numbered(obs.inlier_groups), _numbered(obs.outlier_groups))
+            found[checkpoint.name] = replace(obs, inlier_groups=groups[0], outlier_groups=groups[1])
+        if not found:
+            return None
+        return Series(model, supervisor, dataset, tuple(found), Aurocs.of(list(found.values())))
 
 
 def _numbered(groups: NDArray[Any] | None) -> NDArray[np.intp] | None:

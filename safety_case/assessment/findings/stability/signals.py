@@ -1,21 +1,20 @@
 """Keeps the number of findings readable in a large study."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import get_args
 
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.records import Finding, Severity
-from safety_case.phrases import listed
+from safety_case.phrases import listed, quoted
 
 _MOST_OF_A_KIND = 4
 
 
-@dataclass(frozen=True)
-class Signal:
+@dataclass(frozen=True, kw_only=True)
+class Signal(Finding):
     """A finding about one supervisor of one model."""
 
-    finding: Finding
     size: float
     """Ranks signals of the same kind and severity, the largest first."""
     brief: str
@@ -26,11 +25,11 @@ def condensed(study: Study, signals: Iterable[Signal]) -> list[Finding]:
     """Where one kind has many, each model keeps its worst, which names the others. The candidate's
     always stands alone."""
     ranked = sorted(
-        signals, key=lambda s: (get_args(Severity).index(s.finding.severity), -round(s.size, 9))
+        signals, key=lambda s: (get_args(Severity).index(s.severity), -round(s.size, 9))
     )
     folds: dict[object, list[Signal]] = {}
     for signal in ranked:
-        model, supervisor = signal.finding.model, signal.finding.supervisor
+        model, supervisor = signal.model, signal.supervisor
         alone = len(ranked) <= _MOST_OF_A_KIND or study.ships(model or "", supervisor)
         folds.setdefault((model, supervisor) if alone else model, []).append(signal)
     return [_folded(*fold) for fold in folds.values()]
@@ -38,24 +37,22 @@ def condensed(study: Study, signals: Iterable[Signal]) -> list[Finding]:
 
 def also(datasets: Iterable[str]) -> str:
     """A sentence to append about the other outlier sets with the same fault, if there are any."""
-    names = [f"`{name}`" for name in datasets]
-    return f" The same is seen on {listed(names)}." if names else ""
+    names = quoted(datasets)
+    return f" The same is seen on {names}." if names else ""
 
 
 def _folded(worst: Signal, *rest: Signal) -> Finding:
-    finding = worst.finding
-    text, requirements = finding.text, finding.requirements
-    if rest:
-        others = [
-            f"{f'`{s.finding.supervisor}`' if s.finding.supervisor else 'the network'} ({s.brief})"
-            for s in rest
-        ]
-        text += f" Others on this model: {listed(others)}."
-        requirements += tuple(name for s in rest for name in s.finding.requirements)
-    return replace(
-        finding,
-        text=text,
+    others = [f"{f'`{s.supervisor}`' if s.supervisor else 'the network'} ({s.brief})" for s in rest]
+    requirements = (name for signal in (worst, *rest) for name in signal.requirements)
+    return Finding(
+        worst.kind,
+        worst.severity,
+        f"{worst.text} Others on this model: {listed(others)}." if rest else worst.text,
+        model=worst.model,
+        supervisor=worst.supervisor,
+        dataset=worst.dataset,
+        checkpoints=worst.checkpoints,
         requirements=tuple(dict.fromkeys(requirements)),
         # Rounded, so that another machine's last bits give the same record.
-        numbers={name: round(float(value), 6) for name, value in finding.numbers.items()},
+        numbers={name: round(float(value), 6) for name, value in worst.numbers.items()},
     )

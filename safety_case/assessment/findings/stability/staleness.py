@@ -8,7 +8,6 @@ from statistics import fmean
 from safety_case.assessment.findings.stability.searches import Tuning, setting, tunings
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
 from safety_case.assessment.findings.stability.signals import Signal
-from safety_case.assessment.records import Finding, Severity
 from safety_case.names import INLIERS
 
 _SMALLEST, _LARGE = 0.02, 0.10
@@ -26,23 +25,21 @@ class _Loss:
 def stale_parameters(study: Study) -> Iterator[Signal]:
     for model, outline in study.evidence.outline.items():
         for supervisor in outline.supervisors:
-            found = list(tunings(study, model, supervisor).values())
+            if not (found := tunings(study, model, supervisor)):
+                continue
             retuned = len(found) > 1
             if retuned:
                 losses = list(_in_searches(study, model, found))
             else:
-                losses = [
-                    loss for one in found for loss in _in_scores(study, model, supervisor, one)
-                ]
+                losses = list(_in_scores(study, model, supervisor, *found.values()))
             if losses:
                 worst = max(losses, key=lambda loss: round(loss.size, 9))
                 yield _signal(study, model, supervisor, worst, retuned=retuned)
 
 
-def _in_searches(study: Study, model: str, found: list[Tuning]) -> Iterator[_Loss]:
+def _in_searches(study: Study, model: str, found: dict[str, Tuning]) -> Iterator[_Loss]:
     """With a search at each checkpoint, the trials say what another's choice would have cost."""
-    by_name = {tuning.search.checkpoint: tuning for tuning in found}
-    here = by_name[study.focus(model, list(by_name))]
+    here = found[study.focus(model, list(found))]
     best = here.auroc_of(here.chosen)
     sets = study.evidence.models[model].sets
     sizes = [
@@ -52,7 +49,7 @@ def _in_searches(study: Study, model: str, found: list[Tuning]) -> Iterator[_Los
     ]
     # Trials keep no scores, so take the largest standard error that an AUROC can have.
     noise = 0.5 / math.sqrt(max(min(sizes, default=1), 1))
-    for other in found:
+    for other in found.values():
         stale = here.auroc_of(other.chosen)
         if best is not None and stale is not None and best - stale >= max(noise, _SMALLEST):
             yield _Loss(
@@ -72,7 +69,7 @@ def _in_scores(study: Study, model: str, supervisor: str, tuned: Tuning) -> Iter
     control = _control(study, model, tuned, len(own))
     if not own:
         return
-    alpha = ALPHA / (2 * sum(len(series.checkpoints) for series in study.series))
+    alpha = ALPHA / (2 * study.auroc_count)
     for name in own[0].checkpoints:
         if name == home or not all(name in series.checkpoints for series in (*own, *control)):
             continue
@@ -101,11 +98,8 @@ def _in_scores(study: Study, model: str, supervisor: str, tuned: Tuning) -> Iter
 
 def _tuning_sets(study: Study, model: str, supervisor: str, tuned: Tuning) -> list[Series]:
     """All the sets, where those that tuned have no verification part."""
-    pair = [
-        s
-        for s in study.pairs.get((model, supervisor), [])
-        if tuned.search.checkpoint in s.checkpoints
-    ]
+    pair = study.pairs.get((model, supervisor), [])
+    pair = [series for series in pair if tuned.search.checkpoint in series.checkpoints]
     return [series for series in pair if series.dataset in tuned.search.datasets] or pair
 
 
@@ -130,24 +124,22 @@ def _signal(study: Study, model: str, supervisor: str, loss: _Loss, *, retuned: 
     home = loss.tuned.search.checkpoint
     # A candidate that was tuned at its own checkpoint does not carry the stale setting.
     ships = not retuned and study.ships(model, supervisor, loss.checkpoint)
-    severity: Severity = study.severity(ships=ships, large=not retuned and loss.size >= _LARGE)
+    severity = study.severity(ships=ships, large=not retuned and loss.size >= _LARGE)
     advice = (
         "Tune again whenever the weights change."
         if retuned
         else "`tune_at: each` would show whether tuning again mends it."
     )
     return Signal(
-        Finding(
-            "stale_parameters",
-            severity,
-            f"The parameters of `{supervisor}` chosen at `{home}` of `{model}` "
-            f"({setting(loss.tuned.searched)}) {'are' if retuned else 'look'} stale at "
-            f"`{loss.checkpoint}`: there {loss.evidence}. {advice}",
-            model=model,
-            supervisor=supervisor,
-            checkpoints=(home, loss.checkpoint),
-            numbers={"loss": loss.size, **loss.numbers},
-        ),
-        loss.size,
-        f"{loss.size:.2f} of AUROC lost at `{loss.checkpoint}`",
+        "stale_parameters",
+        severity,
+        f"The parameters of `{supervisor}` chosen at `{home}` of `{model}` "
+        f"({setting(loss.tuned.searched)}) {'are' if retuned else 'look'} stale at "
+        f"`{loss.checkpoint}`: there {loss.evidence}. {advice}",
+        model=model,
+        supervisor=supervisor,
+        checkpoints=(home, loss.checkpoint),
+        numbers={"loss": loss.size, **loss.numbers},
+        size=loss.size,
+        brief=f"{loss.size:.2f} of AUROC lost at `{loss.checkpoint}`",
     )

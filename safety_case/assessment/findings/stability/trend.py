@@ -7,7 +7,6 @@ import numpy as np
 
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
 from safety_case.assessment.findings.stability.signals import Signal
-from safety_case.assessment.records import Finding
 from safety_case.phrases import listed
 
 _FEWEST_CHECKPOINTS = 4
@@ -45,26 +44,23 @@ def accuracy_trends(study: Study) -> Iterator[Signal]:
         else:
             gist = f"does not follow accuracy on `{weakest.dataset}`"
         each = [f"{fit.correlation:.2f} ({fit.slope:+.2f}) on `{fit.dataset}`" for fit in fits]
-        ships = study.ships(model, supervisor)
         yield Signal(
-            Finding(
-                "accuracy_trend",
-                study.severity(ships=ships, large=False) if weakest.falls else "info",
-                f"Over {weakest.checkpoints} checkpoints of `{model}`, the AUROC of `{supervisor}` "
-                f"{gist}. The correlation (and the fitted points of AUROC per point of accuracy) "
-                f"is {listed(each)}.",
-                model=model,
-                supervisor=supervisor,
-                dataset=weakest.dataset,
-                numbers={
-                    "correlation": weakest.correlation,
-                    "slope": weakest.slope,
-                    "intercept": weakest.intercept,
-                    "checkpoints": weakest.checkpoints,
-                },
-            ),
-            -weakest.correlation,
-            f"correlation {weakest.correlation:.2f} on `{weakest.dataset}`",
+            "accuracy_trend",
+            study.severity(ships=study.ships(model, supervisor)) if weakest.falls else "info",
+            f"Over {weakest.checkpoints} checkpoints of `{model}`, the AUROC of `{supervisor}` "
+            f"{gist}. The correlation (and the fitted points of AUROC per point of accuracy) "
+            f"is {listed(each)}.",
+            model=model,
+            supervisor=supervisor,
+            dataset=weakest.dataset,
+            numbers={
+                "correlation": weakest.correlation,
+                "slope": weakest.slope,
+                "intercept": weakest.intercept,
+                "checkpoints": weakest.checkpoints,
+            },
+            size=-weakest.correlation,
+            brief=f"correlation {weakest.correlation:.2f} on `{weakest.dataset}`",
         )
 
 

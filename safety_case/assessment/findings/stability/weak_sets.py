@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
 from safety_case.assessment.findings.stability.signals import Signal, also
-from safety_case.assessment.records import Finding, Severity
 
 _BACKWARDS = 0.25
 """An AUROC this low is worth a remark even when there are too few samples to be sure."""
@@ -12,7 +11,7 @@ _UNEVEN, _VERY_UNEVEN = 0.10, 0.25
 
 
 def worse_than_chance(study: Study) -> Iterator[Signal]:
-    alpha = ALPHA / max(sum(len(series.checkpoints) for series in study.series), 1)
+    alpha = ALPHA / max(study.auroc_count, 1)
     for (model, supervisor), pair in study.pairs.items():
         low = [(s, name) for s in pair for name in s.checkpoints if s.at(name) < 0.5]
         sure = [(s, name) for s, name in low if s.at(name) + s.margin(alpha, name) < 0.5]
@@ -32,29 +31,27 @@ def worse_than_chance(study: Study) -> Iterator[Signal]:
             text += f" That holds at {len(affected)} of {len(series.checkpoints)} checkpoints."
         text += also(dict.fromkeys(other.dataset for other, _ in found if other is not series))
         ships = study.ships(model, supervisor)
-        severity: Severity = study.severity(ships=ships, large=checkpoint == focus)
+        severity = study.severity(ships=ships, large=checkpoint == focus)
         if not sure:
             text += " There are too few samples to rule out bad luck."
             severity = "medium" if study.ships(model, supervisor, checkpoint) else "low"
         if _always_backwards(pair) and study.evidence.models[model].from_table:
             text += " Check the table's direction: a higher score must mean more anomalous."
         yield Signal(
-            Finding(
-                "worse_than_chance",
-                severity,
-                text,
-                model=model,
-                supervisor=supervisor,
-                dataset=series.dataset,
-                checkpoints=affected,
-                numbers={
-                    "auroc": value,
-                    "upper": min(value + series.margin(alpha, checkpoint), 1),
-                    "checkpoints": len(affected),
-                },
-            ),
-            -value,
-            f"AUROC {value:.2f} on `{series.dataset}` at `{checkpoint}`",
+            "worse_than_chance",
+            severity,
+            text,
+            model=model,
+            supervisor=supervisor,
+            dataset=series.dataset,
+            checkpoints=affected,
+            numbers={
+                "auroc": value,
+                "upper": min(value + series.margin(alpha, checkpoint), 1),
+                "checkpoints": len(affected),
+            },
+            size=-value,
+            brief=f"AUROC {value:.2f} on `{series.dataset}` at `{checkpoint}`",
         )
 
 
@@ -74,21 +71,18 @@ def uneven_across_sets(study: Study) -> Iterator[Signal]:
         noise = weak.margin(alpha, checkpoint) + strong.margin(alpha, checkpoint)
         if gap < _UNEVEN or gap <= noise:
             continue
+        ships = study.ships(model, supervisor, checkpoint)
         yield Signal(
-            Finding(
-                "uneven_across_sets",
-                study.severity(
-                    ships=study.ships(model, supervisor, checkpoint), large=gap >= _VERY_UNEVEN
-                ),
-                f"At `{checkpoint}` of `{model}`, `{supervisor}` has AUROC {highest:.2f} on "
-                f"`{strong.dataset}` but {lowest:.2f} on `{weak.dataset}`. Its result on one kind "
-                "of outlier says little about kinds that were not tested.",
-                model=model,
-                supervisor=supervisor,
-                dataset=weak.dataset,
-                checkpoints=(checkpoint,),
-                numbers={"highest_auroc": highest, "lowest_auroc": lowest, "noise": noise},
-            ),
-            gap,
-            f"{highest:.2f} on `{strong.dataset}`, {lowest:.2f} on `{weak.dataset}`",
+            "uneven_across_sets",
+            study.severity(ships=ships, large=gap >= _VERY_UNEVEN),
+            f"At `{checkpoint}` of `{model}`, `{supervisor}` has AUROC {highest:.2f} on "
+            f"`{strong.dataset}` but {lowest:.2f} on `{weak.dataset}`. Its result on one kind "
+            "of outlier says little about kinds that were not tested.",
+            model=model,
+            supervisor=supervisor,
+            dataset=weak.dataset,
+            checkpoints=(checkpoint,),
+            numbers={"highest_auroc": highest, "lowest_auroc": lowest, "noise": noise},
+            size=gap,
+            brief=f"{highest:.2f} on `{strong.dataset}`, {lowest:.2f} on `{weak.dataset}`",
         )
