@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 from safety_case.assessment.argument.traceability import (
     areas,
@@ -27,7 +27,7 @@ from safety_case.assessment.records import (
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Expression, Requirement
 from safety_case.names import INDEPENDENCE
-from safety_case.phrases import counted, listed
+from safety_case.phrases import counted, listed, quoted
 from safety_case.scoring.records import Evidence
 
 Kind = Literal[
@@ -103,12 +103,12 @@ class _Builder:
                 for path in (path for path in paths if path.requirement is None):
                     how = f"checked on {path.dataset}" if path.dataset else "covered by test data"
                     claim = _claim(f"{condition} is {how}", text)
-                    children.append(self.support(self.add("goal", claim), []))
+                    children.append(self.add("goal", claim, state="undeveloped"))
             goals.append(self.support(goal, children))
         goals += [self.requirement(r) for r in case.requirements if not r.mitigates]
         if not case.hazards:
             claim = "The hazards are identified, and the requirements follow from them."
-            goals.append(self.support(self.add("goal", claim), []))
+            goals.append(self.add("goal", claim, state="undeveloped"))
         return self.support(strategy, goals)
 
     def requirement(self, requirement: Requirement) -> str:
@@ -129,18 +129,16 @@ class _Builder:
         candidate = self.assessment.candidate
         if checks and candidate and not any(is_on(check, candidate) for check in checks):
             claim = f"The release candidate itself meets {requirement.id}."
-            solutions.append(self.support(self.add("goal", claim), []))
+            solutions.append(self.add("goal", claim, state="undeveloped"))
         rationale = requirement.rationale
-        return self.support(
-            goal, solutions, [self.add("justification", rationale)] if rationale else []
-        )
+        context = [self.add("justification", rationale)] if rationale else []
+        return self.support(goal, solutions, context)
 
     def solution(self, requirement: str, checks: Sequence[CheckResult]) -> str:
         first = checks[0]
         datasets = {check.dataset for check in checks}
-        subject = first.dataset or {"test": "Assertion", "independence": "Overlap and reuse"}.get(
-            first.kind, "Inliers"
-        )
+        subjects = {"test": "Assertion", "independence": "Overlap and reuse"}
+        subject = first.dataset or subjects.get(first.kind, "Inliers")
         if len(datasets) > 1:
             subject = counted(len(datasets), "data set")
         if len(checks) > 1:
@@ -149,30 +147,23 @@ class _Builder:
             result = f"{_percent(beside(first.value, first.limit), first.kind)}, {first.verdict}"
         else:
             result = first.verdict if first.ran else "not run"
-        node = self.add("solution", f"{subject}: {result}", requirement=requirement)
+        text, state = f"{subject}: {result}", state_of(checks)
         ids = tuple(check.id for check in checks)
-        self.nodes[node] = replace(self.nodes[node], state=state_of(checks), checks=ids)
-        return node
+        return self.add("solution", text, state=state, requirement=requirement, checks=ids)
 
     def validity(self) -> str:
         strategy = self.add("strategy", "Argue that the test results carry over to operation.")
-        independent = self.add(
-            "goal",
-            "The verification data is independent of training, tuning and calibration.",
-            requirement=INDEPENDENCE,
-        )
+        claim = "The verification data is independent of training, tuning and calibration."
+        independent = self.add("goal", claim, requirement=INDEPENDENCE)
         self.goals[INDEPENDENCE] = independent
-        self.support(
-            independent,
-            [self.solution(INDEPENDENCE, deciding_checks(self.assessment, INDEPENDENCE))],
-            [self.add("assumption", text) for text in self.assessment.open_assumptions],
-        )
+        solution = self.solution(INDEPENDENCE, deciding_checks(self.assessment, INDEPENDENCE))
+        assumptions = [self.add("assumption", text) for text in self.assessment.open_assumptions]
+        self.support(independent, [solution], assumptions)
         goals = [independent]
         for claim, citations in _untestable(self.case):
             goal = self.add("goal", f"{claim[0].upper()}{claim[1:]}.")
-            cited = [self.add("solution", f"Cited, not checked: {text}") for text in citations]
-            for node in cited:
-                self.nodes[node] = replace(self.nodes[node], state="supported")
+            texts = [f"Cited, not checked: {citation}" for citation in citations]
+            cited = [self.add("solution", text, state="supported") for text in texts]
             goals.append(self.support(goal, cited))
         return self.support(strategy, goals)
 
@@ -183,7 +174,7 @@ class _Builder:
                     f"Waived until {waiver.expires.isoformat()} by {waiver.approved_by} "
                     f"({waiver.scope}): {waiver.reason}"
                 )
-                self.add_challenge(text, self.goals[waiver.requirement])
+                self.add("challenge", text, challenges=self.goals[waiver.requirement])
         kinds: dict[tuple[str, str], list[Finding]] = {}
         for finding in self.assessment.findings:
             if finding.severity in ("high", "medium") and self.concerns_candidate(finding):
@@ -196,7 +187,7 @@ class _Builder:
             text = f"Finding ({worst.severity}): {worst.text}"
             if len(found) > 1:
                 text += f" Also {counted(len(found) - 1, 'more finding')} of this kind."
-            self.add_challenge(text, target)
+            self.add("challenge", text, challenges=target)
 
     def concerns_candidate(self, finding: Finding) -> bool:
         candidate = self.assessment.candidate
@@ -205,13 +196,10 @@ class _Builder:
             and finding.supervisor in (None, candidate.supervisor)
         )
 
-    def add_challenge(self, text: str, target: str) -> None:
-        node = self.add("challenge", text)
-        self.nodes[node] = replace(self.nodes[node], challenges=target)
-
-    def add(self, kind: Kind, text: str, *, requirement: str | None = None) -> str:
+    def add(self, kind: Kind, text: str, **fields: Any) -> str:
+        """The id of a new node, with any further `fields` of `Node`."""
         self.numbers[kind] += 1
-        node = Node(f"{PREFIXES[kind]}{self.numbers[kind]}", kind, text, requirement=requirement)
+        node = Node(f"{PREFIXES[kind]}{self.numbers[kind]}", kind, text, **fields)
         self.nodes[node.id] = node
         return node.id
 
@@ -268,13 +256,13 @@ def _open_items(
         items.append(f"The case does not state the {listed(unstated)}.")
     judged = {check.dataset for check in assessment.checks}
     datasets = dict.fromkeys(d for model in evidence.outline.values() for d in model.datasets)
-    if unjudged := [f"`{dataset}`" for dataset in datasets if dataset not in judged]:
-        items.append(f"No requirement is checked on {listed(unjudged)}.")
+    if unjudged := [dataset for dataset in datasets if dataset not in judged]:
+        items.append(f"No requirement is checked on {quoted(unjudged)}.")
     for requirement in case.requirements:
         checked = {c.model for c in assessment.checks if c.requirement == requirement.id}
-        left_out = [f"`{name}`" for name in case.models if name not in checked]
+        left_out = [name for name in case.models if name not in checked]
         if requirement.check and requirement.models is None and left_out:
-            items.append(f"The selectors of {requirement.id} match nothing of {listed(left_out)}.")
+            items.append(f"The selectors of {requirement.id} match nothing of {quoted(left_out)}.")
     items += [
         f"No evidence is cited that {claim}."
         for claim, citations in _untestable(case)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from safety_case.assessment.checks.plan import is_on, metric_of
+from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.records import Area, Assessment, CheckResult, GoalState, Trace
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Requirement
@@ -63,9 +63,8 @@ def traces(case: Case, assessment: Assessment) -> Iterator[Trace]:
     for name, hazard in case.hazards.items():
         requirements = [r for r in case.requirements if name in r.mitigates]
         if not requirements:
-            yield Trace(
-                name, None, None, None, (), "undeveloped", f"No requirement mitigates {name}."
-            )
+            gap = f"No requirement mitigates {name}."
+            yield Trace(name, None, None, None, (), "undeveloped", gap)
         traced = set()
         for condition in hazard.triggering_conditions:
             covering = [d for d, source in case.data.ood.items() if condition in source.covers]
@@ -100,7 +99,7 @@ def areas(case: Case, assessment: Assessment, all_traces: Sequence[Trace]) -> tu
     }
     by_set: dict[str | None, list[CheckResult]] = {}
     for requirement in case.requirements:
-        if metric_of(requirement) is not None:
+        if requirement.check is not None:
             for check in deciding_checks(assessment, requirement.id):
                 by_set.setdefault(check.dataset, []).append(check)
     for dataset, checks in by_set.items():
