@@ -52,13 +52,13 @@ def _candidate(old: Bundle, new: Bundle) -> Iterator[Change]:
     warning = None
     if was and now and digests[0] & digests[1]:
         warning = "Another candidate was judged on the same data; no bound survives a second try."
-    names = (c and _path(c.model, c.checkpoint, c.supervisor) for c in (was, now))
-    yield from changed("candidate", "release", next(names), next(names), warning)
+    before, after = (c and _path(c.model, c.checkpoint, c.supervisor) for c in (was, now))
+    yield from changed("candidate", "release", before, after, warning)
     if was and now:
         yield from changed("weights", "candidate", was.weights_digest, now.weights_digest)
         yield from changed("parameters", "candidate", *(_setting(c.parameters) for c in (was, now)))
         values = (None if c.threshold is None else f"{c.threshold:.9g}" for c in (was, now))
-        yield from changed("threshold", "candidate", next(values), next(values))
+        yield from changed("threshold", "candidate", *values)
 
 
 def _data(old: Bundle, new: Bundle) -> Iterator[Change]:
@@ -121,7 +121,7 @@ def _models(old: Bundle, new: Bundle) -> Iterator[Change]:
     yield from _membership("model", "models", before, after)
     for model in (model for model in before if model in after):
         names = ([c.name for c in outline[model].checkpoints] for outline in (before, after))
-        yield from _membership("model", f"{model} checkpoints", next(names), next(names))
+        yield from _membership("model", f"{model} checkpoints", *names)
         supervisors = before[model].supervisors, after[model].supervisors
         yield from _membership("model", f"{model} supervisors", *supervisors)
         if (was := old.evidence.models.get(model)) and (now := new.evidence.models.get(model)):
@@ -182,9 +182,8 @@ def _figures(bundle: Bundle) -> dict[str, str | None]:
     others: dict[str, str | None] = {}
     for row in bundle.assessment.measurements:
         value = None if row.value is None else f"{row.value:.4f}"
-        others[
-            f"{row.metric} of {_path(row.model, row.checkpoint, row.supervisor, row.dataset)}"
-        ] = value
+        path = _path(row.model, row.checkpoint, row.supervisor, row.dataset)
+        others[f"{row.metric} of {path}"] = value
         if (
             candidate
             and (row.model, row.checkpoint) == (candidate.model, candidate.checkpoint)

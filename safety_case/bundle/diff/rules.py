@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from safety_case.assessment.checks.plan import blocking_rule
+from safety_case.assessment.checks.waivers import SCOPES, WAIVER_SCOPES
 from safety_case.bundle.records import Bundle, Change
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import EpochRange, Expression, Requirement, Waiver
 from safety_case.phrases import listed
 
-_SCOPES = ("models", "checkpoints", "supervisors", "datasets")
-_WAIVER_SCOPES = (*_SCOPES, "slices", "verdicts")
 _BLOCKING = ("none", "release", "all")
 
 
@@ -35,9 +35,9 @@ def _requirements(old: Bundle, new: Bundle) -> Iterator[Change]:
         if was and now:
             yield from _requirement(old, new, was, now)
         else:
-            asked = (r and (r.check or r.test) for r in (was, now))
+            asked, asks = (r and (r.check or r.test) for r in (was, now))
             warning = "The requirement was removed." if was else None
-            yield from changed("requirement", name, next(asked), next(asked), warning)
+            yield from changed("requirement", name, asked, asks, warning)
 
 
 def _requirement(old: Bundle, new: Bundle, was: Requirement, now: Requirement) -> Iterator[Change]:
@@ -50,12 +50,12 @@ def _requirement(old: Bundle, new: Bundle, was: Requirement, now: Requirement) -
         lowered = (now.confidence or 0.5) < (was.confidence or 0.5)
         warning = "The confidence was lowered." if lowered else None
         yield from part("confidence", was.confidence or "none", now.confidence or "none", warning)
-    blocked, blocks = _blocking(was, old.case), _blocking(now, new.case)
+    blocked, blocks = blocking_rule(old.case, was), blocking_rule(new.case, now)
     weaker = _BLOCKING.index(blocks) < _BLOCKING.index(blocked)
     yield from part("blocking", blocked, blocks, "Fewer of its checks block." if weaker else None)
     warning = "The worst of its former slices is no longer judged." if was.slice else None
     yield from part("slice", was.slice, now.slice, warning)
-    for key in _SCOPES:
+    for key in SCOPES:
         lost = sorted(_covered(old, was.id, key) - _covered(new, now.id, key))
         warning = f"The scope was narrowed: it no longer covers {listed(lost)}." if lost else None
         yield from part(key, _scope(getattr(was, key)), _scope(getattr(now, key)), warning)
@@ -79,10 +79,6 @@ def _kind(check: Expression) -> tuple[str, str]:
 
 def _slack(check: Expression) -> tuple[float, bool]:
     return check.limit if check.comparator[0] == "<" else -check.limit, "=" in check.comparator
-
-
-def _blocking(requirement: Requirement, case: Case) -> str:
-    return requirement.blocking or ("release" if case.release else "all")
 
 
 def _covered(bundle: Bundle, requirement: str, key: str) -> set[str]:
@@ -120,7 +116,7 @@ def _waivers(old: Case, new: Case) -> Iterator[Change]:
 
 
 def _covers(wide: Waiver, narrow: Waiver) -> bool:
-    scopes = ((getattr(wide, key), getattr(narrow, key)) for key in _WAIVER_SCOPES)
+    scopes = ((getattr(wide, key), getattr(narrow, key)) for key in WAIVER_SCOPES)
     return wide.requirement == narrow.requirement and all(
         outer is None or (inner is not None and set(inner) <= set(outer)) for outer, inner in scopes
     )
@@ -129,7 +125,7 @@ def _covers(wide: Waiver, narrow: Waiver) -> bool:
 def _waiver(waiver: Waiver | None) -> str | None:
     if waiver is None:
         return None
-    scopes = (f"{key} {_scope(names)}" for key in _WAIVER_SCOPES if (names := getattr(waiver, key)))
+    scopes = (f"{key} {_scope(names)}" for key in WAIVER_SCOPES if (names := getattr(waiver, key)))
     return (
         f"{', '.join(scopes) or 'every check'} until {waiver.expires}, "
         f"approved by {waiver.approved_by}: {waiver.reason}"
@@ -141,27 +137,23 @@ def _sampling(old: Case, new: Case) -> Iterator[Change]:
     second_try = "Other samples verify, and no bound survives a second try on the same data."
     if was and now:
         yield from changed("split", "seed", was.seed, now.seed, f"The seed changed. {second_try}")
-    shares = (f"tune {s.tune}, calibrate {s.calibrate}" if s else "none" for s in (was, now))
+    before, after = (f"tune {s.tune}, calibrate {s.calibrate}" if s else "none" for s in (was, now))
     warning = (
         f"The shares changed. {second_try}" if now else "All data now both tunes and verifies."
     )
-    yield from changed("split", "shares", next(shares), next(shares), warning)
-    yield from changed(
-        "data",
-        "outlier_share",
-        old.data.outlier_share,
-        new.data.outlier_share,
-        "Coverage and risk now assume another share of outliers, which may flatter them.",
-    )
+    yield from changed("split", "shares", before, after, warning)
+    shares = old.data.outlier_share, new.data.outlier_share
+    warning = "Coverage and risk now assume another share of outliers, which may flatter them."
+    yield from changed("data", "outlier_share", *shares, warning)
     if old.release and new.release:
-        rules = (
+        before, after = (
             f"false_rejection_rate {rule.false_rejection_rate}"
             if rule.value is None
             else f"value {rule.value}"
             for rule in (old.release.threshold, new.release.threshold)
         )
         warning = "A threshold rule chosen after reading the results has seen verification data."
-        yield from changed("threshold", "rule", next(rules), next(rules), warning)
+        yield from changed("threshold", "rule", before, after, warning)
 
 
 def _hazards(old: Case, new: Case) -> Iterator[Change]:
