@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from safety_case.bundle.contents import files_of
 from safety_case.bundle.format import layout
-from safety_case.bundle.format.arrays import cannot_write, save_evidence
+from safety_case.bundle.format.arrays import save_evidence, writing_to
 from safety_case.bundle.format.manifest import write_manifest
 from safety_case.bundle.latest import point_latest
 from safety_case.bundle.records import Bundle
@@ -28,12 +28,10 @@ def write_bundle(bundle: Bundle, folder: Path) -> None:
     save_evidence(bundle.evidence, folder)
     if bundle.facts.baseline:
         save_evidence(bundle.facts.baseline.evidence, folder / layout.BASELINE)
-    try:
+    with writing_to(folder):
         for name, content in files_of(bundle).items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
-    except OSError as error:
-        raise cannot_write(folder, error) from error
 
 
 @dataclass(frozen=True)
@@ -47,15 +45,13 @@ class Draft:
         if missing := [name for name in layout.REQUIRED if not (self.folder / name).is_file()]:
             raise BundleError(f"{self.folder}: cannot be sealed without {', '.join(missing)}.")
         final = self.folder.with_name(self.run)
-        try:
+        with writing_to(final.parent):
             for path in self.folder.rglob("*"):
                 if path.is_file():
                     with path.open("rb+") as stream:
                         os.fsync(stream.fileno())
             write_manifest(self.folder)
             self.folder.rename(final)
-        except OSError as error:
-            raise cannot_write(final.parent, error) from error
         point_latest(final, self.started)
         return final
 
@@ -68,15 +64,13 @@ def new_run(output: Path, case_name: str, started: datetime.datetime) -> Iterato
     run = f"{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03d}Z-{uuid.uuid4().hex[:6]}"
     draft = Draft(run, runs / f".{run}{layout.UNFINISHED}", started)
     with ExitStack() as stack:
-        try:
+        with writing_to(runs):
             runs.mkdir(parents=True, exist_ok=True)
             _remove_abandoned(runs)
             # Where files cannot be locked, no other run can take the draft for abandoned either.
             with suppress(OSError, NotImplementedError):
                 stack.enter_context(_claim(draft.folder))
             draft.folder.mkdir()
-        except OSError as error:
-            raise cannot_write(runs, error) from error
         stack.callback(shutil.rmtree, draft.folder, ignore_errors=True)
         yield draft
 

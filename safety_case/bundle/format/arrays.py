@@ -4,6 +4,8 @@ import hashlib
 import io
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +38,7 @@ def save_evidence(evidence: Evidence, folder: Path) -> None:
     described = StoredEvidence.json_of(
         evidence, links | {"fitted state": lambda _: layout.FITTED_STATE}
     )
-    try:
+    with writing_to(folder):
         with replacing(folder / layout.ARRAYS) as scratch:
             _write_arrays(scratch, store.arrays)
         if evidence.fitted_state is not None:
@@ -44,8 +46,6 @@ def save_evidence(evidence: Evidence, folder: Path) -> None:
         write_whole(
             folder / layout.SCORES, strict_json.dump({"sample_sets": store.sets, **described})
         )
-    except OSError as error:
-        raise cannot_write(folder, error) from error
 
 
 def load_evidence(folder: Path) -> Evidence:
@@ -76,11 +76,16 @@ def load_evidence(folder: Path) -> Evidence:
     return evidence
 
 
-def cannot_write(folder: Path, error: OSError) -> BundleError:
-    return BundleError(
-        f"{folder}: the evidence cannot be written: {error.strerror or error}. "
-        "Free some space, or choose another folder with `--safety-output=DIR`."
-    )
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Turns a failed write into a `BundleError` that names the folder."""
+    try:
+        yield
+    except OSError as error:
+        raise BundleError(
+            f"{folder}: the evidence cannot be written: {error.strerror or error}. "
+            "Free some space, or choose another folder with `--safety-output=DIR`."
+        ) from error
 
 
 class _Store:
