@@ -130,10 +130,8 @@ def _class_file(sources: dict[str, Source], name: str) -> str | None:
 def _portion(listing: Listing, source: Source) -> Listing:
     if source.portion is None:
         return listing
-    units = listing.names if listing.groups is None else listing.groups
-    return listing.take(
-        portion_mask(units, listing.labels, portion=source.portion, seed=source.seed)
-    )
+    kept = portion_mask(listing.units, listing.labels, portion=source.portion, seed=source.seed)
+    return listing.take(kept)
 
 
 def _check_folders(listing: Listing) -> None:

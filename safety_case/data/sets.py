@@ -55,7 +55,7 @@ def check_sources(case: Case) -> dict[str, SetSize]:
         raise CaseError(*problems.by_set.values())
     sizes = dict.fromkeys(sources_of(case), SetSize(None, None))
     for name, (listing, (_, calibrate, verify)) in planned.items():
-        units = listing.names if listing.groups is None else listing.groups
+        units = listing.units
         sizes[name] = SetSize(len(listing), len(set(units[verify])), len(set(units[calibrate])))
     return sizes
 

@@ -116,7 +116,6 @@ def _filled(listing: Listing, column: str) -> list[str]:
 
 def _labelled(listing: Listing, values: Sequence[str]) -> Listing:
     own_order = () if listing.order_guessed else listing.classes
-    listing = replace(listing, empty_folders=())
     if all(map(_WHOLE.fullmatch, values)):
         labels = np.array([int(value) for value in values], np.int64)
     elif fractions := [value for value in values if _FRACTION.fullmatch(value)]:
@@ -125,7 +124,7 @@ def _labelled(listing: Listing, values: Sequence[str]) -> Listing:
         labels = np.array([own_order.index(value) for value in values], np.int64)
     else:
         return listing.classified(values)
-    return replace(listing, labels=labels, classes=own_order, order_guessed=False)
+    return listing.labelled(labels, own_order)
 
 
 def _wanted(columns: dict[str, Names], count: int, source: Source) -> Mask:

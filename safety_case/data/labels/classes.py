@@ -36,22 +36,19 @@ def choose_classes(listing: Listing, source: Source, known_elsewhere: Collection
     if not listing.order_guessed:
         raise InputError("`class_order` has no effect, since the labels are numbers. Remove it.")
     if source.class_order == "alphabetical":
-        ordered = sorted([*listing.classes, *listing.empty_folders])
-        return _renumbered(listing, ordered)
+        return _renumbered(listing, sorted([*listing.classes, *listing.empty_folders]))
     if words := [name for name in listing.classes if not name.isdecimal()]:
         raise InputError(f"`class_order: numeric` needs numbers, but found {quoted(words)}.")
     values = np.array([int(name) for name in listing.classes], np.int64)
-    labels = values[listing.labels]
-    return replace(listing, labels=labels, classes=(), order_guessed=False, empty_folders=())
+    return listing.labelled(values[listing.labels])
 
 
 def classes_from_file(listing: Listing, path: Path, known_elsewhere: Collection[str]) -> Listing:
     """Applies `class_file`, which keeps every sample."""
-    names = [*listing.classes]
-    order = read_classes(path, used=names, elsewhere=known_elsewhere)
+    order = read_classes(path, used=listing.classes, elsewhere=known_elsewhere)
     if listing.labels is None:
         return listing
-    if not names:
+    if not listing.classes:
         return replace(listing, classes=tuple(order))
     check_labels(listing)
     return _renumbered(listing, order)
@@ -159,7 +156,4 @@ def _renumbered(listing: Listing, order: Sequence[str]) -> Listing:
         for label, title in class_names(listing).items()
     }
     labels = np.array([new[label] for label in listing.labels.tolist()], np.int64)
-    listing = replace(
-        listing, labels=labels, classes=tuple(order), order_guessed=False, empty_folders=()
-    )
-    return listing.take(labels >= 0)
+    return listing.labelled(labels, order).take(labels >= 0)

@@ -128,15 +128,9 @@ def _with_tracks(listing: Listing) -> Listing:
         return listing
     fields = np.array([re.split("[/_.]", name)[:3] for name in listing.names.tolist()])
     tracks = texts(f"{sign}/{track}" for sign, track, _ in fields.tolist())
-    return replace(
-        listing,
-        labels=fields[:, 0].astype(np.int64),
-        classes=(),
-        order_guessed=False,
-        empty_folders=(),
-        groups=tracks,
-        annotations={"track": tracks, "frame": texts(fields[:, 2].astype(int).tolist())},
-    )
+    annotations = {"track": tracks, "frame": texts(fields[:, 2].astype(int).tolist())}
+    listing = listing.labelled(fields[:, 0].astype(np.int64))
+    return replace(listing, groups=tracks, annotations=annotations)
 
 
 def _gtsrb_test(folder: Path) -> Listing:

@@ -54,6 +54,11 @@ class Listing:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def units(self) -> Names:
+        """What each sample is drawn and counted as: its group, or else itself."""
+        return self.names if self.groups is None else self.groups
+
     def take(self, kept: NDArray[Any]) -> Self:
         """The samples under a mask, or at ascending positions."""
         return replace(
@@ -75,15 +80,16 @@ class Listing:
         turns = positions - np.searchsorted(ordered, ordered)
         return np.sort(by_class[np.argsort(turns, kind="stable")[:limit]])
 
+    def labelled(self, labels: NDArray[np.int64], classes: Iterable[str] = ()) -> Self:
+        """With labels that leave no doubt about the order of the classes."""
+        return replace(
+            self, labels=labels, classes=tuple(classes), order_guessed=False, empty_folders=()
+        )
+
     def classified(self, class_names: Iterable[str]) -> Self:
         """With a class for each sample, numbered in sorted order as torchvision numbers them."""
         classes, labels = np.unique(texts(class_names), return_inverse=True)
-        return replace(
-            self,
-            labels=labels.astype(np.int64),
-            classes=tuple(classes.tolist()),
-            order_guessed=True,
-        )
+        return replace(self.labelled(labels.astype(np.int64), classes.tolist()), order_guessed=True)
 
 
 def texts(values: Iterable[object]) -> Names:
