@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,10 @@ from safety_case.case.sections.data import Source
 from safety_case.data.records import Mask, Names
 from safety_case.data.sources.folders import IMAGE_NAME
 from safety_case.data.sources.listing import Listing, texts
+from safety_case.data.tables.table import Table, read_table
 from safety_case.errors import InputError, suggestion
 from safety_case.names import folded
 from safety_case.phrases import quoted
-
-if TYPE_CHECKING:
-    from safety_case.data.tables.table import Table
 
 NAME_COLUMNS = (
     *("filename", "filenames", "file", "files", "filepath", "path", "paths"),
@@ -74,10 +72,12 @@ def annotate(listing: Listing, source: Source, table: Path | None, *, outliers: 
     if table is not None:
         if not table.is_file():
             raise InputError(f"the annotations {table} do not exist.")
-        join = _join_labels if table.suffix.lower() == ".npy" else _join_table
-        listing = join(listing, source, table)
+        if table.suffix.lower() == ".npy":
+            listing = _join_in_order(listing, {"label": _read_labels(table)}, table)
+        else:
+            listing = _join_table(listing, source, table)
         listing = replace(listing, origins=listing.origins | {str(table.resolve())})
-    listing = listing.take(_wanted(listing.annotations, len(listing), source))
+    listing = listing.take(_wanted(listing.annotations, len(listing), source.where))
 
     columns = listing.annotations
     label = _declared(columns, source.label, "label") if source.label else None
@@ -127,9 +127,9 @@ def _labelled(listing: Listing, values: Sequence[str]) -> Listing:
     return listing.labelled(labels, own_order)
 
 
-def _wanted(columns: dict[str, Names], count: int, source: Source) -> Mask:
+def _wanted(columns: dict[str, Names], count: int, where: Mapping[str, Sequence[str]]) -> Mask:
     kept = np.ones(count, np.bool_)
-    for name, allowed in source.where.items():
+    for name, allowed in where.items():
         values = texts(map(plain, columns[_declared(columns, name, "where")].tolist()))
         present = set(values.tolist())
         for value in allowed:
@@ -142,26 +142,24 @@ def _wanted(columns: dict[str, Names], count: int, source: Source) -> Mask:
     return kept
 
 
-def _join_labels(listing: Listing, source: Source, path: Path) -> Listing:
+def _read_labels(path: Path) -> Names:
     try:
-        labels = as_column(np.load(path, allow_pickle=False))
+        return as_column(np.load(path, allow_pickle=False))
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is not a plain array of labels ({error}).") from error
-    _same_length(listing, len(labels), path)
-    return replace(listing, annotations=listing.annotations | {"label": labels})
 
 
-def _same_length(listing: Listing, rows: int, path: Path) -> None:
+def _join_in_order(listing: Listing, columns: dict[str, Names], path: Path) -> Listing:
+    rows = len(next(iter(columns.values()), ()))
     if rows != len(listing):
         raise InputError(
             f"{path} has {rows} rows for {len(listing)} images. Give one row for each image, "
             "in the images' order."
         )
+    return replace(listing, annotations=listing.annotations | columns)
 
 
 def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
-    from safety_case.data.tables.table import read_table
-
     declared = [source.name_column, source.label, *source.group, *source.where]
     table = read_table(path, expect=[*filter(None, declared), *NAME_COLUMNS, *_LABEL_COLUMNS])
     columns = {heading: texts(table.text(heading)) for heading in table.columns}
@@ -187,8 +185,7 @@ def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
         listing = listing.take(row_of >= 0)
         columns = {heading: values[row_of[row_of >= 0]] for heading, values in columns.items()}
         return replace(listing, annotations=listing.annotations | columns)
-    _same_length(listing, len(next(iter(columns.values()), ())), path)
-    listing = replace(listing, annotations=listing.annotations | columns)
+    listing = _join_in_order(listing, columns, path)
     return listing if key is None else with_names(listing, columns[key], key)
 
 
@@ -207,11 +204,7 @@ def _are_positions(values: Names, count: int) -> bool:
 
 
 def _match(
-    listing: Listing,
-    table: "Table",
-    typed: Sequence[str],
-    source: Source,
-    columns: dict[str, Names],
+    listing: Listing, table: Table, typed: Sequence[str], source: Source, columns: dict[str, Names]
 ) -> NDArray[np.intp]:
     """The row of each image, or -1. A row may give a longer or shorter path, or no suffix."""
     names = listing.names.tolist()
@@ -222,7 +215,7 @@ def _match(
             endings[plain(ending)].add(position)
             endings[plain(ending.rpartition(".")[0])].add(position)
     own = {name: values for name, values in source.where.items() if find_column(columns, [name])}
-    wanted = _wanted(columns, len(typed), source.model_copy(update={"where": own}))
+    wanted = _wanted(columns, len(typed), own)
 
     row_of = np.full(len(names), -1, np.intp)
     # The rows that `where` drops come last, and may be about images that are kept elsewhere.
@@ -244,7 +237,7 @@ def _match(
     return row_of
 
 
-def _fault(found: list[int], names: list[str], table: "Table", row_of: NDArray[np.intp]) -> str:
+def _fault(found: list[int], names: list[str], table: Table, row_of: NDArray[np.intp]) -> str:
     if not found:
         return "is not among the images. Restore it, remove the row, or choose rows with `where`."
     if len(found) > 1:

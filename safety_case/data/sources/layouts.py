@@ -12,12 +12,15 @@ from safety_case.data.sources.cifar import find_batches, is_batch, list_batches
 from safety_case.data.sources.folders import list_folder, list_images
 from safety_case.data.sources.listing import Listing, texts
 from safety_case.data.sources.svhn import list_svhn
+from safety_case.data.tables.table import read_table
 from safety_case.errors import InputError, suggestion
 from safety_case.phrases import quoted
 
 _DIVISIONS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 _GTSRB_FRAME = re.compile(r"([0-9]{5})/([0-9]{5})_([0-9]{5})\.ppm")
 _GTSRB_FOLDERS = {"train": ("Final_Training/Images", "Training"), "test": ("Final_Test/Images",)}
+_NUMBER = "[0-9]" * 5
+_GTSRB_FILES = {"train": f"{_NUMBER}/{_NUMBER}_{_NUMBER}.ppm", "test": f"{_NUMBER}.ppm"}
 
 
 def list_path(path: Path, source: Source) -> Listing:
@@ -32,10 +35,8 @@ def list_path(path: Path, source: Source) -> Listing:
         return list_arrays(path, source)
     if source.array or source.channel_order:
         raise InputError(f"{path}: `array` and `channel_order` are for .npz and .npy files.")
-    return _list_directory(path, source) if path.is_dir() else _list_file(path, source)
-
-
-def _list_file(path: Path, source: Source) -> Listing:
+    if path.is_dir():
+        return _list_directory(path, source)
     if source.split:
         raise InputError(f"{path} is one file, with no divisions to choose from. Remove `split`.")
     if path.suffix.lower() == ".mat":
@@ -113,13 +114,8 @@ def gtsrb_divisions(folder: Path) -> dict[str, Path]:
         for division, inners in _GTSRB_FOLDERS.items()
         for root in roots
         for inner in inners
-        if (root / inner).is_dir() and any((root / inner).glob(_ppm_pattern(division)))
+        if (root / inner).is_dir() and any((root / inner).glob(_GTSRB_FILES[division]))
     }
-
-
-def _ppm_pattern(division: str) -> str:
-    number = "[0-9]" * 5
-    return f"{number}/{number}_{number}.ppm" if division == "train" else f"{number}.ppm"
 
 
 def _with_tracks(listing: Listing) -> Listing:
@@ -134,8 +130,6 @@ def _with_tracks(listing: Listing) -> Listing:
 
 
 def _gtsrb_test(folder: Path) -> Listing:
-    from safety_case.data.tables.table import read_table
-
     listing = list_images(folder)
     tables = [place / "GT-final_test.csv" for place in (folder, *folder.parents[:3])]
     if (found := next((table for table in tables if table.is_file()), None)) is None:
