@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,13 +29,32 @@ _END = object()
 
 
 @dataclass(frozen=True, eq=False)
-class _Samples:
+class DatasetReader(Reader):
     """Decoded access to a data set, with every fault of the user's code as a message."""
 
     title: str
     create: Callable[[], Any]
     dataset: Any
     source: Source
+    fingerprints: Sequence[bytes] = ()
+    """From the first reading, which every later one must repeat."""
+
+    def digest(self, rows: Rows) -> str:
+        return digest_of("pixels", [self.fingerprints[row].hex() for row in rows.tolist()])
+
+    def read(self, rows: Rows) -> Iterator[Picture]:
+        again = self.each(rows)
+        for row in rows.tolist():
+            picture, _ = next(again, (None, None))
+            if picture is None or fingerprint(picture) != self.fingerprints[row]:
+                raise InputError(
+                    f"{self.title} gives other pixels for sample {row} each time it is read. "
+                    "Remove random transforms and shuffling, or seed them by the index."
+                )
+            yield picture
+
+    def originals(self, rows: Rows) -> Iterator[Any]:
+        return (deepcopy(_unpacked(item)[0]) for _, item in self._items(rows))
 
     @property
     def length(self) -> int | None:
@@ -45,9 +64,9 @@ class _Samples:
 
     def each(self, rows: Rows | None) -> Iterator[tuple[Picture, Any]]:
         """The samples at ascending rows, or all of them."""
-        return itertools.starmap(self._decoded, self.items(rows))
+        return itertools.starmap(self._decoded, self._items(rows))
 
-    def items(self, rows: Rows | None) -> Iterator[tuple[int, Any]]:
+    def _items(self, rows: Rows | None) -> Iterator[tuple[int, Any]]:
         if (length := self.length) is not None:
             for row in range(length) if rows is None else rows.tolist():
                 yield row, self._fetched(row, partial(self.dataset.__getitem__, row))
@@ -75,29 +94,6 @@ class _Samples:
             raise InputError(f"{self.title}, sample {row}: {error}") from error
 
 
-@dataclass(frozen=True, eq=False)
-class DatasetReader(Reader):
-    samples: _Samples
-    fingerprints: list[bytes]
-
-    def digest(self, rows: Rows) -> str:
-        return digest_of("pixels", [self.fingerprints[row].hex() for row in rows.tolist()])
-
-    def read(self, rows: Rows) -> Iterator[Picture]:
-        again = self.samples.each(rows)
-        for row in rows.tolist():
-            picture, _ = next(again, (None, None))
-            if picture is None or fingerprint(picture) != self.fingerprints[row]:
-                raise InputError(
-                    f"{self.samples.title} gives other pixels for sample {row} each time it is "
-                    "read. Remove random transforms and shuffling, or seed them by the index."
-                )
-            yield picture
-
-    def originals(self, rows: Rows) -> Iterator[Any]:
-        return (deepcopy(_unpacked(item)[0]) for _, item in self.samples.items(rows))
-
-
 def list_dataset(
     title: str, create: Callable[[], Any], source: Source, progress: Progress, outliers: bool
 ) -> Listing:
@@ -112,14 +108,14 @@ def list_dataset(
         )
     if hasattr(dataset, "batch_sampler"):
         raise InputError(f"{title} returned a DataLoader. Return its `dataset`.")
-    samples = _Samples(title, create, dataset, source)
-    length = samples.length
+    reader = DatasetReader(title, create, dataset, source)
+    length = reader.length
     selects = source.classes or source.portion or source.where or source.annotations
     needed = None if selects else source.limit
     total = min(filter(None, (length, needed)), default=None)
     fingerprints, labels = [], []
     with progress(f"Reading {title}", total) as advance:
-        for picture, label in itertools.islice(samples.each(None), needed):
+        for picture, label in itertools.islice(reader.each(None), needed):
             fingerprints.append(fingerprint(picture))
             labels.append(_label(label))
             if label is not None and not labels[-1] and not outliers:
@@ -139,12 +135,12 @@ def list_dataset(
             columns[attribute] = texts(values[:count])
     classes = getattr(dataset, "classes", None)
     listing = Listing.numbered(
-        DatasetReader(samples, fingerprints),
+        replace(reader, fingerprints=fingerprints),
         count,
         classes=tuple(map(str, classes)) if isinstance(classes, list | tuple) else (),
+        annotations=columns,
         origins=frozenset({title}),
     )
-    listing = replace(listing, annotations=columns)
     return with_names(listing, columns["names"], "names") if "names" in columns else listing
 
 
