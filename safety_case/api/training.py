@@ -10,8 +10,9 @@ import numpy as np
 from safety_case.case.records import Case
 from safety_case.case.sections.data import Split
 from safety_case.case.sections.models import Training
+from safety_case.data.images.image_set import ImageSet
 from safety_case.data.records import Mask, SampleSet
-from safety_case.data.sets import ImageSet, open_sets
+from safety_case.data.sets import open_sets
 from safety_case.data.splits import split_masks
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.models.devices import resolve_devices

@@ -6,9 +6,16 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from safety_case.names import INLIERS, TRAIN
+
 Mask = NDArray[np.bool_]
 Names = NDArray[np.str_]
 Part = Literal["tune", "calibrate", "verify"]
+SetKind = Literal["train", "inlier", "outlier"]
+
+
+def kind_of(name: str) -> SetKind:
+    return "train" if name == TRAIN else "inlier" if name == INLIERS else "outlier"
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +23,7 @@ class SampleSet:
     """One data set. Every array has a row per sample, in the order of its scores."""
 
     name: str
-    kind: Literal["train", "inlier", "outlier"]
+    kind: SetKind
     source: str
     """Where it came from, in the case file's words."""
     digest: str

@@ -3,7 +3,6 @@
 import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -13,20 +12,18 @@ from safety_case.case.sections.models import Input
 from safety_case.case.usercode import loader
 from safety_case.case.usercode.packages import content_digest
 from safety_case.data.images.decoding import Decoder, Preparation, Survey
-from safety_case.data.images.image_set import Fitted, ImageSet, Pixels, Plan, untransformed
+from safety_case.data.images.image_set import Fitted, ImageSet, Plan, untransformed
 from safety_case.data.leakage.repeats import Firsts, linked
 from safety_case.data.leakage.resemblance import alike_within
-from safety_case.data.records import Mask, SampleSet
+from safety_case.data.records import Mask, SampleSet, kind_of
 from safety_case.data.selection import SetProblems, select_samples, sources_of
 from safety_case.data.sources.corruptions import CorruptedReader
 from safety_case.data.sources.generators import NoiseReader
 from safety_case.data.sources.listing import Listing, digest_of
 from safety_case.data.splits import split_masks
 from safety_case.errors import CaseError, InputError
-from safety_case.names import INLIERS, TRAIN
+from safety_case.names import INLIERS
 from safety_case.progress import Progress, silent
-
-__all__ = ["ImageSet", "OpenedSets", "Pixels", "SetSize", "check_sources", "open_sets"]
 
 Parts = tuple[Mask, Mask, Mask]
 
@@ -77,10 +74,6 @@ def open_sets(
     return OpenedSets(opener.sets, problems.by_set)
 
 
-def _kind(name: str) -> Literal["train", "inlier", "outlier"]:
-    return "train" if name == TRAIN else "inlier" if name == INLIERS else "outlier"
-
-
 def _plan_samples(
     case: Case, problems: SetProblems, *, cache: Path | None, progress: Progress
 ) -> dict[str, tuple[Listing, Parts]]:
@@ -89,15 +82,14 @@ def _plan_samples(
     for name, source in sources_of(case).items():
         if source.generator and source.count:
             reader = NoiseReader(source.generator, source.seed, (1, 1, 1))
-            listings[name] = Listing.numbered(
-                reader, min(source.count, source.limit or source.count)
-            )
+            count = min(source.count, source.limit or source.count)
+            listings[name] = Listing.numbered(reader, count)
         if name in listings:
             listing = listings[name]
             parts = split_masks(
                 listing.names,
                 listing.groups,
-                kind=_kind(name),
+                kind=kind_of(name),
                 role=source.role,
                 split=case.data.split,
             )
@@ -141,7 +133,7 @@ class _Opener:
             labels, classes = None, ()
         samples = SampleSet(
             name,
-            _kind(name),
+            kind_of(name),
             describe_source(source),
             digest_of(survey.fingerprints.tobytes().hex(), labels, listing.groups),
             listing.names,

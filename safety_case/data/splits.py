@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.case.sections.data import Split
-from safety_case.data.records import Mask
+from safety_case.data.records import Mask, SetKind
 
 Keys = Sequence[str] | NDArray[Any]
 
@@ -19,7 +19,7 @@ def split_masks(
     names: Keys,
     groups: Keys | None,
     *,
-    kind: Literal["train", "inlier", "outlier"],
+    kind: SetKind,
     role: Literal["verify", "tune"] | None,
     split: Split | None,
     classes: Keys | None = None,

@@ -3,10 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Requirement, Waiver
 from safety_case.data.leakage.repeats import Firsts, repeated_rows
-from safety_case.data.records import Names, SampleSet
+from safety_case.data.records import Names, SampleSet, kind_of
 from safety_case.data.splits import split_masks
 from safety_case.data.tables.score_classes import class_cells, read_classes
 from safety_case.data.tables.score_columns import (
@@ -39,7 +38,6 @@ _SUMMARY = re.compile(
     r"(.* )?((sub)?total|sum|mean|average|summe|gesamt|(gesamt)?ergebnis|mittelwert):?",
     re.IGNORECASE,
 )
-_KINDS: Mapping[str, Literal["train", "inlier"]] = {TRAIN: "train", INLIERS: "inlier"}
 
 Rows = NDArray[np.int64]
 
@@ -109,18 +107,17 @@ class ScoreTable:
 
     def sample_set(self, name: str) -> SampleSet:
         found = self.sets[name]
-        kind: Literal["train", "inlier", "outlier"] = _KINDS.get(name, "outlier")
-        labels, classes = self._labels(found) if name in _KINDS else self._outlier_labels(found)
+        kind = kind_of(name)
+        labels, classes = self._outlier_labels(found) if kind == "outlier" else self._labels(found)
         groups = self._groups(found)
         data = self._case.data
-        declared = data.in_distribution if name == INLIERS else data.ood.get(name)
         repeats = self._repeats[name]
         tune, calibrate, verify = split_masks(
             # A row that is there twice must not both calibrate and verify.
             found.samples if repeats is None else found.samples[repeats],
             groups,
             kind=kind,
-            role=declared.role if declared else None,
+            role=data.ood[name].role if name in data.ood else None,
             split=data.split,
         )
         parts = [None if x is None else x.tolist() for x in (found.samples, labels, groups)]
@@ -260,7 +257,7 @@ def _scoped(case: Case) -> list[Requirement | Waiver]:
 
 def _datasets(table: Table, case: Case) -> Coded:
     cells = table.text("dataset")
-    reserved = {folded(name): name for name in _KINDS}
+    reserved = {folded(name): name for name in (TRAIN, INLIERS)}
     spelling = {cell: reserved.get(folded(cell), cell) for cell in set(cells)}
     selected = [x for item in _scoped(case) for x in item.datasets or ()]
     found = coordinate(table, "dataset", [spelling[x] for x in cells], [*case.data.ood, *selected])
@@ -269,7 +266,7 @@ def _datasets(table: Table, case: Case) -> Coded:
             f"{table}: there are no inliers. Their `dataset` must be `{INLIERS}`; the table has "
             f"{quoted(found.names, 10)}."
         )
-    outliers = [name for name in found.names if name not in _KINDS]
+    outliers = [name for name in found.names if kind_of(name) == "outlier"]
     for name in outliers:
         if _SUMMARY.fullmatch(name) and name not in case.data.ood and cells.count(name) == 1:
             raise InputError(
