@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safety_case.case.records import Case
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.case.validation.coherence import supervisor_need
-from safety_case.data.records import SampleSet
+from safety_case.data.records import Part, SampleSet
 from safety_case.data.tables.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
@@ -66,7 +66,7 @@ def outline_table(case: Case, model: str) -> ModelOutline:
     return ModelOutline(
         checkpoints=_checkpoints(found),
         supervisors=tuple(case.supervisors) if found.has_logits else found.supervisors,
-        datasets=tuple(name for name in _outliers(sets) if _role(case, name) != "tune"),
+        datasets=_outliers_that("verify", case, sets),
         labelled=predicts and sets[INLIERS].labels is not None,
     )
 
@@ -108,12 +108,9 @@ def _sets(found: ScoreTable) -> dict[str, SampleSet]:
     return {name: found.sample_set(name) for name in found.sets}
 
 
-def _outliers(sets: dict[str, SampleSet]) -> list[str]:
-    return [name for name, samples in sets.items() if samples.kind == "outlier"]
-
-
-def _role(case: Case, name: str) -> str | None:
-    return case.data.ood[name].role if name in case.data.ood else None
+def _outliers_that(part: Part, case: Case, sets: dict[str, SampleSet]) -> tuple[str, ...]:
+    excluded = {name for name, source in case.data.ood.items() if source.role not in (None, part)}
+    return tuple(name for name in sets if sets[name].kind == "outlier" and name not in excluded)
 
 
 def _checkpoints(found: ScoreTable) -> tuple[CheckpointName, ...]:
@@ -148,7 +145,7 @@ def _checkpoint_scores(found: ScoreTable, checkpoint: CheckpointName) -> Checkpo
         predicted = found.predictions(name, index)
         if predicted.min() >= 0:
             predictions[name] = predicted
-        elif name == INLIERS and (found.classes.predictions[each.rows[each.rows >= 0]] >= 0).any():
+        elif name == INLIERS and (found.predicted.codes[each.rows[each.rows >= 0]] >= 0).any():
             error = (
                 f"{found.table}: sample `{each.samples[np.argmin(predicted)]}` of `{name}` has no "
                 f"prediction at `{checkpoint.name}`."
@@ -188,7 +185,7 @@ def _check_logits(found: ScoreTable) -> None:
             f"{found.table}: every row sums to 1, so these are probabilities. Save the logits, "
             "from before the softmax."
         )
-    predicted = found.classes.predictions[rows]
+    predicted = found.predicted.codes[rows]
     wrong = (predicted >= 0) & (logits[np.arange(len(rows)), predicted] < logits.max(axis=1))
     if wrong.any():
         raise InputError(
@@ -236,7 +233,7 @@ def _logit_conflicts(case: Case, model: str, sets: dict[str, SampleSet]) -> Iter
     # checks then have the verdict `error`.
     if any(other.scores is None for other in case.models.values()):
         return
-    tuning_sets = sum(_role(case, name) != "verify" for name in _outliers(sets))
+    tuning_sets = len(_outliers_that("tune", case, sets))
     for name, spec in case.supervisors.items():
         need = _beyond_table(spec, sets) or supervisor_need(
             spec, case.data, has_training=TRAIN in sets, tuning_sets=tuning_sets

@@ -1,7 +1,6 @@
 """Turns a score table's labels and predictions, numbers or text, into class indices."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,18 +14,6 @@ _WHOLE = re.compile(r"\+?(-?)0*([0-9]{1,9})(?:[.,]0*)?")
 _NO_CLASS = frozenset({"nan", "na", "n/a", "#n/a", "<na>", "null"})
 
 
-@dataclass(frozen=True, eq=False)
-class Classes:
-    names: tuple[str, ...]
-    """Empty where the classes are their own numbers."""
-    labels: NDArray[np.int64]
-    """For each row; -1 where it has none, and for outliers, which are of no known class."""
-    predictions: NDArray[np.int64]
-
-    def name(self, index: int) -> str:
-        return self.names[index] if self.names else str(index)
-
-
 def class_cells(table: Table, column: str) -> list[str]:
     """With `3.0` and `03` as `3`, and `NaN` as a blank."""
     cells = name_cells(table, column)
@@ -37,8 +24,13 @@ def class_cells(table: Table, column: str) -> list[str]:
     return [plain[cell] for cell in cells]
 
 
-def read_classes(table: Table, known: NDArray[np.bool_], logits: tuple[str, ...]) -> Classes:
-    """`known` marks inlier and training rows; `logits` names the classes of a table of logits."""
+def read_classes(
+    table: Table, known: NDArray[np.bool_], logits: tuple[str, ...]
+) -> tuple[Coded, Coded]:
+    """Labels and predictions, numbered alike. `logits` names the classes of a table of logits.
+
+    Only the inlier and training rows, marked by `known`, have labels: outliers are of no class.
+    """
     labels = [x if keep else "" for x, keep in zip(class_cells(table, "label"), known, strict=True)]
     predictions = class_cells(table, "prediction")
     for column, cells in (("label", labels), ("prediction", predictions)):
@@ -59,8 +51,9 @@ def read_classes(table: Table, known: NDArray[np.bool_], logits: tuple[str, ...]
     spelt = {caseless(name): name for name in (*guesses, *truths)}
     names = logits or (() if all(numeric) else Coded.of(list(spelt.values())).names)
     index = {caseless(name): number for number, name in enumerate(names)}
+    own_numbers = names == tuple(map(str, range(len(names))))
 
-    def indices(column: str, cells: list[str]) -> NDArray[np.int64]:
+    def coded(column: str, cells: list[str]) -> Coded:
         codes = {"": -1}
         for cell in filter(None, dict.fromkeys(cells)):
             if names and caseless(cell) not in index:
@@ -69,9 +62,7 @@ def read_classes(table: Table, known: NDArray[np.bool_], logits: tuple[str, ...]
                     f"`logit_{cell}`. The logits run from `{names[0]}` to `{names[-1]}`."
                 )
             codes[cell] = index[caseless(cell)] if names else int(cell)
-        return np.array([codes[cell] for cell in cells], dtype=np.int64)
+        indices = np.array([codes[cell] for cell in cells], dtype=np.int64)
+        return Coded(() if own_numbers else names, indices)
 
-    own_numbers = names == tuple(map(str, range(len(names))))
-    return Classes(
-        () if own_numbers else names, indices("label", labels), indices("prediction", predictions)
-    )
+    return coded("label", labels), coded("prediction", predictions)

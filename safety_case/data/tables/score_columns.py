@@ -34,14 +34,18 @@ class Coded:
     """A column of names, as an index for each row into `names`. A blank cell has -1."""
 
     names: tuple[str, ...]
-    """In natural order, so that the order of the rows does not matter."""
+    """Empty for classes that are their own numbers."""
     codes: NDArray[np.int64]
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> "Coded":
+        """With the names in natural order, so that the order of the rows does not matter."""
         names = tuple(sorted(set(cells) - {""}, key=natural_order))
         index = {"": -1} | {name: code for code, name in enumerate(names)}
         return cls(names, np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)))
+
+    def name(self, code: int) -> str:
+        return self.names[code] if self.names else str(code)
 
 
 @dataclass(frozen=True)

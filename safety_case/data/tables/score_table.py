@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -75,8 +75,9 @@ class ScoreTable:
             # Training rows only fit, and a table of scores leaves nothing to fit.
             if name in datasets.names and (self.has_logits or name != TRAIN)
         }
-        known = [code for code, name in enumerate(datasets.names) if name in first]
-        self.classes = read_classes(table, np.isin(datasets.codes, known), self._layout.classes)
+        codes = [code for code, name in enumerate(datasets.names) if name in first]
+        known = np.isin(datasets.codes, codes)
+        self._labelled, self.predicted = read_classes(table, known, self._layout.classes)
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
@@ -101,9 +102,7 @@ class ScoreTable:
 
     def predictions(self, name: str, checkpoint: int) -> NDArray[np.int64]:
         """For each sample of a set; -1 where the table gives none."""
-        found = self.sets[name]
-        rows = found.rows[checkpoint]
-        return self._agreed(found, rows, self.classes.predictions, "prediction", self.classes.name)
+        return self._agreed(self.sets[name], self.predicted, "prediction", checkpoint)
 
     def sample_set(self, name: str) -> SampleSet:
         found = self.sets[name]
@@ -187,11 +186,12 @@ class ScoreTable:
         return SetRows(name, names, named, grid.reshape(*shape, len(names)))
 
     def _agreed(
-        self, found: SetRows, rows: Rows, codes: Rows, column: str, name: Callable[[int], str]
+        self, found: SetRows, column: Coded, heading: str, checkpoint: int | None = None
     ) -> Rows:
         """The one value that a sample's rows give it; -1 where they are all blank."""
+        rows = found.rows if checkpoint is None else found.rows[checkpoint]
         rows = rows.reshape(-1, len(found.samples))
-        given = np.where(rows >= 0, codes[rows], -1)
+        given = np.where(rows >= 0, column.codes[rows], -1)
         agreed: Rows = given.max(axis=0)
         differing = np.argwhere((given >= 0) & (given != agreed))
         if differing.size:
@@ -199,8 +199,8 @@ class ScoreTable:
             other = rows[given[:, sample].argmax(), sample]
             raise InputError(
                 f"{self.table.place(rows[series, sample])}: sample `{found.samples[sample]}` of "
-                f"`{found.name}` has the {column} `{name(given[series, sample])}` here, but "
-                f"`{name(agreed[sample])}` at {self.table.place(other)}."
+                f"`{found.name}` has the {heading} `{column.name(given[series, sample])}` here, "
+                f"but `{column.name(agreed[sample])}` at {self.table.place(other)}."
                 + ("" if found.named else " Without a column `sample`, rows match by position.")
             )
         return agreed
@@ -216,28 +216,27 @@ class ScoreTable:
         return bool(codes.min() >= 0)
 
     def _labels(self, found: SetRows) -> tuple[Rows | None, tuple[str, ...]]:
-        labels = self._agreed(found, found.rows, self.classes.labels, "label", self.classes.name)
-        return (labels if self._complete(found, labels, "label") else None), self.classes.names
+        labels = self._agreed(found, self._labelled, "label")
+        return (labels if self._complete(found, labels, "label") else None), self._labelled.names
 
     def _outlier_labels(self, found: SetRows) -> tuple[Rows | None, tuple[str, ...]]:
         """An outlier set's classes are its own, and serve only to slice it."""
         column = self._coded["label"]
-        codes = self._agreed(found, found.rows, column.codes, "label", column.names.__getitem__)
-        used, labels = np.unique(codes, return_inverse=True)
+        used, labels = np.unique(self._agreed(found, column, "label"), return_inverse=True)
         if used[0] < 0 or any(column.names[code] == "-1" for code in used):
             return None, ()
         return labels.astype(np.int64), tuple(column.names[code] for code in used)
 
     def _groups(self, found: SetRows) -> Names | None:
         column = self._coded["group"]
-        codes = self._agreed(found, found.rows, column.codes, "group", column.names.__getitem__)
+        codes = self._agreed(found, column, "group")
         return np.array(column.names)[codes] if self._complete(found, codes, "group") else None
 
     def _annotations(self, found: SetRows) -> Iterator[tuple[str, Names]]:
         for name in self._layout.annotations:
             column = self._coded[name]
             try:
-                codes = self._agreed(found, found.rows, column.codes, name, str)
+                codes = self._agreed(found, column, name)
             except InputError:
                 # Such as a latency: it describes the row and not the sample.
                 continue
