@@ -67,14 +67,14 @@ def _recipes(case: Case, wanted: Sequence[str] | None) -> dict[str, Training]:
             f"{case.place('models')}: no model has a `training` section. Add `training: {{}}` for "
             "the paper's recipe."
         )
-    if unknown := [name for name in wanted or () if name not in recipes]:
-        raise CaseError(
-            *(
-                f"{case.place('models', name)}: there is no model `{name}` with a `training` "
-                f"section.{suggestion(name, recipes)}"
-                for name in unknown
-            )
-        )
+    problems = [
+        f"{case.place('models', name)}: there is no model `{name}` with a `training` "
+        f"section.{suggestion(name, recipes)}"
+        for name in wanted or ()
+        if name not in recipes
+    ]
+    if problems:
+        raise CaseError(*problems)
     return {name: recipes[name] for name in wanted or recipes}
 
 

@@ -99,9 +99,7 @@ def _read_safetensors(path: Path, *, tensors: bool) -> dict[str, object]:
             # Cloned, because a mapped file that is overwritten would change under the run.
             return {name: file.get_tensor(name).clone() for name in list(file.keys())}
     except safetensors.SafetensorError as error:
-        raise InputError(
-            f"{path}: is damaged or was not written to its end ({error}). {_DAMAGED}"
-        ) from error
+        raise _damaged(path, error) from error
 
 
 def _check_archive(path: Path, *, contents: bool) -> None:
@@ -115,9 +113,7 @@ def _check_archive(path: Path, *, contents: bool) -> None:
             )
             corrupt = archive.testzip() if summed else None
     except Exception as error:
-        raise InputError(
-            f"{path}: is damaged or was not written to its end ({error}). {_DAMAGED}"
-        ) from error
+        raise _damaged(path, error) from error
     if corrupt:
         raise InputError(f"{path}: is damaged: `{corrupt}` fails its checksum. {_DAMAGED}")
     if "constants.pkl" in names:
@@ -153,6 +149,8 @@ def _unpickle(path: Path, *, lazily: bool) -> object:
         raise
     except Exception as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
-        raise InputError(
-            f"{path}: is damaged or was not written to its end ({cause}). {_DAMAGED}"
-        ) from error
+        raise _damaged(path, cause) from error
+
+
+def _damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path}: is damaged or was not written to its end ({cause}). {_DAMAGED}")

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from safety_case.case.records import Case
-from safety_case.case.sections.models import BUILT_IN_MODELS, Training
+from safety_case.case.sections.models import BUILT_IN_MODELS, Model, Training
 from safety_case.errors import InputError, SafetyCaseError
 from safety_case.models.backends.module.network import Network
 from safety_case.models.checkpoints.discovery import matching_files
@@ -52,7 +52,7 @@ def train_model(
                 module = build_model(case, model)
                 with _blaming_recipe(case, model):
                     batches = Batches(data, spec.input, recipe, device)
-                    learner = _learner(case, model, module, data, batches, journal)
+                    learner = _learner(spec, module, data, batches, journal)
                 for epoch in epochs:
                     with _blaming_recipe(case, model):
                         row = learner.learn(epoch, batches, advance)
@@ -86,14 +86,8 @@ def _identity(case: Case, model: str, recipe: Training, data: TrainingData) -> d
 
 
 def _learner(
-    case: Case,
-    model: str,
-    module: nn.Module,
-    data: TrainingData,
-    batches: Batches,
-    journal: Journal,
+    spec: Model, module: nn.Module, data: TrainingData, batches: Batches, journal: Journal
 ) -> Learner:
-    spec = case.models[model]
     assert spec.training is not None
     sample, _ = next(batches.in_order(np.arange(len(data.labels)) < 2))
     # What the gate would refuse is better refused before the training than after it.
