@@ -14,14 +14,11 @@ _WHOLE = re.compile(r"\+?(-?)0*([0-9]{1,9})(?:[.,]0*)?")
 _NO_CLASS = frozenset({"nan", "na", "n/a", "#n/a", "<na>", "null"})
 
 
-def class_cells(table: Table, column: str) -> list[str]:
+def plain_class(cell: str) -> str:
     """With `3.0` and `03` as `3`, and `NaN` as a blank."""
-    cells = name_cells(table, column)
-    plain = {}
-    for cell in set(cells):
-        whole = _WHOLE.fullmatch(cell.replace("−", "-"))
-        plain[cell] = whole[1] + whole[2] if whole else "" if cell.lower() in _NO_CLASS else cell
-    return [plain[cell] for cell in cells]
+    if whole := _WHOLE.fullmatch(cell.replace("−", "-")):
+        return whole[1] + whole[2]
+    return "" if cell.lower() in _NO_CLASS else cell
 
 
 def read_classes(
@@ -31,8 +28,9 @@ def read_classes(
 
     Only the inlier and training rows, marked by `known`, have labels: outliers are of no class.
     """
-    labels = [x if keep else "" for x, keep in zip(class_cells(table, "label"), known, strict=True)]
-    predictions = class_cells(table, "prediction")
+    given = name_cells(table, "label", plain_class)
+    labels = [label if keep else "" for label, keep in zip(given, known, strict=True)]
+    predictions = name_cells(table, "prediction", plain_class)
     for column, cells in (("label", labels), ("prediction", predictions)):
         refuse_two_spellings(table, column, cells)
         for cell in dict.fromkeys(cells):

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -111,20 +111,18 @@ def _refuse_lookalikes(table: Table, annotations: Iterable[str]) -> None:
             )
 
 
-def name_cells(table: Table, column: str) -> list[str]:
+def name_cells(table: Table, column: str, respell: Callable[[str], str] = str) -> list[str]:
     """Blank where the column is absent. Accents are composed, as macOS leaves them apart."""
     if not table.has(column):
         return [""] * len(table)
     cells = table.text(column)
-    composed = {cell: unicodedata.normalize("NFC", cell) for cell in set(cells)}
-    return [composed[cell] for cell in cells]
+    spelling = {cell: respell(unicodedata.normalize("NFC", cell)) for cell in set(cells)}
+    return [spelling[cell] for cell in cells]
 
 
-def group_cells(table: Table) -> list[str]:
+def plain_group(cell: str) -> str:
     """A data frame writes whole numbers as `7.0` and blanks as `NaN` once any is missing."""
-    cells = name_cells(table, "group")
-    plain = {cell: re.sub(r"^([0-9]+)[.,]0$|^(?i:nan)$", r"\1", cell) for cell in set(cells)}
-    return [plain[cell] for cell in cells]
+    return re.sub(r"^([0-9]+)[.,]0$|^(?i:nan)$", r"\1", cell)
 
 
 def coordinate(table: Table, column: str, cells: list[str], declared: Iterable[str]) -> Coded:

@@ -15,14 +15,14 @@ from safety_case.case.sections.requirements import Requirement, Waiver
 from safety_case.data.leakage.repeats import Firsts, repeated_rows
 from safety_case.data.records import Names, SampleSet, kind_of
 from safety_case.data.splits import split_masks
-from safety_case.data.tables.score_classes import class_cells, read_classes
+from safety_case.data.tables.score_classes import plain_class, read_classes
 from safety_case.data.tables.score_columns import (
     KNOWN_COLUMNS,
     Coded,
     coordinate,
     find_layout,
-    group_cells,
     name_cells,
+    plain_group,
 )
 from safety_case.data.tables.table import Table, read_table
 from safety_case.errors import InputError, suggestion
@@ -246,7 +246,8 @@ class ScoreTable:
     @cached_property
     def _coded(self) -> dict[str, Coded]:
         cells = {name: name_cells(self.table, name) for name in self._layout.annotations}
-        cells |= {"label": class_cells(self.table, "label"), "group": group_cells(self.table)}
+        cells["label"] = name_cells(self.table, "label", plain_class)
+        cells["group"] = name_cells(self.table, "group", plain_group)
         return {name: Coded.of(column) for name, column in cells.items()}
 
 
