@@ -64,7 +64,7 @@ def find_baseline(given: Path, case_name: str) -> tuple[Path, dict[str, str]]:
     released = [path for path, run in history.runs.items() if EXIT_CODES[run.decision] == 0]
     newest = history.runs[released[-1]].run if released else ""
     for name, cause in history.unreadable.items():
-        if name >= newest or not _RUN_NAME.fullmatch(name):
+        if name >= newest or not _RUN_NAME.match(name):
             raise BundleError(
                 f"{given}: its run {name} cannot be read, and may be the newest release. {cause}\n"
                 "Restore that run, or name one bundle as the baseline."
@@ -76,7 +76,9 @@ def find_baseline(given: Path, case_name: str) -> tuple[Path, dict[str, str]]:
 
 def _is_run(folder: Path) -> bool:
     marks = (layout.INDEX, layout.RESULTS, layout.MANIFEST)
-    named = _RUN_NAME.fullmatch(folder.name) is not None
+    # An archive, such as RUN.zip, stands for its run once the folder is gone.
+    run = _RUN_NAME.match(folder.name)
+    named = run is not None and (run[0] == folder.name or not folder.with_name(run[0]).exists())
     return named or folder.is_symlink() or any((folder / name).exists() for name in marks)
 
 

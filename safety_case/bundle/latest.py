@@ -35,8 +35,9 @@ def mark_started(runs: Path, started: datetime.datetime) -> None:
     """For a case's first run, whose folder is made only once the case has proved usable."""
     with suppress(OSError):
         runs.mkdir(parents=True, exist_ok=True)
-        with (runs / layout.STARTED).open("x") as stream:
-            stream.write(started.isoformat())
+        (runs / layout.STARTED).touch()
+        if (runs / layout.STARTED).read_text() < started.isoformat():
+            withdraw_latest(runs, started)
 
 
 def point_latest(run: Path, started: datetime.datetime) -> None:

@@ -32,6 +32,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.addini(f"safety_{name}", text, type="bool", default=False)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if getattr(early_config.known_args_namespace, "safety_requirements", False):
+        from safety_case.plugin.settings import begin_early
+
+        begin_early(early_config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("safety_requirements"):
         if not config.getoption("help"):

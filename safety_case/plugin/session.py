@@ -21,9 +21,8 @@ from safety_case.plugin.cases import CaseRun
 from safety_case.plugin.closing import publish_step_summary, summary_lines
 from safety_case.plugin.nodes import CaseCollector, OwnTest
 from safety_case.plugin.outcomes import PhaseReports
-from safety_case.plugin.settings import read_options, select_cases
+from safety_case.plugin.settings import only_lists, read_options, select_cases
 
-LISTING_OPTIONS = ("collectonly", "showfixtures", "show_fixtures_per_test", "cacheshow")
 INCOMPLETE = EXIT_CODES["incomplete"]
 
 
@@ -39,7 +38,7 @@ class GateSession:
         self.is_worker = shared is not None
         self.started = datetime.datetime.fromisoformat(shared["started"]) if shared else now()
         self.handover = Path(shared["handover"]) if shared else None
-        for path in () if self.is_worker or self._only_lists() else self.paths:
+        for path in () if self.is_worker or only_lists(self.config.option) else self.paths:
             try:
                 begin_run(path, self.options, self.started)
             except SafetyCaseError as error:
@@ -73,7 +72,9 @@ class GateSession:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         """Scores before any item runs, so that no worker repeats another's inference."""
-        runs_items = not (self._only_lists() or self.config.getoption("setuponly", False))
+        runs_items = not (
+            only_lists(self.config.option) or self.config.getoption("setuponly", False)
+        )
         if runs_items and not self.is_worker:
             selected = {
                 file.run for item in session.items if (file := item.getparent(CaseCollector))
@@ -153,7 +154,7 @@ class GateSession:
         if gate is None:
             self._say(f"{name}: unusable, so nothing is decided", run.problem or "", code=2)
             return INCOMPLETE
-        if self._only_lists():
+        if only_lists(self.config.option):
             self._say(f"{name}: nothing is decided and no bundle is written, as no check ran")
             return 0
         try:
@@ -184,6 +185,3 @@ class GateSession:
         colour = {None: "yellow", 0: "green"}.get(code, "red")
         self.lines.append((headline, {"bold": True, colour: True}))
         self.lines += [(f"  {line}", {}) for detail in details for line in detail.splitlines()]
-
-    def _only_lists(self) -> bool:
-        return any(self.config.getoption(name, False) for name in LISTING_OPTIONS)

@@ -1,33 +1,34 @@
 """Reads the gate's options and case files from pytest's configuration."""
 
+import os
+from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from safety_case.api.gate import Options
+from safety_case.api.gate import Options, begin_run, now
+from safety_case.errors import SafetyCaseError
 
 SUFFIXES = (".yaml", ".yml")
+_LISTING_OPTIONS = (
+    *("collectonly", "showfixtures", "show_fixtures_per_test", "cacheshow"),
+    *("help", "version", "markers"),
+)
 
 
 def read_options(config: pytest.Config) -> Options:
     def text(name: str) -> str | None:
         return config.getoption(f"safety_{name}") or config.getini(f"safety_{name}") or None
 
-    def path(name: str) -> Path | None:
-        if (value := text(name)) is None:
-            return None
-        from_ini = not config.getoption(f"safety_{name}") and config.inipath is not None
-        base = config.inipath.parent if from_ini and config.inipath else None
-        return (base or config.invocation_params.dir) / Path(value).expanduser()
-
     batch_size = text("batch_size")
     if batch_size is not None and not (batch_size.isdecimal() and int(batch_size) > 0):
         raise pytest.UsageError(f"--safety-batch-size={batch_size}: give a whole number above 0.")
     return Options(
-        output=path("output"),
-        cache=path("cache"),
+        output=_path(config, config.option, "output"),
+        cache=_path(config, config.option, "cache"),
         device=text("device") or "auto",
-        baseline=path("baseline"),
+        baseline=_path(config, config.option, "baseline"),
         scheduler=text("scheduler"),
         tf32=bool(config.getoption("safety_tf32") or config.getini("safety_tf32")),
         fresh=bool(config.getoption("safety_fresh") or config.getini("safety_fresh")),
@@ -35,13 +36,42 @@ def read_options(config: pytest.Config) -> Options:
     )
 
 
+def only_lists(given: Namespace) -> bool:
+    return any(getattr(given, name, False) for name in _LISTING_OPTIONS)
+
+
+def begin_early(config: pytest.Config) -> None:
+    """Withdraw `latest` before a conftest or a wrong option can end the run."""
+    given = config.known_args_namespace
+    if only_lists(given) or "PYTEST_XDIST_WORKER" in os.environ:
+        return
+    options = Options(output=_path(config, given, "output"))
+    for argument in given.file_or_dir or _usual_folder(config):
+        path = config.invocation_params.dir / argument.partition("::")[0]
+        # The session does this again, and reports what goes wrong.
+        with suppress(SafetyCaseError, OSError):
+            for case in filter(_is_case, path.iterdir() if path.is_dir() else [path]):
+                begin_run(case, options, now())
+
+
+def _path(config: pytest.Config, given: Namespace, name: str) -> Path | None:
+    typed = getattr(given, f"safety_{name}")
+    if not (value := typed or config.getini(f"safety_{name}")):
+        return None
+    base = config.inipath.parent if config.inipath and not typed else config.invocation_params.dir
+    return base / Path(value).expanduser()
+
+
+def _usual_folder(config: pytest.Config) -> list[str]:
+    folders = [base / "requirements" for base in (config.invocation_params.dir, config.rootpath)]
+    return [str(next((folder for folder in folders if folder.is_dir()), folders[0]))]
+
+
 def select_cases(config: pytest.Config) -> list[Path]:
     """The case files of this run. Narrows pytest's arguments to them and to named test files."""
     here = config.invocation_params.dir
-    given = config.args
-    if config.args_source != pytest.Config.ArgsSource.ARGS:
-        folders = (here / "requirements", config.rootpath / "requirements")
-        given = [str(next((folder for folder in folders if folder.is_dir()), folders[0]))]
+    typed = config.args_source == pytest.Config.ArgsSource.ARGS
+    given = config.args if typed else _usual_folder(config)
     cases: dict[Path, Path] = {}
     arguments: list[str] = []
     for argument in given:

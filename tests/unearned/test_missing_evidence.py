@@ -47,6 +47,11 @@ DAMAGE = {
     "no scores": lambda run: (run / "scores.npz").write_bytes(b"PK"),
     "emptied": lambda run: (shutil.rmtree(run), run.mkdir()),
     "deleted": shutil.rmtree,
+    "zipped": lambda run: (
+        shutil.make_archive(run, "zip", run),
+        shutil.rmtree(run),
+        run.with_name("latest").unlink(),
+    ),
 }
 
 
@@ -60,6 +65,15 @@ def test_a_damaged_newest_release_is_not_passed_over_as_the_baseline(damage):
     DAMAGE[damage](newest)
     with pytest.raises(SafetyCaseError, match=newest.name):
         run(drop, separated(near=1.2), baseline="releases")
+
+
+def test_a_case_folder_as_the_baseline_is_not_answered_with_its_oldest_run():
+    for _ in range(2):
+        newest = run(RELEASE + MISSES).bundle
+    shutil.make_archive(newest, "zip", newest)
+    with pytest.raises(SafetyCaseError, match=r"Did you mean \S*evidence/case/latest\?"):
+        run(RELEASE + MISSES, baseline="evidence/case")
+    assert "unreadable_history" not in kinds(run(RELEASE + MISSES))
 
 
 def test_no_unreadable_history_is_skipped_in_silence():
@@ -92,6 +106,10 @@ SECOND += lines("far", normal(9), "day")
         lines("near", [0.5], "day"),
         lines("far", [0.5]),
         "dataset,score\n" + lines("near", normal(0, 400)),
+        "# score,dataset\n0.5,near\n",
+        "anomaly,dataset\n" + "".join(f"{score},near\n" for score in normal(0, 40)),
+        "".join(f"{n}.png,near,{n}%\n" for n in range(40)),
+        lines("near", normal(0, 40), mark=" "),
     ],
     ids=lambda text: repr(text[:24]),
 )
@@ -101,7 +119,8 @@ def test_no_row_of_two_joined_tables_is_dropped(first):
 
 
 @pytest.mark.parametrize(
-    "notes", ["Scores of run 12\n", "epochs,100\nseed,3\n", "# near,0.5\n", "Dataset score list\n"]
+    "notes",
+    ["Scores of run 12\n", "epochs,100\nseed,3\n", 3 * "# near,0.5\n", "Dataset score list\n"],
 )
 def test_notes_above_the_header_are_still_notes(notes):
     assert run_on(notes + SECOND).decision == "release"
@@ -125,8 +144,25 @@ def shuffled(rows):
         once() + 3 * once()[400:],
         shuffled(once() + 4 * once()[405:] + once()[:7]),
         4 * [*once()[:400], *lines("far", [9] * 30).splitlines(keepends=True)],
+        4 * once(4) + ["far,9.1234\n"],
+        4 * once()[388:412] + once()[:388],
+        [
+            f"{row.split(',')[0]},{float(row.split(',')[1]) * (1 + n * 1e-7)}\n"
+            for n in range(4)
+            for row in once()
+        ],
     ],
-    ids=["appended", "shuffled", "rounded", "one set", "unevenly", "saturated"],
+    ids=[
+        "appended",
+        "shuffled",
+        "rounded",
+        "one set",
+        "unevenly",
+        "saturated",
+        "and one row",
+        "few",
+        "last digits",
+    ],
 )
 def test_repeated_rows_do_not_narrow_a_bound(rows):
     results = run_on("dataset,score\n" + "".join(rows))
@@ -155,12 +191,62 @@ def test_an_appended_table_has_the_bounds_of_the_original_even_with_new_names():
         lambda x: x.astype(np.float16).astype(float),
         lambda x: (x * 20).round() * 0.0493817,
         lambda x: (1 / (1 + np.exp(-x - 8))).astype(np.float32).astype(float),
+        lambda x: 1 / (1 + np.exp(-0.0731 * (x * 40).round())),
+        lambda x: np.sqrt(np.random.default_rng(0).random(200).cumsum())[(x * 4 + 50).astype(int)],
     ],
-    ids=["tenths", "thousandths", "clipped", "float16", "int8", "softmax"],
+    ids=["tenths", "thousandths", "clipped", "float16", "int8", "softmax", "int8 sigmoid", "votes"],
 )
 def test_honest_ties_are_no_repeats(scale):
     rows = lines("in_distribution", scale(normal(0, 2000))) + lines("far", scale(normal(9, 300)))
     assert "repeated_rows" not in kinds(run_on("dataset,score\n" + rows))
+
+
+VERIFY = RELEASE + "data: {ood: {far: {role: verify}}}\n"
+
+
+def test_copies_are_found_beside_a_supervisor_that_is_random():
+    rows = [
+        f"{name},{row.split(',')[0]},{float(row.split(',')[1]) + noise}\n"
+        for name, noises in (("random", normal(0, 4 * 430)), ("steady", np.zeros(4 * 430)))
+        for row, noise in zip(4 * once(), noises, strict=True)
+    ]
+    body = "release: {supervisor: steady}\n" + MISSES
+    assert run_on("supervisor,dataset,score\n" + "".join(rows), body).decision == "blocked"
+
+
+def test_copies_in_a_sorted_table_do_not_narrow_a_slice():
+    rows = SECOND.splitlines(keepends=True)[:401]
+    rows += lines("far", normal(9).round(1), "day").splitlines(keepends=True)
+    rows += lines("far", normal(9, 20).round(1), "night").splitlines(keepends=True)
+    body = VERIFY + "requirements: [{id: misses, check: miss_rate <= 5%, slice: light}]"
+    results = run_on(rows[0] + "".join(4 * row for row in rows[1:]), body)
+    assert check_of(results, "misses").upper == pytest.approx(1 - 0.05 ** (1 / 20))
+
+
+def test_tracks_copied_under_new_names_count_once():
+    rows = series("in_distribution", normal(0), group=np.arange(400))
+    for copy in range(4):
+        tracks = [f"run {copy} track {frame // 20}" for frame in range(200)]
+        copied = series("far", normal(9, 200), group=np.array(tracks))
+        rows += [row | {"sample": f"{copy} {row['sample']}"} for row in copied]
+    assert check_of(run(VERIFY + MISSES, rows), "misses").upper >= 0.25
+
+
+def test_a_large_tie_does_not_leave_verification_in_one_piece():
+    for start in range(0, 300, 20):
+        scores = np.insert(normal(9, 700), start, [-0.3127749264240265] * 300)
+        text = "dataset,score\n" + lines("in_distribution", normal(0)) + lines("far", scores)
+        assert check_of(run_on(text), "misses").value > 0.25
+
+
+def test_runs_of_similar_scores_draw_a_hint_to_name_groups():
+    def hinted(scores):
+        text = "dataset,score\n" + lines("in_distribution", normal(0)) + lines("far", scores)
+        return "ungrouped_samples" in kinds(run_on(text), "high")
+
+    assert hinted(np.repeat([14, 9, 20], 150) + normal(0, 450))
+    assert not hinted(np.repeat([9.5, 9, 10], 150) + normal(0, 450))
+    assert not hinted(np.sort(normal(9, 450)))
 
 
 @pytest.mark.parametrize("role", [{"role": "verify"}, {}])
@@ -275,6 +361,25 @@ def test_a_run_that_dies_leaves_no_release_as_latest(team, command):
     team.network()
     assert team.run(baseline="evidence/case/latest").decision == "release"
     assert is_released()
+
+
+@pytest.mark.parametrize(
+    ("words", "conftest", "withdrawn"),
+    [
+        (["--safety-frsh"], "", True),
+        (["absent.yaml"], "", True),
+        ([], "import os; os._exit(0)", True),
+        (["--collect-only"], "", False),
+        (["--help"], "", False),
+    ],
+)
+def test_nor_does_one_that_ends_before_its_session(words, conftest, withdrawn, monkeypatch):
+    assert run(RELEASE + "requirements: [{id: A, check: auroc >= 0.6}]") and is_released()
+    Path("conftest.py").write_text(conftest)
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+    command = [sys.executable, "-m", "pytest", "--safety-requirements", "case.yaml", *words]
+    subprocess.run(command, check=False, capture_output=True)
+    assert is_released() != withdrawn
 
 
 def test_nor_does_a_full_disk_or_a_broken_case(team, monkeypatch):

@@ -96,10 +96,13 @@ def distinct(sides: Sides, selection: Selection) -> Selection | None:
     def once(samples: SampleSet | None, rows: Rows | None) -> Rows | None:
         if samples is None or rows is None:
             return rows
-        names = samples.names[rows]
-        # By lot, since the first frame of a clip may be its easiest.
-        order = names if samples.repeats is None else draw_lots(names, "repeats")
-        rows = rows[np.argsort(order, kind="stable")]
+        keys: list[NDArray[np.generic]] = [samples.names[rows]]
+        if samples.repeats is not None:
+            # By lot, since the first frame of a clip may be its easiest. The group's lot leads, so
+            # that of a track and its copies only one is left.
+            keys += [] if samples.groups is None else [samples.groups[rows]]
+            keys = [draw_lots(key, "repeats") for key in keys]
+        rows = rows[np.lexsort(keys)]
         return rows[np.unique(_likeness(samples)[rows], return_index=True)[1]]
 
     return Selection(once(sides[0], selection.inliers), once(sides[1], selection.outliers))

@@ -2,21 +2,26 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.independence import describe_overlap
+from safety_case.assessment.checks.observations import checkpoint_scores
 from safety_case.assessment.checks.plan import leading_checkpoint
 from safety_case.assessment.checks.selections import class_name, repeat_count
 from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet
+from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS, TRAIN, folded
 from safety_case.phrases import counted, quoted
 from safety_case.scoring.records import Evidence
 
 # An accuracy counts as near chance until it covers this share of the way from chance to 1.
 NEAR_CHANCE = 0.1
+_ALIKE_NEIGHBOURS, _FEWEST_IN_RUNS = 0.7, 30
 _GROUP_LIKE = re.compile(
     r"(track|clip|video|seq(uence)?|drive|trip|session|scene|recording|episode|run|burst"
     r"|patient|subject|specimen)(id|name|no|number|idx|index|token)?"
@@ -60,6 +65,12 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
         checkpoint = leading_checkpoint(evidence.outline, grounds.candidate, name)
         if checkpoint is not None and (accuracy := accuracies.get((name, checkpoint))) is not None:
             yield from _label_findings(evidence, name, checkpoint, accuracy)
+    if (candidate := grounds.candidate) is not None:
+        with suppress(MeasurementError):
+            at = checkpoint_scores(evidence, candidate.model, candidate.checkpoint)
+            pair = at.pairs.get(candidate.supervisor)
+            for name, scores in pair.scores.items() if pair else ():
+                yield from _alike_neighbours(evidence.models[candidate.model].sets[name], scores)
 
 
 def _label_findings(
@@ -130,6 +141,31 @@ def _dependence_findings(samples: SampleSet) -> Iterator[Finding]:
                 dataset=samples.name,
                 numbers={"samples": total, "values": kinds},
             )
+
+
+def _alike_neighbours(samples: SampleSet, scores: NDArray[np.float64]) -> Iterator[Finding]:
+    """Frames that differ too much to be found as repeats still give runs of similar scores."""
+    ranks = np.unique(scores[samples.verify], return_inverse=True)[1]
+    steps = np.diff(ranks)
+    ordered = (steps >= 0).all() or (steps <= 0).all()
+    if (
+        samples.groups is not None
+        or ordered
+        or len(ranks) - repeat_count(samples) < _FEWEST_IN_RUNS
+    ):
+        return
+    # Von Neumann's ratio, as a correlation: near 0 for independent samples.
+    if (likeness := float(1 - np.mean(steps**2) / (2 * ranks.var()))) >= _ALIKE_NEIGHBOURS:
+        yield Finding(
+            "ungrouped_samples",
+            "high",
+            f"The {len(ranks):,} verification samples of `{samples.name}` count as independent, "
+            f"but each scores much like the one before (correlation {likeness:.2f}). If they are "
+            "frames of clips or tracks, the bounds are too narrow: name these as groups.",
+            topic="data",
+            dataset=samples.name,
+            numbers={"samples": len(ranks), "correlation": round(likeness, 6)},
+        )
 
 
 def _repeats_are_grouped(samples: SampleSet) -> bool:

@@ -95,8 +95,14 @@ def locate(folder: Path) -> Path:
             f"{RESULTS}; unpack an archive first."
         )
     if not any((found / name).exists() for name in (INDEX, RESULTS, MANIFEST)):
-        nearby = [found / LATEST, *sorted(found.glob(f"*/{LATEST}")), *sorted(found.glob("[!.]*"))]
-        nearest = next((path for path in nearby if (path / INDEX).is_file()), None)
-        hint = f" Did you mean {Path(folder) / nearest.relative_to(found)}?" if nearest else ""
+        runs = [found, *sorted(found.glob("[!.]*"))]
+        nearby = [one / LATEST for one in runs if _has_latest(one)]
+        nearby += [one for one in reversed(runs) if (one / INDEX).is_file()]
+        hint = f" Did you mean {Path(folder) / nearby[0].relative_to(found)}?" if nearby else ""
         raise BundleError(f"{folder}: is not an evidence bundle, as it has no {INDEX}.{hint}")
     return found
+
+
+def _has_latest(runs: Path) -> bool:
+    """Even where the run that asks has just withdrawn it."""
+    return any((runs / name / INDEX).is_file() for name in (LATEST, PREVIOUS))

@@ -6,6 +6,7 @@ import numpy as np
 
 from safety_case.case.records import Case
 from safety_case.case.sections.data import Source
+from safety_case.data.leakage.repeats import split_names
 from safety_case.data.records import Mask, SampleSet
 from safety_case.data.splits import split_masks
 from safety_case.names import INLIERS, TRAIN
@@ -22,8 +23,7 @@ def split_problems(case: Case, samples: SampleSet, scores: ModelScores) -> Itera
         expected = _inherited(samples, scores.sets.get(INLIERS), source)
     else:
         role = source.role if source else None
-        together = samples.repeats if scores.from_table else None
-        names = samples.names if together is None else samples.names[together]
+        names = split_names(samples.names, samples.repeats if scores.from_table else None)
         expected = split_masks(
             names, samples.groups, kind=samples.kind, role=role, split=case.data.split
         )

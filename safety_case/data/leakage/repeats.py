@@ -1,20 +1,40 @@
 """Finds samples of one set that add no evidence, being others over again or nearly so."""
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import rel_entr
+
+from safety_case.data.records import Names
 
 Firsts = NDArray[np.int64]
 """For each sample, the row of the first like it. That is its own row unless it is a repeat."""
 
-# The chance that so many different values all occur an even number of times is one in 65,000.
-_FEWEST_VALUES = 16
+Kinds = NDArray[np.intp]
+"""For each sample, a number that equal ones share."""
+
+# Honest ties are this surprising less than once in 400,000 tries.
+_SURPRISE = 13.0
+_ROUNDING = 1e-5
+_FEWEST_VALUES, _FEWEST_CLUSTERS, _MOST_TIED = 16, 10, 8
 # A tie is no accident where the scale has this many unused steps between neighbouring values.
 _UNUSED_STEPS = 1000
 _COLUMNS_READ = 8
+
+
+@dataclass(frozen=True, eq=False)
+class TableRows:
+    """One set of a table. Every array has a row for each sample."""
+
+    series: Sequence[NDArray[np.float64]]
+    """The score or the logits, for some of the checkpoints and supervisors."""
+    traits: Sequence[NDArray[Any]]
+    """Labels, groups and annotations."""
+    named: bool
 
 
 def linked(count: int, pairs: Iterable[tuple[int, int]]) -> Firsts | None:
@@ -32,49 +52,92 @@ def linked(count: int, pairs: Iterable[tuple[int, int]]) -> Firsts | None:
     return _if_any(np.array([root(row) for row in range(count)], np.int64))
 
 
-def repeated_rows(
-    sets: dict[str, NDArray[np.float64]], unnamed: Container[str]
-) -> dict[str, Firsts | None]:
-    """For a table, with a row of numbers for each sample of each set.
+def repeated_rows(sets: Mapping[str, TableRows]) -> dict[str, Firsts | None]:
+    """Equal rows may be honest ties, as rounded or saturated scores give.
 
-    Equal rows may be honest ties, as rounded or saturated scores give. They are repeats where
-    every row occurs a multiple of some number of times, as in a table appended to itself. In the
-    `unnamed` sets, where no name tells two samples apart, so are ties too exact to be accidents.
+    They are repeats where too many of them occur a multiple of one number of times, as in a table
+    appended to itself. Where no name tells two samples apart, so are ties too exact for accidents.
     """
-    tallies = {name: _tally(rows) for name, rows in sets.items()}
-    everywhere = _copies(np.concatenate([np.bincount(kinds) for kinds in tallies.values()]))
-    found = {}
-    for name, kinds in tallies.items():
-        counts = np.bincount(kinds)
-        originals = counts // max(everywhere, _copies(counts))
-        if name in unnamed and originals.max() > 1:
-            exact = [_is_exact(column) for column in sets[name].T[:_COLUMNS_READ]]
-            originals[kinds[np.any(exact, axis=0)]] = 1
-        by_kind, starts = np.argsort(kinds, kind="stable"), np.cumsum(counts) - counts
-        turns = np.argsort(by_kind) - starts[kinds]
-        found[name] = _if_any(by_kind[starts[kinds] + turns % originals[kinds]])
-    return found
+    views = zip(*(_views(rows.series) for rows in sets.values()), strict=False)
+    found = {name: [_exact_ties(rows)] for name, rows in sets.items()}
+    for view in views:
+        everywhere = _copies(np.concatenate([np.bincount(kinds) for kinds in view]))
+        for name, kinds in zip(sets, view, strict=True):
+            counts = np.bincount(kinds)
+            copies = everywhere if np.mean(counts % everywhere == 0) > 0.5 else 1
+            if (copies := max(copies, _copies(counts))) > 1:
+                found[name].append(_in_copies(kinds, copies, sets[name].traits))
+    return {name: _if_any(min(each, key=lambda x: len(set(x)))) for name, each in found.items()}
 
 
-def _tally(rows: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Equal rows get the same number."""
-    values, kinds = np.unique(rows[:, 0], return_inverse=True)
-    if rows.shape[1] == 1 or len(values) == len(rows):
-        return kinds
+def split_names(names: Names, repeats: Firsts | None) -> Names:
+    """A table's copies go to one part of the split, so that none both calibrates and verifies.
+
+    A cluster of a rare size stays apart: it may be an honest tie, and must not leave in one piece.
+    """
+    if repeats is None:
+        return names
+    sizes = np.bincount(repeats)[repeats]
+    return np.where(np.bincount(sizes)[sizes] >= _FEWEST_CLUSTERS * sizes, names[repeats], names)
+
+
+def _views(series: Sequence[NDArray[np.float64]]) -> Iterator[Kinds]:
+    """By all values at once; then by each series, and within rounding, as a second export gives."""
+    yield _tally(np.hstack(series))
+    for values in (one[:, 0] for one in series):
+        order = np.argsort(values)
+        with np.errstate(invalid="ignore"):
+            apart = ~(np.diff(values[order]) <= _ROUNDING * np.abs(values[order[1:]]))
+        yield np.cumsum([0, *apart])[np.argsort(order)]
+
+
+def _tally(rows: NDArray[Any]) -> Kinds:
     whole = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
     return np.unique(whole, return_inverse=True)[1]
 
 
 def _copies(counts: NDArray[np.intp]) -> int:
-    return math.gcd(*np.unique(counts).tolist()) if len(counts) >= _FEWEST_VALUES else 1
+    """The number that divides the most counts beyond chance, or 1."""
+    surprise = {1: _SURPRISE}
+    for copies in {2, math.gcd(*counts.tolist()), *counts[counts > 1].tolist()} - {1}:
+        # Honest ties are Poisson counts at best, which meet a number at most this often.
+        among, chance = (counts, 0.5) if copies == 2 else (counts[counts > 1], 0.62 / copies**0.5)
+        if (share := np.mean(among % copies == 0)) > max(chance, 0.5):
+            divergence = rel_entr([share, 1 - share], [chance, 1 - chance]).sum()
+            surprise[copies] = len(among) * divergence
+    return max(surprise, key=surprise.__getitem__)
+
+
+def _in_copies(kinds: Kinds, copies: int, traits: Sequence[NDArray[Any]]) -> Firsts:
+    def originals(kinds: Kinds) -> NDArray[np.intp]:
+        return np.asarray(np.add(*np.divmod(np.bincount(kinds), copies)))
+
+    # Of equal scores, those are copies that also agree in whatever the copying kept.
+    for trait in traits:
+        finer = _tally(np.column_stack([kinds, np.unique(trait, return_inverse=True)[1]]))
+        kinds = finer if originals(finer).sum() <= originals(kinds).sum() else kinds
+    counts = np.bincount(kinds)
+    by_kind, starts = np.argsort(kinds, kind="stable"), np.cumsum(counts) - counts
+    turns = np.argsort(by_kind) - starts[kinds]
+    return by_kind[starts[kinds] + turns % originals(kinds)[kinds]]
+
+
+def _exact_ties(rows: TableRows) -> Firsts:
+    whole = np.hstack(rows.series)
+    if rows.named:
+        return np.arange(len(whole))
+    _, firsts, kinds = np.unique(_tally(whole), return_index=True, return_inverse=True)
+    exact = np.any([_is_exact(column) for column in whole.T[:_COLUMNS_READ]], axis=0)
+    return np.where(exact, firsts[kinds], np.arange(len(whole)))
 
 
 def _is_exact(column: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Whether each tied value has far more digits than it takes to tell it from its neighbours."""
     values, kinds, counts = np.unique(column, return_inverse=True, return_counts=True)
     gaps, exact = np.diff(values), np.zeros(len(values), np.bool_)
-    # Integers times a scale, as from a quantised network, have many digits but even gaps.
-    if len(values) >= _FEWEST_VALUES and np.isclose(gaps[1:], gaps[:-1], 1e-3, 0).mean() < 0.25:
+    # A quantised network or a count of votes has many digits, but regular gaps or few values.
+    varied = len(values) >= max(_FEWEST_VALUES, len(column) / _MOST_TIED)
+    if varied and np.isclose(gaps[1:], gaps[:-1], 0.2, 0).mean() < 0.4:
         for at in np.flatnonzero(counts[1:-1] > 1) + 1:
             exact[at] = gaps[at - 1 : at + 1].max() > _UNUSED_STEPS * _step(values[at])
         # Scores that saturate tie at either end, but more often than any repeat would.

@@ -21,7 +21,7 @@ _DETAIL_TERMS = 160
 _ALIKE_IN_OUTLINE = 0.95
 _ALIKE_IN_DETAIL = 0.97
 _LEAST_DETAIL = 1.0
-_FLAT_DISTANCE = 1.5
+_FLAT_DISTANCE, _LOW_CONTRAST = 1.5, 8
 """In grey levels."""
 _CANDIDATES = 64
 _COMPARISONS_AT_ONCE = 2_000_000
@@ -72,8 +72,9 @@ def alike_within(
     likeness = Likeness.of(sketches)
     for alike, later in _matches(likeness, likeness):
         yield from ((earlier, later) for earlier in alike.tolist())
-    # Fog and darkness leave no detail to go by, so such images must match in their pixels.
-    flat = np.setdiff1d(np.arange(len(sketches)), likeness.positions)
+    # Fog and darkness leave little detail to go by, so such images may match in their pixels.
+    flat = np.flatnonzero(sketches.std(axis=1) < _LOW_CONTRAST)
+    flat = np.union1d(flat, np.setdiff1d(np.arange(len(sketches)), likeness.positions))
     points = np.hstack([sketches[flat] / _SIDE, colours[flat]]).astype(np.float32)
     points -= points.mean(axis=0) if len(flat) else 0
     halves = np.square(points).sum(axis=1) / 2

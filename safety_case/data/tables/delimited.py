@@ -14,9 +14,10 @@ from safety_case.names import folded
 
 _SEPARATORS = "\t;,| "
 _ROWS_SEARCHED = 100
+_RUN = 3
 _CHARACTERS_SEARCHED = 1_000_000
 
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)? ?%?")
 
 _Row = tuple[int, list[str]]
 
@@ -76,16 +77,22 @@ def _refuse_data_above(
     headings = (wanted | set(map(folded, header))) - {""}
     below = [cells for line, cells in _first_rows(text, separator) if line > header_line]
     kinds = {_kinds(cells)[:width] for cells in below for width in range(2, len(cells) + 1)}
+    lines = text.split("\n")
     for mark in _SEPARATORS if header_line > 1 else ():
-        above = [row for row in _first_rows(text, mark) if row[0] < header_line]
-        above = [row for row in above if not row[1][0].startswith("#") and any(row[1][1:])]
-        for (_, before), (line, cells) in itertools.pairwise([(0, []), *above]):
+        above = [row for row in _first_rows(text, mark) if row[0] < header_line and any(row[1][1:])]
+        words: Counter[object] = Counter()
+        for (_, before), (line, cells) in itertools.pairwise([(0, [""]), *above]):
+            if lines[line - 1].lstrip().startswith("#"):
+                continue
             kind = _kinds(cells)
-            headed = len(headings.intersection(map(folded, before))) > 1
+            headed = len(headings.intersection(map(folded, _names(before)))) > 1
             # A lone pair such as `epochs, 100` is a note, whatever the columns below hold.
             lone = kind == (False, True) and f"\n{text}".count(f"\n{cells[0]}{mark}") < 2
+            # Notes do not repeat themselves, as the name of a data set does.
+            texts = [(kind, at, cells[at]) for at, number in enumerate(kind) if not number]
+            words.update(texts if any(kind) else ())
             numeric = any(kind) and kind in kinds and not lone and mark != " "
-            if numeric or (headed and len(before) == len(cells)):
+            if numeric or (headed and len(before) == len(cells)) or _RUN in words.values():
                 raise InputError(
                     f"{file}:{line}: this row looks like data, but it stands above the header on "
                     f"line {header_line}. Were two tables joined? Give them the same columns under "

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Requirement, Waiver
-from safety_case.data.leakage.repeats import Firsts, repeated_rows
+from safety_case.data.leakage.repeats import Firsts, TableRows, repeated_rows, split_names
 from safety_case.data.records import Names, SampleSet, kind_of
 from safety_case.data.splits import split_masks
 from safety_case.data.tables.score_classes import plain_class, read_classes
@@ -112,8 +112,7 @@ class ScoreTable:
         data = self._case.data
         repeats = self._repeats[name]
         tune, calibrate, verify = split_masks(
-            # A row that is there twice must not both calibrate and verify.
-            found.samples if repeats is None else found.samples[repeats],
+            split_names(found.samples, repeats),
             groups,
             kind=kind,
             role=data.ood[name].role if name in data.ood else None,
@@ -139,15 +138,13 @@ class ScoreTable:
 
     @cached_property
     def _repeats(self) -> dict[str, Firsts | None]:
-        """A sample's row holds its values for several checkpoints and supervisors."""
-        rows = {
-            name: np.hstack(
-                [*self.values[one.rows.reshape(-1, len(one.samples))[:_SERIES_COMPARED]]]
-            )
-            for name, one in self.sets.items()
-        }
-        numbered = {name for name, one in self.sets.items() if np.char.isdigit(one.samples).all()}
-        return repeated_rows(rows, numbered)
+        sets = {}
+        for name, one in self.sets.items():
+            series = self.values[one.rows.reshape(-1, len(one.samples))[:_SERIES_COMPARED]]
+            labels = self._labelled.codes[one.rows].max(axis=(0, 1))
+            traits = [labels, self._groups(one), *dict(self._annotations(one)).values()]
+            sets[name] = TableRows([*series], [x for x in traits if x is not None], one.named)
+        return repeated_rows(sets)
 
     def _line_up(self, name: str, chosen: NDArray[np.bool_], samples: Coded) -> SetRows:
         rows = np.flatnonzero(chosen)
