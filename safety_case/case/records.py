@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from uuid import UUID, uuid4
 
 from safety_case.case.parsing.paths import expand, matches, shown
 from safety_case.case.parsing.problems import Keys, line_of
@@ -45,6 +46,8 @@ class Case:
     lines: Mapping[Keys, int]
     texts: Mapping[str, Keys] = field(default_factory=dict)
     """Where each text value first stands, so that an error about a path can give its line."""
+    reading: UUID = field(default_factory=uuid4, compare=False)
+    """Differs each time the file is read, and so from one run to the next."""
 
     def place(self, *keys: str | int) -> str:
         """`file:line` of a key such as `("requirements", 2, "check")`, or of its nearest parent."""

@@ -4,7 +4,7 @@ The weights' digest misses a changed activation, stride or padding, and says not
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -14,7 +14,9 @@ from torch import Tensor
 from safety_case.guard.deployed import Guard
 from safety_case.guard.intake import Intake
 from safety_case.guard.records import Identity
-from safety_case.guard.rounding import Values, outputs_differ, scores_differ
+from safety_case.guard.rounding import JUMPING, Values, outputs_differ, scores_differ
+from safety_case.models.precision import exact_arithmetic
+from safety_case.supervisors.protocol import Batch
 
 _IMAGES = 16
 _BATCH = 4
@@ -35,35 +37,63 @@ def made_up_pixels(intake: Intake, size: tuple[int, int]) -> Tensor:
     return plain(pictures.astype(np.uint8), torch.device("cpu"))[0]
 
 
-def identity_of(guard: Guard, size: tuple[int, int]) -> Identity:
+def real_outputs(guard: Guard, images: Iterable[Tensor]) -> NDArray[np.float64] | None:
+    """A score may saturate on every made-up image, but hardly on those around its threshold."""
+    if all(one.is_ours or one.runs_network for one in guard.supervisors):
+        return None
+    return _joined([_outputs(guard.scores(pixels)[0]) for pixels in images])
+
+
+def identity_of(guard: Guard, size: tuple[int, int], real: NDArray[np.float64] | None) -> Identity:
     pixels = made_up_pixels(guard.intake, size)
-    outputs, scores = [], []
-    for part in pixels.split(_BATCH):  # type: ignore[no-untyped-call]
-        batch, found = guard.scores(part)
-        features = batch.logits[:, :0] if batch.features is None else batch.features
-        outputs.append(torch.cat([batch.logits, features], dim=1))
-        scores.append(found)
+    passes = [guard.scores(part) for part in pixels.split(_BATCH)]  # type: ignore[no-untyped-call]
+    scores = {name: [found[name] for _, found in passes] for name in passes[0][1]}
+    if real is not None:
+        outputs, classes = (
+            torch.tensor(real).float().to(guard.network.device),
+            guard.network.classes,
+        )
+        batch = Batch(outputs[:, :classes], outputs[:, classes:])
+        with torch.no_grad(), exact_arithmetic():
+            for one in guard.supervisors:
+                if not (one.runs_network or "members" in one.needs):
+                    scores[one.name].append(one.score(batch, {}))
     rows = pixels.flatten(1)
     kept = rows[:, :: math.ceil(rows.shape[1] / _PIXELS_KEPT) | 1]
-    by_name = {name: _joined([part[name] for part in scores]) for name in scores[0]}
-    return Identity(size, _joined([kept]), _joined(outputs), by_name)
+    by_name = {name: _joined(parts) for name, parts in scores.items()}
+    return Identity(size, _joined([kept]), _joined([_outputs(b) for b, _ in passes]), by_name, real)
 
 
 def differences(
-    guard: Guard, recorded: Identity, inliers: Mapping[str, Values], share: float
+    guard: Guard,
+    recorded: Identity,
+    inliers: Mapping[str, Values],
+    share: float,
+    own: Container[str],
 ) -> Iterator[str]:
-    """The parts that differ, causes first. `inliers` gives the scale of each supervisor."""
-    found = identity_of(guard, recorded.picture_size)
+    """The parts that differ, causes first.
+
+    `inliers` gives the scale of each supervisor, and `own` names those that the caller passed in.
+    """
+    found = identity_of(guard, recorded.picture_size, recorded.real)
     if guard.intake.transform and outputs_differ(found.pixels, recorded.pixels, share).any():
         yield "transform"
-    if outputs_differ(found.outputs, recorded.outputs, share).any():
+    # TorchScript shows no features. A supervisor that needs them has said so by now.
+    both = slice(min(found.outputs.shape[1], recorded.outputs.shape[1]))
+    if outputs_differ(found.outputs[:, both], recorded.outputs[:, both], share).any():
         yield "network"
-    for one in (one for one in guard.supervisors if not one.is_ours):
-        name = one.name
-        differ = scores_differ(found.scores[name], recorded.scores[name], inliers[name], share)
-        # A step by the sign of a gradient turns rounding into a jump on a few images.
-        if differ.mean() > (0.25 if one.runs_network else 0):
-            yield f"supervisor `{name}`"
+    for one in guard.supervisors:
+        name, ours = one.name, one.is_ours and one.name not in own
+        if ours and not one.runs_network:
+            continue
+        new, old = found.scores[name], recorded.scores[name]
+        differ = scores_differ(new, old, inliers[name], share) if len(new) == len(old) else True
+        if np.mean(differ) > (JUMPING if one.runs_network else 0):
+            yield "network" if ours else f"supervisor `{name}`"
+
+
+def _outputs(batch: Batch) -> Tensor:
+    return batch.logits if batch.features is None else torch.cat([batch.logits, batch.features], 1)
 
 
 def noise_pixels(shape: Sequence[int]) -> Tensor:

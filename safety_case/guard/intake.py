@@ -11,7 +11,14 @@ from PIL.Image import Image
 from torch import Tensor
 
 from safety_case.case.sections.models import Input
-from safety_case.data.images.pictures import Picture, PixelRange, from_array, from_pil, pixel_kind
+from safety_case.data.images.pictures import (
+    Picture,
+    PixelRange,
+    as_array,
+    from_array,
+    from_pil,
+    pixel_kind,
+)
 from safety_case.data.images.preprocessing import Transform, prepare
 from safety_case.errors import InputError
 from safety_case.guard.scorer import unit_scale
@@ -73,7 +80,10 @@ class Intake:
                 batch = batch.clamp(0, 1)
         if not len(batch) or (ends == _USUAL.get(kind) and self._leaves_as_it_is(batch)):
             return batch, finite
-        pictures = [_picture(image, ends) for image in batch.cpu()]
+        pictures = [
+            from_array(as_array(image), channel_order="first", pixel_range=_ends_of(image, ends))
+            for image in batch.cpu()
+        ]
         if kind not in known and any(picture.dtype != np.uint8 for picture in pictures):
             raise InputError(
                 f"{given.dtype} has rounded these pixels, so the scores would not be those that "
@@ -96,12 +106,25 @@ class Intake:
         last = batch.ndim == 4 and images.ndim > 2 and batch.shape[3] in _CHANNELS
         if last and (self.channels_last or batch.shape[1] not in _CHANNELS[:2]):
             return batch.permute(0, 3, 1, 2)
-        if batch.ndim == 4 and batch.shape[1] in _CHANNELS:
+        # Four grey images must not be taken for one with alpha.
+        grey = images.ndim == 3 and self.spec.channels == 1
+        if batch.ndim == 4 and batch.shape[1] in (_CHANNELS[:2] if grey else _CHANNELS):
             return batch
         raise InputError(
             f"it cannot read images of shape {tuple(images.shape)}. Give N x C x H x W or "
             "N x H x W x C, with the channel axis even where there is one channel"
         )
+
+
+def is_wide(ends: PixelRange) -> bool:
+    """Whether all of 0..1 is next to black on this scale."""
+    return ends[0] >= 0 and ends[1] >= 100
+
+
+def _ends_of(image: Tensor, ends: PixelRange) -> PixelRange:
+    """Floats from 0 to 1 are taken as such, even where the assessed floats ran to 255."""
+    unit = is_wide(ends) and image.min() >= 0 and image.max() <= 1 and (image % 1).any()
+    return (0, 1) if unit else ends
 
 
 def _as_tensor(array: Tensor | NDArray[Any]) -> Tensor:
@@ -111,14 +134,6 @@ def _as_tensor(array: Tensor | NDArray[Any]) -> Tensor:
         raise InputError(f"its pixels are of type {array.dtype}, not numbers")
     wide = np.int64 if pixel_kind(array) == "integer" else array.dtype.newbyteorder("=")
     return torch.from_numpy(array.astype(wide))
-
-
-def _picture(image: Tensor, ends: PixelRange) -> Picture:
-    if image.dtype == torch.bfloat16:
-        # NumPy has no such type. Bytes that were only rounded to it are recovered.
-        levels = (image.float() * 255).round() / 255
-        image = levels if torch.equal(levels.bfloat16(), image) else image.float()
-    return from_array(image.numpy(), channel_order="first", pixel_range=ends)
 
 
 def _require_unit_scale(batch: Tensor) -> None:

@@ -16,7 +16,9 @@ class Identity:
     outputs: NDArray[np.float64]
     """All logits and features."""
     scores: dict[str, NDArray[np.float64]]
-    """By supervisor."""
+    """By supervisor: of the made-up images, then of `real` where it needs no more than those."""
+    real: NDArray[np.float64] | None = None
+    """Logits and features of the trial's images, where a supervisor is not one of ours."""
 
 
 @dataclass(frozen=True, eq=False)

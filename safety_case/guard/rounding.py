@@ -8,6 +8,8 @@ Mask = NDArray[np.bool_]
 
 # Kernels differ with the batch size by some 3e-6 of the largest output, and by 1e-3 with TF32.
 SAME_DEVICE, ANY_DEVICE, TF32 = 3e-5, 3e-4, 5e-3
+# A step by the sign of a gradient turns rounding into a jump, on at most this share of images.
+JUMPING = 0.25
 # A score is a difference of outputs, so the same rounding is a larger share of the scores' spread.
 _OF_SCORES = 10
 _FLOAT32 = 1e-6

@@ -42,8 +42,8 @@ def dependency_digests(case: Case, model: str) -> dict[str, str]:
 
 
 def model_digest(weights: str | None, dependencies: Mapping[str, str]) -> str | None:
-    """What a model is known by: its weights or, where it shows none, the files that it reads."""
-    files = list(dependencies.values())
-    if weights is not None or len(files) < 2:
-        return weights or next(iter(files), None)
-    return hashlib.sha256(" ".join(files).encode()).hexdigest()
+    """What a model is known by: its weights, and the files that it reads."""
+    parts = [*filter(None, [weights]), *dependencies.values()]
+    if len(parts) < 2:
+        return next(iter(parts), None)
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()

@@ -79,6 +79,40 @@ def test_a_model_without_weights_is_known_by_its_files_or_refused(team):
     assert team.run().candidate.weights_digest != results.candidate.weights_digest
 
 
+@pytest.mark.parametrize("keys", [{"depends_on": "ship.npy"}, {}])
+def test_a_file_that_a_module_opens_as_it_is_imported_is_opened_again(team, keys):
+    team.network("x = x.roll(SHIFT, dims=1)")
+    with (team.folder / "net.py").open("a") as stream:
+        stream.write("import numpy\nSHIFT = int(numpy.load(HERE / 'ship.npy'))\n")
+    team.model |= keys
+    for shift, decision in enumerate(["release", "blocked"]):
+        np.save("ship.npy", shift)
+        assert team.run().decision == decision
+
+
+def test_a_wrappers_constants_and_first_file_do_not_stand_for_the_model(team):
+    team.write("graph.txt", "The weights are in another file.")
+    wrap_a_runtime(team, depends_on=["graph.txt", "ship.npy"], args={"scaled": True})
+    results = team.run()
+    assert safety_case.verify(results.bundle, weights="graph.txt").ok
+    np.save("ship.npy", 12.1 * np.eye(3))
+    assert "ship.npy" in safety_case.verify(results.bundle, weights="graph.txt").problems[0]
+    assert team.run().candidate.weights_digest != results.candidate.weights_digest
+
+
+def test_a_change_that_only_some_of_odins_steps_show_is_noticed(team, monkeypatch):
+    images = team.images["in_distribution"].clip(40, 215)
+    images[::3, :3] = 255
+    team.save("in_distribution", images)
+    team.save("grey", team.images["grey"].clip(40, 215))
+    team.network("x = x.clamp(0, 1) if 'CLAMP' in os.environ else x")
+    team.case["supervisors"] = {"odin": {"method": "odin", "epsilon": 0.1}}
+    del team.case["release"]
+    team.run()
+    monkeypatch.setenv("CLAMP", "1")
+    assert "scores of `odin`" in team.run().cache_notes[0]
+
+
 def test_a_dependency_that_is_missing_is_named_with_its_line(team):
     team.model["depends_on"] = ["tables/"]
     with pytest.raises(safety_case.CaseError, match=r"case.yaml:\d+: `tables/` matches no file"):

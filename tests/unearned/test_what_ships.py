@@ -9,6 +9,7 @@ from PIL import Image
 
 import safety_case
 from safety_case import SafetyCaseError, Supervisor, load_guard
+from safety_case.supervisors.catalogue import METHODS
 from tests.unearned.teams import check_of, weights
 
 SPREAD = "return -batch.logits.std(1)"
@@ -20,7 +21,7 @@ SPREAD = "return -batch.logits.std(1)"
         ("batch.network.module.train()", True),
         ("batch.network.module.drop.train()", True),
         ("batch.network.module.head.weight.mul_(0.9)", True),
-        ("batch.network.module.head.bias.data[0] = 50", False),
+        ("batch.network.module.head.bias.data[0] = 50", True),
         ("batch.network.module.head.register_forward_hook(lambda m, x, y: y.flip(1))", False),
         ("batch.inputs.data.zero_()", False),
         ("batch.logits.sum().backward()", False),
@@ -231,3 +232,110 @@ def test_loading_and_using_a_guard_starts_no_program(team, monkeypatch):
     monkeypatch.delattr(subprocess.Popen, "__init__")
     guard = load_guard(results.bundle, team.module())
     team.assert_guard_agrees(results, guard)
+
+
+def test_a_built_in_class_does_not_pass_for_the_teams_own(team):
+    team.supervisor(SPREAD)
+    with pytest.raises(SafetyCaseError, match="not the supervisor `own`"):
+        load_guard(team.run().bundle, team.module(), supervisors={"own": METHODS["max_logit"].cls})
+
+
+def test_a_supervisor_that_saturates_on_made_up_images_is_still_known(team):
+    # Below 1 only for logits that one of the inliers gives, as for a narrow domain.
+    pixels = torch.tensor(team.images["in_distribution"]).permute(0, 3, 1, 2) / 255
+    torch.save(team.module()(pixels).detach(), "seen.pt")
+    near = "(batch.logits[:, None] - torch.load(HERE / 'seen.pt')).norm(dim=2).amin(1) < 1e-4"
+    team.supervisor(f"return torch.where({near}, -batch.logits.std(1), 1)")
+    results, own = team.run(), team.load("own.py:Own")
+
+    class Other(own):
+        def score(self, batch):
+            return super().score(batch).pow(3)
+
+    load_guard(results.bundle, team.module(), supervisors={"own": own})
+    with pytest.raises(SafetyCaseError, match="not the supervisor `own`"):
+        load_guard(results.bundle, team.module(), supervisors={"own": Other})
+
+
+def test_under_odin_a_network_with_other_gradients_is_refused(team):
+    team.case["supervisors"] = {"baseline": {"method": "odin", "epsilon": 0.05}}
+    results, other = team.run(), team.module()
+    other.norm.register_full_backward_hook(lambda _, into, out: (-into[0],))
+    load_guard(results.bundle, team.module())
+    with pytest.raises(SafetyCaseError, match="not the network that was assessed"):
+        load_guard(results.bundle, other)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_trace_of_the_assessed_network_serves_where_no_features_are_needed(team):
+    results, traced = team.run(), torch.jit.trace(team.module(), torch.rand(2, 3, 6, 6))
+    team.assert_guard_agrees(results, load_guard(results.bundle, traced))
+
+
+def test_batch_statistics_are_found_at_any_batch_size_and_without_a_candidate(team):
+    team.supervisor(f"{SPREAD} + batch.logits.min()", needs=("inputs",))
+    assert "in a batch of" in team.run(batch_size=1).reason
+    del team.case["release"]
+    errors = {
+        check.supervisor for check in team.run(cache="other").checks if check.verdict == "error"
+    }
+    assert errors == {"own"}
+
+
+def test_a_wrapped_forward_does_not_tie_the_guard_to_the_callers_module(team):
+    with (team.folder / "net.py").open("a") as stream:
+        stream.write(
+            "def build():\n    net = Net().eval()\n    plain = net.forward\n"
+            "    net.forward = lambda x: plain(x) / 1.5\n    return net\n"
+        )
+    results, module = team.run(), team.module()
+    guard = load_guard(results.bundle, module)
+    module.train().head.weight.data.zero_()
+    team.assert_guard_agrees(results, guard)
+
+
+def test_a_network_that_goes_on_learning_is_incomplete(team):
+    team.network("self.norm.running_mean += 1e-12 * x.detach().max()")
+    assert "changes its own weights or buffers" in team.run().reason
+
+
+def test_a_compiled_part_runs_as_written(team):
+    def compiler(*_):
+        raise AssertionError
+
+    results = team.run()
+    module = team.module()
+    module.drop = torch.compile(module.drop, backend=compiler)
+    team.assert_guard_agrees(results, load_guard(results.bundle, module))
+
+
+@pytest.mark.parametrize(
+    ("name", "ends", "stored"),
+    [
+        ("grey", [-1, 1], lambda x: x / 127.5 - 1),
+        ("grey", [0, 255], lambda x: x + 0.0),
+        ("grey", None, lambda x: x + 0.0),
+        ("in_distribution", [0, 255], lambda x: x + 0.0),
+        ("in_distribution", None, lambda x: x + 0.0),
+    ],
+)
+def test_floats_on_another_scale_leave_those_from_0_to_1_as_they_are(team, name, ends, stored):
+    team.save(name, stored(team.images[name]).astype(np.float32))
+    (team.data | team.data["ood"])[name] |= {"pixel_range": ends} if ends else {}
+    results = team.run()
+    forms = {name: (images / 255).astype(np.float32) for name, images in team.images.items()}
+    team.assert_guard_agrees(results, load_guard(results.bundle, team.module()), forms)
+
+
+def test_a_factory_of_bfloat16_images_is_released(team):
+    team.write(
+        "sets.py",
+        """
+        import numpy as np, torch
+        def grey():
+            images = torch.tensor(np.load("grey.npz")["images"]).permute(0, 3, 1, 2)
+            return [((image / 255).bfloat16(), 0) for image in images]
+        """,
+    )
+    team.data["ood"]["grey"] = {"factory": "sets.py:grey"}
+    assert team.run().decision == "release"

@@ -1,6 +1,6 @@
 """From an evidence bundle to the guarded classifier that it is about."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import torch
@@ -116,7 +116,7 @@ def load_guard(
             transform=transform,
             ranges=ranges,
         )
-        if part := _other_part(guard, stored, candidate):
+        if part := _other_part(guard, stored, candidate, own):
             raise BundleError(
                 f"{folder}: this is not the {part} that was assessed: it gives other results for "
                 "the same made-up images. Pass what the case names, built from the same source, "
@@ -125,7 +125,9 @@ def load_guard(
     return guard
 
 
-def _other_part(guard: Guard, stored: Bundle, candidate: Candidate) -> str | None:
+def _other_part(
+    guard: Guard, stored: Bundle, candidate: Candidate, own: Container[str]
+) -> str | None:
     model, trial = stored.evidence.models[candidate.model], stored.evidence.guard
     checkpoint = model.checkpoints[candidate.checkpoint]
     if guard.network.classes != checkpoint.classes:
@@ -136,7 +138,7 @@ def _other_part(guard: Guard, stored: Bundle, candidate: Candidate) -> str | Non
         return None if same else "network"
     inliers = {name: checkpoint.pairs[name].scores[INLIERS] for name in trial.identity.scores}
     share = rounding.TF32 if used_tf32(stored.evidence) else rounding.ANY_DEVICE
-    return next(identity.differences(guard, trial.identity, inliers, share), None)
+    return next(identity.differences(guard, trial.identity, inliers, share, own), None)
 
 
 def _declared_ranges(stored: Bundle) -> dict[str, PixelRange]:

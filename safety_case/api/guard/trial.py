@@ -20,7 +20,8 @@ from safety_case.data.selection import sources_of
 from safety_case.errors import MeasurementError
 from safety_case.guard import rounding
 from safety_case.guard.deployed import Guard
-from safety_case.guard.identity import identity_of
+from safety_case.guard.identity import identity_of, real_outputs
+from safety_case.guard.intake import is_wide
 from safety_case.guard.records import GuardTrial
 from safety_case.models.checkpoints.discovery import find_checkpoints
 from safety_case.models.devices import resolve_devices
@@ -81,24 +82,36 @@ class _GuardTrier:
         chosen = list(self._chosen())
         ranges: dict[str, PixelRange] = {}
         for image in chosen:
-            ranges.setdefault(pixel_kind(image.original), self._range(image))
+            kind, ends = pixel_kind(image.original), self._range(image)
+            # An outlier set may add a kind of number, but must not change how a usual one is read.
+            if image.images.samples.name == INLIERS or (kind != "uint8" and is_wide(ends)):
+                ranges.setdefault(kind, ends)
         guard = self._guard(ranges)
         size = guard.intake.spec.size or chosen[0].images.survey.sizes[0].tolist()
-        identity = identity_of(guard, (size[0], size[1]))
-        self.result = GuardTrial(len(chosen), identity=identity, pixel_ranges=ranges)
-
+        weights = guard.network.current_digest()
         inliers = {pixel_kind(x.original) for x in chosen if x.images.samples.name == INLIERS}
         pixels = {image: self._pixels(guard, image, inliers) for image in chosen}
+        identity = identity_of(guard, (size[0], size[1]), real_outputs(guard, pixels.values()))
+        self.result = GuardTrial(len(chosen), identity=identity, pixel_ranges=ranges)
         for image in chosen:
             self._compare(guard, [image], pixels, "alone")
         mixed = [chosen[at] for at in np.random.default_rng(0).permutation(len(chosen))]
         for shape in dict.fromkeys(one.shape for one in pixels.values()):
             most = self._images.options.batch_size or default_batch_size(self._device, *shape[2:])
+            # Whatever size the gate was given, the deployed guard takes batches.
+            most = max(most, 2)
             alike = (image for image in mixed if pixels[image].shape == shape)
-            for count in itertools.cycle((2, 7, most)):
-                if not (batch := list(itertools.islice(alike, min(count, most)))):
+            for count in itertools.cycle((2, min(7, most), most)):
+                if not (batch := list(itertools.islice(alike, count))):
                     break
                 self._compare(guard, batch, pixels, f"in a batch of {len(batch)}")
+        for level in (0, 1):
+            guard.scores(torch.full_like(pixels[chosen[0]], level))
+        if guard.network.current_digest() != weights:
+            raise MeasurementError(
+                "the network changes its own weights or buffers as it runs, so its scores would "
+                "drift in service. Switch off whatever learns, such as a quantisation observer."
+            )
 
     def _chosen(self) -> Iterator[_Image]:
         """Of each set, inliers first: those nearest to the threshold, the extremes, and others."""
@@ -145,15 +158,18 @@ class _GuardTrier:
 
     def _range(self, image: _Image) -> PixelRange:
         source = sources_of(self._case)[image.images.samples.name]
-        return source.pixel_range or usual_range(image.original)
+        reader = image.images.plan(self._case.models[self._candidate.model].input)[0].reader
+        probed = getattr(reader, "pixel_range", None)
+        return source.pixel_range or probed or usual_range(image.original)
 
     def _pixels(self, guard: Guard, image: _Image, inlier_kinds: set[str]) -> Tensor:
         """Through the guard's own intake, but for what the case says of this set alone."""
         name, kind, ends = image.images.samples.name, pixel_kind(image.original), self._range(image)
-        source, deployed = sources_of(self._case)[name], guard.intake.ranges[kind]
+        source, deployed = sources_of(self._case)[name], guard.intake.ranges.get(kind)
         made = source.generator or source.corruption
         declared = source.pixel_range or not sources_of(self._case)[INLIERS].pixel_range
-        if ends != deployed and kind in inlier_kinds and not (made or declared):
+        # Bytes in a wider type are on their own scale, but a wider default is likely a slip.
+        if deployed and ends[1] > deployed[1] and kind in inlier_kinds and not (made or declared):
             raise MeasurementError(
                 f"`{name}` was read with black and white at {list(ends)}, but the guard would read "
                 f"the same files as it does the inliers, at {list(deployed)}. Give `{name}` the "
@@ -222,5 +238,5 @@ class _GuardTrier:
             return "It prepares other pixels from the same image. Check `input.transform`."
         return (
             "The network or the supervisor depends on the rest of the batch, on earlier images, "
-            "or on something that changed during the run."
+            "on something that changed during the run, or strongly on rounding."
         )

@@ -117,6 +117,7 @@ class StoredIdentity(Stored, record=guard.Identity):
     pixels: Array
     outputs: Array
     scores: dict[str, Array]
+    real: Array | None
 
 
 class StoredGuardTrial(Stored, record=guard.GuardTrial):

@@ -14,7 +14,7 @@ from safety_case.case.records import Case
 from safety_case.case.sections.checks import Expression
 from safety_case.errors import BundleError
 
-_OF_THE_FILE = ("name", "file", "root", "source", "presets", "lines", "texts")
+_OF_THE_FILE = ("name", "file", "root", "source", "presets", "lines", "texts", "reading")
 
 
 def resolved(value: Any) -> Json:

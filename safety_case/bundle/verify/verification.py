@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -255,6 +256,7 @@ def _check_weights(bundle: Bundle, file: str, digest: str, log: _Log) -> None:
         log.problems.append(f"{file} is the checkpoint {matches[0]}, not the candidate {wanted}.")
     elif read := _dependency(bundle, digest):
         log.confirmed.append(f"{file} is `{read}`, on which the candidate {wanted} depends.")
+        log.problems += _other_dependencies(bundle, Path(file), read)
     elif not (known.get(wanted) if wanted else any(known.values())):
         log.problems.append(
             f"{file} cannot be confirmed: no checkpoint file was assessed, only a score table or "
@@ -271,6 +273,17 @@ def _dependency(bundle: Bundle, digest: str) -> str | None:
     model = bundle.evidence.models.get(candidate.model) if candidate else None
     files = model.dependencies if model and candidate and not candidate.file_digest else {}
     return next((name for name in files if files[name] == digest), None)
+
+
+def _other_dependencies(bundle: Bundle, file: Path, name: str) -> Iterator[str]:
+    """The weights may be in another of them, as with ONNX's external data."""
+    assert bundle.assessment.candidate is not None
+    for other, digest in bundle.evidence.models[
+        bundle.assessment.candidate.model
+    ].dependencies.items():
+        path = file.parent / posixpath.relpath(other, posixpath.dirname(name) or ".")
+        if other != name and path.is_file() and file_digest(path) != digest:
+            yield f"{path}, which goes with it, is not the `{other}` that was assessed."
 
 
 def _check_release(bundle: Bundle, today: datetime.date, log: _Log) -> None:

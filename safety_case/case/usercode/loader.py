@@ -32,7 +32,7 @@ def load_object(case: Case, reference: str) -> Any:
     with _LOCK:
         module, attribute, imports = _resolve(case, reference)
         try:
-            found: Any = _import(module, imports)
+            found: Any = _import(module, imports, case.reading)
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"{_place(case, reference)}: `{reference}` cannot be imported: "
@@ -151,24 +151,28 @@ class _KnownModules:
     def __init__(self) -> None:
         self.sources: dict[str, ModuleSource] = {}
         self.guessed: dict[Path, str] = {}
+        self._reading: object = None
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return _spec(name, self.sources[name].path) if name in self.sources else None
 
-    def learn(self, imports: Imports) -> None:
+    def learn(self, imports: Imports, reading: object) -> None:
+        # A module may have opened a model or a setting as it was imported, in an earlier run.
+        another_run, self._reading = reading != self._reading, reading
         digests = imports.guessed | {x.path: x.digest for x in imports.sources.values()}
         changed = any(self.sources.get(k, v) != v for k, v in imports.sources.items()) or any(
             self.guessed.get(path, digest) != digest for path, digest in digests.items()
         )
         gone = any(name in self.sources for name in imports.installed)
-        if changed or gone:
+        if changed or gone or another_run:
             # All of them, since an unchanged module may hold objects from a changed one.
-            for name in [*self.sources, *_LAST_RESORT.served]:
+            ours = [name for name, one in self.sources.items() if one.in_project or changed or gone]
+            for name in [*ours, *_LAST_RESORT.served]:
                 sys.modules.pop(name, None)
             for name, module in list(sys.modules.items()):
                 if _file_of(module) in self.guessed:
                     del sys.modules[name]
-            self.sources.clear()
+            self.sources = {name: one for name, one in self.sources.items() if name not in ours}
             self.guessed.clear()
         self.sources |= imports.sources
         self.guessed |= imports.guessed
@@ -198,12 +202,12 @@ def _file_of(module: object) -> Path | None:
     return Path(file) if isinstance(file, str) else None
 
 
-def _import(name: str, imports: Imports) -> ModuleType:
+def _import(name: str, imports: Imports, reading: object) -> ModuleType:
     if _KNOWN not in sys.meta_path:
         sys.meta_path.insert(0, _KNOWN)
     if _LAST_RESORT not in sys.meta_path:
         sys.meta_path.append(_LAST_RESORT)
-    _KNOWN.learn(imports)
+    _KNOWN.learn(imports, reading)
     _LAST_RESORT.folders = imports.folders
     namesakes = _set_aside(imports.sources)
     try:

@@ -97,6 +97,15 @@ def from_array(
     return _scaled(array[:, :, :3], pixel_range)
 
 
+def as_array(tensor: Any) -> Any:
+    """NumPy has no bfloat16. Bytes that were only rounded to it are recovered."""
+    tensor = tensor.detach().cpu()
+    if _type_name(tensor) == "bfloat16":
+        levels = (tensor.float() * 255).round() / 255
+        tensor = levels if levels.bfloat16().equal(tensor) else tensor.float()
+    return tensor.numpy()
+
+
 def find_channel_order(shape: tuple[int, ...], declared: ChannelOrder | None) -> ChannelOrder:
     """Where one image of this shape has its channels."""
     ends: dict[ChannelOrder, int] = {"first": 0, "last": -1}

@@ -15,6 +15,7 @@ from PIL import Image
 from safety_case.case.sections.data import Source
 from safety_case.data.images.pictures import (
     Picture,
+    as_array,
     fingerprint,
     from_array,
     from_pil,
@@ -188,8 +189,7 @@ def _picture(image: Any, source: Source) -> Picture:
         return from_pil(image, source.pixel_range)
     order = source.channel_order
     if hasattr(image, "detach"):
-        image = image.detach().cpu()
-        image = (image.float() if "bfloat" in str(image.dtype) else image).numpy()
+        image = as_array(image)
         if order is None and image.ndim == 3 and image.shape[0] in (1, 3):
             order = "first"
     if not isinstance(image, np.ndarray):

@@ -47,6 +47,9 @@ class Backend(Protocol):
     def condition(self) -> object:
         """Compares unequal once its mode or weights have been changed."""
 
+    def current_digest(self) -> str | None:
+        """Of its weights and buffers as they are now. Far slower than `condition`."""
+
     def rewritten(self, samples: Sequence[Tensor]) -> "Rewrite":
         """A faster form that agrees with it on these batches. Never for the candidate."""
 

@@ -11,7 +11,7 @@ from safety_case.scoring.schedule.jobs import Job
 
 # Images of each block. Every checkpoint draws its own, and a change of code shows at any of them.
 _AT_THE_LEAD, _ELSEWHERE, _OF_A_SEARCH = 48, 4, 3
-_BY_GRADIENT = 10
+_BY_GRADIENT, _JUMPS = 10, 2
 
 
 class StaleCache(Halt):
@@ -40,9 +40,9 @@ def require_same(
     if request is None:
         stale = outputs_differ(new, old[picked], share).any()
     elif request.fitted.is_ours:
-        # Ours change only with the network, which moves most scores. Rounding can move a few
-        # visibly too, through the sign of a gradient.
-        stale = scores_differ(new, old[picked], old, _BY_GRADIENT * share).mean() > 0.5
+        # Rounding can move a few of ODIN's scores visibly, through the sign of a gradient.
+        differ = scores_differ(new, old[picked], old, _BY_GRADIENT * share)
+        stale = differ.mean() > min(0.5, _JUMPS / len(picked))
     else:
         stale = scores_differ(new, old[picked], old, share).any()
     if stale:

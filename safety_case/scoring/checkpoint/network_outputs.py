@@ -1,10 +1,13 @@
 """What takes a network pass: from the cache where a sample confirms it, else computed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from safety_case.errors import MeasurementError
@@ -59,9 +62,16 @@ class NetworkOutputs(Outputs):
         return self._output("features", block)
 
     def score_with_network(self, block: Block, requests: Sequence[Request]) -> list[Result]:
+        def alone(request: Request, picked: NDArray[np.intp]) -> Result:
+            few = replace(block, rows=block.rows[picked], key="")
+            with self._counter.checking():
+                return self._pass(self._written, few, [request], size=1)[request]
+
         self._fetch(block, requests)
         self.finite_logits(block)
-        return [self._held.pop((request, block)) for request in requests]
+        return self._alone_too(
+            block, {one: self._held.pop((one, block)) for one in requests}, alone
+        )
 
     def _output(self, name: str, block: Block) -> Tensor:
         self._fetch(block, [name])
@@ -146,15 +156,18 @@ class NetworkOutputs(Outputs):
                 self.cache.put(self._key(one, block), entry := Entry(result, facts))
                 self._hold(one, block, entry)
 
-    def _pass(self, scorer: Scorer, block: Block, wanted: Sequence[Wanted]) -> dict[Wanted, Result]:
+    def _pass(
+        self, scorer: Scorer, block: Block, wanted: Sequence[Wanted], size: int | None = None
+    ) -> dict[Wanted, Result]:
         feeder, pixels = self.feeder, self.feeds[block.dataset].pixels
         assert pixels is not None
         requests = [one for one in wanted if isinstance(one, Request)]
         scores = BlockScores(requests, block, feeder.device)
         passing = BlockPass(scorer, scores, len(block.rows))
+        size = size or self._job.batch_size
         feeder.within_memory(
             f"{self._job.model}, graph {any('gradients' in one.fitted.needs for one in requests)}",
-            self._job.batch_size or default_batch_size(feeder.device, *pixels.array().shape[2:]),
+            size or default_batch_size(feeder.device, *pixels.array().shape[2:]),
             lambda size: passing.take(feeder.batches(pixels, block, scores.done, size)),
         )
         return {

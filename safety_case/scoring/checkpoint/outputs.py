@@ -1,7 +1,7 @@
 """Where a checkpoint's logits and features come from, as the supervisors see it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from safety_case.errors import MeasurementError
-from safety_case.guard.rounding import ANY_DEVICE, scores_differ
+from safety_case.guard.rounding import ANY_DEVICE, JUMPING, scores_differ
 from safety_case.scoring.checkpoint.blocks import Block, Feed, first_not_finite
 from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.checkpoint.requests import BlockScores, Request, Result
@@ -57,14 +57,28 @@ class Outputs(ABC):
         """For the others, from outputs that are already there. These scores are never cached."""
         whole = self._replayed(block, requests, size or _POST_HOC_BATCH, slice(None))
         results = {request: whole.result(request) for request in requests}
-        foreign = [one for one in whole.running if not one.fitted.is_ours and not one.is_search]
+        return self._alone_too(
+            block, results, lambda one, rows: self._replayed(block, [one], 1, rows).result(one)
+        )
+
+    def _alone_too(
+        self,
+        block: Block,
+        results: dict[Request, Result],
+        alone: Callable[[Request, NDArray[np.intp]], Result],
+    ) -> list[Result]:
+        """The results, or an error where others' code scores a sample otherwise by itself."""
         picked = np.linspace(0, len(block.rows) - 1, _SCORED_ALONE).astype(np.intp)
-        alone = self._replayed(block, foreign, 1, picked) if foreign else whole
-        for request in foreign:
-            together = np.asarray(results[request])
-            if isinstance(single := alone.result(request), str):
+        for request, scores in results.items():
+            if isinstance(scores, str) or request.fitted.is_ours or request.is_search:
+                continue
+            if isinstance(single := alone(request, picked), str):
                 results[request] = f"{single} (given one sample alone)"
-            elif scores_differ(single.numpy(), together[picked], together, ANY_DEVICE).any():
+                continue
+            differ = scores_differ(
+                single.numpy(), scores.numpy()[picked], scores.numpy(), ANY_DEVICE
+            )
+            if differ.mean() > (JUMPING if request.fitted.runs_network else 0):
                 results[request] = (
                     f"`{request.fitted.name}` gives a sample of `{block.dataset}` another score "
                     "alone than in a batch, so no threshold holds for it. Look for statistics "

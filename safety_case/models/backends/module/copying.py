@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
+from types import CellType, FunctionType, MethodType
 
 import torch
 from torch import Tensor, nn
@@ -24,11 +26,17 @@ def private_module(module: nn.Module, device: torch.device | str) -> nn.Module:
             if isinstance(value, Tensor)
         }
         try:
-            twin = copy.deepcopy(module, dict(given))
+            twin = copy.deepcopy(module, copies := dict(given))
         except Exception:
             modules = {id(part): part for part in module.modules()} | given
             shared = {id(value): value for value in attributes if not _copies(value, modules)}
-            twin = copy.deepcopy(module, given | shared)
+            twin = copy.deepcopy(module, copies := given | shared)
+        for part in twin.modules():
+            for name, value in list(vars(part).items()):
+                if name == "forward" and "_orig_mod" in part._modules:
+                    vars(part)[name] = part._modules["_orig_mod"]
+                elif isinstance(value, FunctionType) and value.__closure__:
+                    vars(part)[name] = _rebound(value, copies)
         return twin.to(device).float()
 
 
@@ -52,6 +60,24 @@ def _unwrapped(module: nn.Module) -> nn.Module:
             module = module.get_submodule("_orig_mod")
         else:
             return module
+
+
+def _rebound(function: FunctionType, copies: dict[int, object]) -> FunctionType:
+    """deepcopy shares functions, so a `forward` that was wrapped would still run the original."""
+
+    def cell(old: CellType) -> CellType:
+        with suppress(ValueError):
+            held = old.cell_contents
+            if isinstance(held, MethodType) and id(held.__self__) in copies:
+                return CellType(MethodType(held.__func__, copies[id(held.__self__)]))
+            if isinstance(held, nn.Module | Tensor) and id(held) in copies:
+                return CellType(copies[id(held)])
+        return old
+
+    cells = tuple(map(cell, function.__closure__ or ()))
+    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
 
 
 def _own_attributes(part: nn.Module) -> Iterator[object]:

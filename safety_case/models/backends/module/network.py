@@ -103,6 +103,9 @@ class Network(nn.Module):
         weights = [(one._version, one.data_ptr()) for one in self.module.parameters()]
         return weights, [part.training for part in self.module.modules()]
 
+    def current_digest(self) -> str | None:
+        return module_digest(self.module)
+
     def rewritten(self, samples: Sequence[Tensor]) -> Rewrite:
         from safety_case.models.backends.module.fusion import rewritten
 
