@@ -38,7 +38,7 @@ class Shifted(Supervisor):
 
 
 class Mixing(Supervisor):
-    '''Breaks the rule that a score does not depend on the rest of the batch.'''
+    '''Depends on the rest of the batch, by too little for the gate to refuse it.'''
 
     needs = frozenset({"inputs"})
 
@@ -47,7 +47,7 @@ class Mixing(Supervisor):
         self.power = power
 
     def score(self, batch):
-        return (batch.logits - batch.logits.mean(0)).abs().amax(1) ** self.power
+        return (batch.logits.double() - 1e-6 * batch.logits.mean(0)).abs().amax(1) ** self.power
 """
 
 
