@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Strict
 
-from safety_case.bundle.format.stored import Link, Real, Stored
+from safety_case.bundle.format.stored import Real, Reference, Stored
 from safety_case.data import records as data
 from safety_case.guard import records as guard
 from safety_case.scoring import records
 
-Array = Annotated[Any, Link("array")]
+Array = Annotated[Any, Reference("array")]
 
 
 class StoredSampleSet(Stored, record=data.SampleSet):
@@ -101,7 +101,7 @@ class StoredCheckpoint(Stored, record=records.CheckpointScores):
 class StoredModel(Stored, record=records.ModelScores):
     source: str
     from_table: bool
-    sets: dict[str, Annotated[Any, Link("sample set")]]
+    sets: dict[str, Annotated[Any, Reference("sample set")]]
     checkpoints: dict[str, StoredCheckpoint]
     preprocessing: str | None
     source_digest: str | None
@@ -134,7 +134,7 @@ class StoredEvidence(Stored, record=records.Evidence):
     overlaps: tuple[StoredOverlap, ...]
     device: str | None
     precision: str | None
-    fitted_state: Annotated[Any, Link("fitted state")] | None
+    fitted_state: Annotated[Any, Reference("fitted state")] | None
     network_passes: int
     unreadable: dict[str, str]
     check_passes: int = 0

@@ -14,7 +14,7 @@ from safety_case.bundle.format.conclusions import (
     Verdict,
 )
 from safety_case.bundle.format.layout import FORMAT
-from safety_case.bundle.format.stored import Day, Link, Moment, Stored
+from safety_case.bundle.format.stored import Day, Moment, Reference, Stored
 from safety_case.bundle.format.strict_json import Json
 from safety_case.bundle.records import Change, Environment
 from safety_case.errors import BundleError
@@ -53,7 +53,7 @@ class StoredBaseline(Stored, record=records.Baseline):
     decision: Decision
     candidate: StoredCandidate | None
     thresholds: tuple[StoredThreshold, ...]
-    evidence: Annotated[Any, Link("baseline")]
+    evidence: Annotated[Any, Reference("baseline")]
 
 
 class StoredMethods(Stored, record=records.Methods):

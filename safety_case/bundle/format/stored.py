@@ -26,7 +26,7 @@ from safety_case.bundle.format.strict_json import Json
 from safety_case.errors import BundleError
 
 Links = Mapping[str, Callable[[Any], Any]]
-"""For each kind of `Link`, the way from a value to its reference, or back."""
+"""For each kind of `Reference`, the way from a value to its reference, or back."""
 
 NON_FINITE = ("nan", "inf", "-inf")
 """JSON has no such numbers, so they are written as these strings."""
@@ -47,7 +47,7 @@ Moment = Annotated[datetime.datetime, _in_text(datetime.datetime.fromisoformat),
 
 
 @dataclass(frozen=True)
-class Link:
+class Reference:
     """Marks a value that is kept elsewhere in the bundle. The JSON holds a reference to it."""
 
     kind: str

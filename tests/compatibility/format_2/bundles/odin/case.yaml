@@ -1,0 +1,20 @@
+safety_case: 1
+models:
+  net:
+    factory: parts.py:build
+    checkpoints: weights.pt
+    input: {size: 8, mean: 0.5, std: 0.25}
+data:
+  train: {path: train.npz}
+  in_distribution: {path: test.npz}
+  ood:
+    grey: {path: grey.npz, role: verify}
+    noise: {generator: uniform_noise, count: 40, role: tune}
+  split: {tune: 0.2, calibrate: 0.2}
+supervisors:
+  odin: {method: odin, temperature: [10, 1000], epsilon: [0.001, 0.002], search: fast}
+release: {supervisor: odin, threshold: {false_rejection_rate: 20%}}
+report: {gallery: false}
+requirements:
+  - {id: SR-1, check: miss_rate <= 90%}
+  - {id: SR-2, check: false_rejection_rate <= 60%}
