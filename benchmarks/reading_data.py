@@ -16,7 +16,7 @@ from PIL import Image, ImageEnhance
 from safety_case.case.loading import load_case
 from safety_case.data.leakage.overlap import find_overlaps
 from safety_case.data.leakage.resemblance import Likeness, resembling, sketch
-from safety_case.data.sets import open_sets
+from safety_case.data.sets import OpenedSets
 
 
 def compressed(image):
@@ -35,7 +35,7 @@ EDITS = {
 
 
 def likeness(pictures):
-    return Likeness.of(np.stack([sketch(np.asarray(picture)) for picture in pictures]))
+    return Likeness(np.stack([sketch(np.asarray(picture)) for picture in pictures]))
 
 
 def time_opening(folder):
@@ -44,7 +44,7 @@ def time_opening(folder):
     with tempfile.TemporaryDirectory() as cache:
         for state in ("empty", "warm"):
             start = time.process_time()
-            sets = open_sets(case, cache=Path(cache)).sets
+            sets = OpenedSets(case, cache=Path(cache)).sets
             count = sum(len(images.pixels(model.input).array()) for images in sets.values())
             find_overlaps(sets)
             print(f"{count} images, {state} cache: {time.process_time() - start:.1f} s of CPU")

@@ -17,13 +17,13 @@ import torch
 from speed_floor import BarePasses
 
 from safety_case.case.loading import load_case
-from safety_case.data.sets import open_sets
+from safety_case.data.sets import OpenedSets
 from safety_case.models.checkpoints.loading import load_weights
 from safety_case.models.devices import resolve_devices
 from safety_case.models.factory import build_model
 from safety_case.scoring.checkpoint.network_outputs import NetworkOutputs
 from safety_case.scoring.engine import score_case
-from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import Evidence
 
@@ -77,7 +77,7 @@ class Bench:
         if not file.exists():
             source = {"path": str(self.shared / SOURCES[name]), "limit": count}
             case = load_case(self._write("resnet20", {"baseline": "baseline"}, {"svhn": source}))
-            images = open_sets(case, cache=self.folder / "sources").sets["svhn"]
+            images = OpenedSets(case, cache=self.folder / "sources").sets["svhn"]
             pixels = images.pixels(case.models["resnet20"].input).array().transpose(0, 2, 3, 1)
             labelled = name in ("train", "in_distribution")
             np.savez(file, images=pixels, **({"labels": images.samples.labels} if labelled else {}))
@@ -124,7 +124,7 @@ class Bench:
 
         def work():
             case = load_case(case_file)
-            return score_case(case, outline_case(case), ScoringOptions(cache, self.device_name))
+            return score_case(case, outline_case(case), Options(cache, self.device_name))
 
         profiler = cProfile.Profile()
         sample()

@@ -10,7 +10,7 @@ from safety_case.assessment.assess import assess
 from safety_case.assessment.records import RunFacts
 from safety_case.case.loading import load_case
 from safety_case.scoring.engine import score_case
-from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
 
 
@@ -23,7 +23,7 @@ def peak_bytes() -> int | None:
 
 def main(case_file: str, cache: str, device: str, until: str) -> None:
     case = load_case(Path(case_file))
-    evidence = score_case(case, outline_case(case), ScoringOptions(Path(cache), device))
+    evidence = score_case(case, outline_case(case), Options(Path(cache), device))
     found = {"passes": evidence.network_passes, "peak": peak_bytes()}
     found["check_passes"] = evidence.check_passes
     if until == "verdicts":

@@ -58,17 +58,10 @@ def init(
     ] = False,
 ) -> None:
     """Write a case that runs at once, the four folders and CI files. Overwrites nothing."""
-    from safety_case.api.scaffold import TOOL_FILE, scaffold
+    from safety_case.api.scaffold import scaffold
 
-    made = scaffold(folder, templates=templates)
-    folders = dict.fromkeys("/".join(name.split("/")[:2]) for name in made.written)
-    for name in folders:
-        typer.echo(f"wrote {folder / name}")
-    for name in made.kept:
-        if not name.startswith("requirements/demo/"):
-            typer.echo(f"kept  {folder / name}, which was there already")
-    if made.source_is_local and TOOL_FILE in made.written:
-        typer.echo(f"\nFor CI, put a Git or wheel URL that it can reach in {folder / TOOL_FILE}.")
+    for line in scaffold(folder, templates=templates):
+        typer.echo(line)
     where = "" if folder == Path() else f" in {folder}"
     typer.echo(f"\nNext, run `pytest --safety-requirements`{where}.")
 
@@ -100,18 +93,15 @@ def train(
 ) -> None:
     """Train the models that have a `training` section. Resumes a run that was stopped."""
     from safety_case.api import training
-    from safety_case.api.gate import CACHE_FOLDER
     from safety_case.api.run_case import nearby
     from safety_case.api.terminal import show_progress
     from safety_case.case.loading import load_case
+    from safety_case.scoring.options import Options
 
     loaded = load_case(case)
+    cache = cache or loaded.root / Options.cache
     written = training.train(
-        loaded,
-        device=device,
-        cache=cache or loaded.root / CACHE_FOLDER,
-        models=model or None,
-        progress=show_progress,
+        loaded, device=device, cache=cache, models=model or None, progress=show_progress
     )
     for path in written:
         typer.echo(f"wrote {nearby(path)}")
@@ -158,11 +148,9 @@ def verify(
 
 
 @app.command()
-def keygen(
-    path: Annotated[Path, typer.Argument(help="The file for the private key.")],
-) -> None:
+def keygen(path: Annotated[Path, typer.Argument(help="The file for the private key.")]) -> None:
     """Make an Ed25519 key pair for `sign` and `verify --key`."""
-    from safety_case.bundle.signing.sign import generate_key
+    from safety_case.bundle.signing.keys import generate_key
 
     private, public = generate_key(path)
     typer.echo(f"wrote {private}, to keep secret\nwrote {public}, to give to auditors")

@@ -1,7 +1,8 @@
 """The errors that a user can mend. Each names the place, the cause and the way out."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class SafetyCaseError(Exception):
@@ -44,6 +45,27 @@ class MeasurementError(SafetyCaseError):
 
 class BundleError(SafetyCaseError):
     """An evidence bundle cannot be written, read or trusted."""
+
+
+@contextmanager
+def os_errors(kind: type[SafetyCaseError], fault: str, way_out: str = "") -> Iterator[None]:
+    """Raises `kind` in place of the system's error, as `FAULT: cause. WAY_OUT`."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{fault}: {error.strerror or error}. {way_out}".rstrip()) from error
+
+
+@contextmanager
+def blaming(kind: type[SafetyCaseError], subject: str, way_out: str = "") -> Iterator[None]:
+    """Runs others' code. What it raises becomes `kind`, unless it is one of our errors."""
+    try:
+        yield
+    except SafetyCaseError:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = f"{subject} {type(error).__name__}: {error}"
+        raise kind(f"{cause}. {way_out}" if way_out else cause) from error
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,17 +1,30 @@
-"""Digests of files, and writes that a kill or a full disk cannot leave half done."""
+"""Digests, and writes that a kill or a full disk cannot leave half done."""
 
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+PathLike = str | os.PathLike[str]
 
 
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file, as `sha256sum` prints it."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest_of(*parts: Any) -> str:
+    """The SHA-256 of JSON values and arrays. Stored evidence holds such digests."""
+    digest = hashlib.sha256()
+    for part in parts:
+        plain = part.tolist() if hasattr(part, "tolist") else part
+        digest.update(json.dumps(plain, sort_keys=True, default=repr).encode() + b"\n")
+    return digest.hexdigest()
 
 
 def file_stamp(path: Path) -> tuple[int, ...]:

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safety_case.api.results import Results
-from safety_case.api.run_case import PathLike
 from safety_case.bundle.diff.changes import diff_bundles
 from safety_case.bundle.format import layout
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.records import Change
 from safety_case.bundle.verify.verification import Verification, verify_bundle
 from safety_case.errors import BundleError, InputError
+from safety_case.files import PathLike
 
 if TYPE_CHECKING:
     from safety_case.report.rendering import Rendered
@@ -61,12 +61,7 @@ def verify(
         >>> verify("evidence/demo/latest", require_release=True).ok
         True
     """
-    return verify_bundle(
-        Path(bundle),
-        key=None if key is None else Path(key),
-        weights=None if weights is None else Path(weights),
-        require_release=require_release,
-    )
+    return verify_bundle(Path(bundle), key=key, weights=weights, require_release=require_release)
 
 
 def diff(old: PathLike, new: PathLike) -> tuple[Change, ...]:

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from safety_case.api.results import Results
@@ -12,44 +12,25 @@ from safety_case.assessment.checks.plan import deciding_checkpoints, plan_checks
 from safety_case.assessment.records import AssertionOutcome, Assessment, RunFacts
 from safety_case.bundle.diff.changes import diff_bundles
 from safety_case.bundle.environment import capture
-from safety_case.bundle.history import as_baseline, find_baseline, read_history
+from safety_case.bundle.history import History, as_baseline, find_baseline
 from safety_case.bundle.latest import mark_started, withdraw_latest
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.records import Bundle
 from safety_case.bundle.writing import new_run, runs_folder, write_bundle
 from safety_case.case.loading import load_case, project_of
 from safety_case.case.records import Case
-from safety_case.errors import CaseError, SafetyCaseError
+from safety_case.errors import CaseError, SafetyCaseError, os_errors
 from safety_case.progress import Progress
 from safety_case.resources import shipped
 from safety_case.scoring.engine import CaseImages, score_case
-from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import Evidence, ModelScores
 
-OUTPUT_FOLDER = "evidence"
-CACHE_FOLDER = ".safety-cache"
 
-
-@dataclass(frozen=True)
-class Options:
-    output: Path | None = None
-    cache: Path | None = None
-    device: str = "auto"
-    baseline: Path | None = None
-    scheduler: str | None = None
-    tf32: bool = False
-    batch_size: int | None = None
-    fresh: bool = False
-
-
-def begin_run(path: Path, options: Options, started: datetime.datetime) -> None:
+def begin_run(path: Path, output: Path, started: datetime.datetime) -> None:
     """From here on no earlier bundle of the case passes for `latest`, whatever goes wrong."""
-    withdraw_latest(runs_folder(_output(path, options), path.stem), started)
-
-
-def _output(path: Path, options: Options) -> Path:
-    return options.output or project_of(path) / OUTPUT_FOLDER
+    withdraw_latest(runs_folder(project_of(path) / output, path.stem), started)
 
 
 class Gate:
@@ -60,17 +41,10 @@ class Gate:
         self.outline = outline_case(self.case)
         self.plan = plan_checks(self.case, self.outline)
         self.started = started
-        self.output = _output(path, options)
-        scoring = ScoringOptions(
-            cache=options.cache or self.case.root / CACHE_FOLDER,
-            device=options.device,
-            scheduler=options.scheduler,
-            tf32=options.tf32,
-            batch_size=options.batch_size,
-            deciding=deciding_checkpoints(self.case, self.outline, self.plan),
-            fresh=options.fresh,
-        )
-        self._images = CaseImages(self.case, scoring)
+        self.output = self.case.root / options.output
+        deciding = deciding_checkpoints(self.case, self.outline, self.plan)
+        options = replace(options, cache=self.case.root / options.cache, deciding=deciding)
+        self._images = CaseImages(self.case, options)
         self._logo = _read_logo(self.case)
         self._old = self._baseline = None
         self._unreadable: dict[str, str] = {}
@@ -103,9 +77,7 @@ class Gate:
         )
 
     def _scored(self, images: CaseImages) -> Evidence:
-        evidence = score_case(
-            self.case, self.outline, images.options, progress=images.progress, images=images
-        )
+        evidence = score_case(self.case, self.outline, images.options, images=images)
         candidate = self.assessor(evidence).candidate
         if not candidate or candidate.threshold is None or evidence.fitted_state is None:
             return evidence
@@ -120,12 +92,7 @@ class Gate:
         """The evidence of a run that scored nothing."""
         if cause is None:
             return Evidence(self.outline)
-        models = {
-            name: ModelScores(
-                model.scores or model.factory or "", model.scores is not None, {}, {}, error=cause
-            )
-            for name, model in self.case.models.items()
-        }
+        models = {name: ModelScores.unscored(one, cause) for name, one in self.case.models.items()}
         return Evidence(self.outline, models)
 
     def assessor(self, evidence: Evidence) -> Assessor:
@@ -144,7 +111,7 @@ class Gate:
         from safety_case.report.templating import read_templates
 
         case, evidence = self.case, assessor.grounds.evidence
-        history = read_history(self.output, case.name)
+        history = History(self.output, case.name)
         facts = RunFacts(
             date=self.started.date(),
             not_run=dict(not_run),
@@ -210,9 +177,5 @@ def _read_logo(case: Case) -> tuple[str, bytes] | None:
     if case.report.logo is None:
         return None
     path = case.path(case.report.logo)
-    try:
+    with os_errors(CaseError, f"{case.place('report', 'logo')}: the logo {path} cannot be read"):
         return path.name, path.read_bytes()
-    except OSError as error:
-        raise CaseError(
-            f"{case.place('report', 'logo')}: the logo {path} cannot be read: {error.strerror}."
-        ) from error

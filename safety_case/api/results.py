@@ -1,7 +1,8 @@
 """What a user's assertion, notebook or training loop gets to see."""
 
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +10,7 @@ from numpy.typing import NDArray
 from safety_case.assessment.assess import Assessor
 from safety_case.assessment.checks.measurements import known_metric, measure
 from safety_case.assessment.checks.observations import all_scores, sample_set
-from safety_case.assessment.records import (
-    EXIT_CODES,
-    Assessment,
-    Candidate,
-    CheckResult,
-    Decision,
-    Finding,
-    Measurement,
-)
+from safety_case.assessment.records import EXIT_CODES, Measurement
 from safety_case.bundle.format import layout
 from safety_case.bundle.records import Bundle
 from safety_case.errors import MeasurementError, suggestion
@@ -38,13 +31,10 @@ class Measured:
     """
 
     def __init__(self, assessor: Assessor) -> None:
-        self._assessor = assessor
+        self._assessor, self._evidence = assessor, assessor.grounds.evidence
+        self.candidate = assessor.candidate
 
-    @property
-    def candidate(self) -> Candidate | None:
-        return self._assessor.candidate
-
-    @property
+    @cached_property
     def measurements(self) -> tuple[Measurement, ...]:
         return self._assessor.measurements
 
@@ -60,15 +50,10 @@ class Measured:
         """The point estimate of `metric` on the verification samples, with outliers `dataset`."""
         found = known_metric(metric)
         model, checkpoint = self._checkpoint(model, checkpoint)
-        outline = self._assessor.grounds.evidence.outline[model]
-        return measure(
-            self._assessor.grounds,
-            found,
-            model,
-            checkpoint,
-            self._supervisor(model, supervisor) if found.needs_supervisor else None,
-            _pick("dataset", dataset, None, outline.datasets) if found.needs_outliers else None,
-        )
+        sets = self._evidence.outline[model].datasets
+        supervisor = self._supervisor(model, supervisor) if found.needs_supervisor else None
+        dataset = _pick("dataset", dataset, None, sets) if found.needs_outliers else None
+        return measure(self._assessor.grounds, found, (model, checkpoint, supervisor, dataset))
 
     def scores(
         self,
@@ -81,10 +66,8 @@ class Measured:
     ) -> NDArray[np.float64]:
         """A copy of the scores of one `part` of `dataset`. Higher is more anomalous."""
         model, checkpoint = self._checkpoint(model, checkpoint)
-        evidence = self._assessor.grounds.evidence
-        scores = all_scores(
-            evidence, model, checkpoint, self._supervisor(model, supervisor), dataset
-        )
+        supervisor = self._supervisor(model, supervisor)
+        scores = all_scores(self._evidence, model, checkpoint, supervisor, dataset)
         return scores[self._rows(model, dataset, part)]
 
     def samples(
@@ -92,32 +75,27 @@ class Measured:
     ) -> list[str]:
         """The names of the samples in one `part` of `dataset`, in the order of `scores`."""
         model = self._model(model)
-        names = sample_set(self._assessor.grounds.evidence, model, dataset).names
+        names = sample_set(self._evidence, model, dataset).names
         return [str(name) for name in names[self._rows(model, dataset, part)]]
 
     def _rows(self, model: str, dataset: str, part: Part) -> NDArray[np.bool_]:
-        samples = sample_set(self._assessor.grounds.evidence, model, dataset)
-        parts = {
-            "verify": samples.verify,
-            "calibrate": samples.calibrate,
-            "tune": samples.tune,
-            "all": np.ones(len(samples), np.bool_),
-        }
-        return parts[_pick("part", part, None, tuple(parts))]
+        samples = sample_set(self._evidence, model, dataset)
+        name = _pick("part", part, None, get_args(Part))
+        return np.ones(len(samples), np.bool_) if name == "all" else getattr(samples, name)
 
     def _model(self, model: str | None) -> str:
-        models = tuple(self._assessor.grounds.evidence.outline)
+        models = tuple(self._evidence.outline)
         return _pick("model", model, self.candidate.model if self.candidate else None, models)
 
     def _checkpoint(self, model: str | None, checkpoint: str | None) -> tuple[str, str]:
         model, candidate = self._model(model), self.candidate
-        outline = self._assessor.grounds.evidence.outline[model]
+        outline = self._evidence.outline[model]
         default = candidate.checkpoint if candidate and candidate.model == model else None
         names = tuple(known.name for known in outline.checkpoints)
         return model, _pick("checkpoint", checkpoint, default, names)
 
     def _supervisor(self, model: str, supervisor: str | None) -> str:
-        names = self._assessor.grounds.evidence.outline[model].supervisors
+        names = self._evidence.outline[model].supervisors
         default = self.candidate.supervisor if self.candidate else None
         return _pick("supervisor", supervisor, default, names)
 
@@ -135,7 +113,11 @@ class Results(Measured):
 
     def __init__(self, stored: Bundle, folder: Path, problems: tuple[str, ...] = ()) -> None:
         super().__init__(Assessor(stored.case, stored.evidence, stored.facts))
-        self._assessment: Assessment = stored.assessment
+        found = stored.assessment
+        self.decision, self.reason = found.decision, found.reason
+        self.exit_code = EXIT_CODES[found.decision]
+        self.candidate, self.measurements = found.candidate, found.measurements
+        self.checks, self.findings = found.checks, found.findings
         self.bundle = folder
         self.network_passes = stored.evidence.network_passes
         """Images sent through a network, forwards or backwards. Cached scores add none."""
@@ -149,34 +131,6 @@ class Results(Measured):
         """A sentence for each model that had to be scored again."""
         self.problems = problems
         """What kept the report from being whole, such as a missing Pango."""
-
-    @property
-    def decision(self) -> Decision:
-        return self._assessment.decision
-
-    @property
-    def reason(self) -> str:
-        return self._assessment.reason
-
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES[self.decision]
-
-    @property
-    def candidate(self) -> Candidate | None:
-        return self._assessment.candidate
-
-    @property
-    def checks(self) -> tuple[CheckResult, ...]:
-        return self._assessment.checks
-
-    @property
-    def measurements(self) -> tuple[Measurement, ...]:
-        return self._assessment.measurements
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        return self._assessment.findings
 
     @property
     def report(self) -> Path | None:

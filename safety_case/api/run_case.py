@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 from safety_case.api.assertions import call_directly, with_digest
-from safety_case.api.gate import Gate, Options, begin_run, now
+from safety_case.api.gate import Gate, begin_run, now
 from safety_case.api.results import Measured, Results
 from safety_case.api.terminal import show_progress
+from safety_case.files import PathLike
 from safety_case.progress import silent
-
-PathLike = str | os.PathLike[str]
+from safety_case.scoring.options import Options
 
 
 def run(
@@ -51,11 +51,18 @@ def run(
         >>> run("requirements/demo.yaml", progress=False).decision
         'release'
     """
-    options = Options(
-        _path(output), _path(cache), device, _path(baseline), scheduler, tf32, batch_size, fresh
-    )
     started = now()
-    begin_run(Path(case), options, started)
+    begin_run(Path(case), _path(output) or Options.output, started)
+    options = Options(
+        output=_path(output) or Options.output,
+        cache=_path(cache) or Options.cache,
+        baseline=_path(baseline),
+        device=device,
+        scheduler=scheduler,
+        tf32=tf32,
+        batch_size=batch_size,
+        fresh=fresh,
+    )
     gate = Gate(Path(case), options, started)
     assessor = gate.assessor(gate.score(show_progress if progress else silent))
     assertions = {

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from safety_case.errors import InputError
+from safety_case.errors import InputError, os_errors
 from safety_case.files import write_whole
 from safety_case.resources import shipped
 
@@ -22,27 +21,19 @@ DESTINATIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Scaffold:
-    written: tuple[str, ...]
-    kept: tuple[str, ...]
-    """Files that were there already, and are never overwritten."""
-    source_is_local: bool
-
-
-def scaffold(folder: Path, *, templates: bool = False) -> Scaffold:
-    source = _installed_from()
-    written, kept = [], []
+def scaffold(folder: Path, *, templates: bool = False) -> Iterator[str]:
+    """Writes the files that are not there yet, and says what it did, a line at a time."""
+    source, written = _installed_from(), []
     for name, content in _files(source, templates):
-        if (folder / name).exists():
-            kept.append(name)
-            continue
-        try:
-            write_whole(folder / name, content)
-        except OSError as error:
-            raise InputError(f"{folder / name}: cannot be written: {error.strerror}.") from error
-        written.append(name)
-    return Scaffold(tuple(written), tuple(kept), source is None or "file:" in source)
+        if not (folder / name).exists():
+            with os_errors(InputError, f"{folder / name}: cannot be written"):
+                write_whole(folder / name, content)
+            written.append("/".join(name.split("/")[:2]))
+        elif not name.startswith("requirements/demo/"):
+            yield f"kept  {folder / name}, which was there already"
+    yield from (f"wrote {folder / name}" for name in dict.fromkeys(written))
+    if TOOL_FILE in written and (source is None or "file:" in source):
+        yield f"\nFor CI, put a Git or wheel URL that it can reach in {folder / TOOL_FILE}."
 
 
 def _files(source: str | None, templates: bool) -> Iterator[tuple[str, bytes]]:
@@ -56,12 +47,11 @@ def _files(source: str | None, templates: bool) -> Iterator[tuple[str, bytes]]:
     for name, destination in DESTINATIONS.items():
         yield destination, (STARTER / name).read_bytes()
     yield "evidence/README.md", (shipped("evidence") / "README.md").read_bytes()
-    for path in sorted(shipped("templates").rglob("*")) if templates else ():
-        if path.is_file():
-            yield (
-                f"templates/{path.relative_to(shipped('templates')).as_posix()}",
-                path.read_bytes(),
-            )
+    if templates:
+        from safety_case.report.templating import read_templates
+
+        for name, content in read_templates(shipped("templates")).items():
+            yield f"templates/{name}", content
 
 
 def _installed_from() -> str | None:

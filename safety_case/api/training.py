@@ -12,12 +12,12 @@ from safety_case.case.sections.data import Split
 from safety_case.case.sections.models import Training
 from safety_case.data.images.image_set import ImageSet
 from safety_case.data.records import Mask, SampleSet
-from safety_case.data.sets import open_sets
+from safety_case.data.sets import OpenedSets
 from safety_case.data.splits import split_masks
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.models.devices import resolve_devices
 from safety_case.models.training.batches import TrainingData
-from safety_case.models.training.destination import Destination, find_destination
+from safety_case.models.training.destination import Destination
 from safety_case.models.training.run import train_model
 from safety_case.names import TRAIN
 from safety_case.progress import Progress, silent
@@ -37,7 +37,7 @@ def train(
     no split of the other sets can let verification data inform the weights or the choice of `best`.
     """
     recipes = _recipes(case, models)
-    destinations = {name: find_destination(case, name, recipe) for name, recipe in recipes.items()}
+    destinations = {name: Destination(case, name, recipe) for name, recipe in recipes.items()}
     _refuse_shared_files(case, destinations)
     chosen = resolve_devices(device)[0]
     images = _training_set(case, cache, progress)
@@ -54,9 +54,7 @@ def train(
         pixels = images.pixels(case.models[name].input, progress=progress)
         digest = hashlib.sha256(pixels.digest.encode() + labels.tobytes() + held_out.tobytes())
         data = TrainingData(pixels.array(), labels, held_out, digest.hexdigest())
-        written += train_model(
-            case, name, data, destinations[name], device=chosen, progress=progress
-        )
+        written += train_model(case, name, data, destinations[name], chosen, progress)
     return written
 
 
@@ -93,20 +91,16 @@ def _training_set(case: Case, cache: Path, progress: Progress) -> ImageSet:
     if case.data.train is None or not case.data.train.has_images:
         raise CaseError(f"{case.place('data')}: training needs images. Add `data.train`.")
     alone = case.data.model_copy(update={"in_distribution": None, "ood": {}})
-    opened = open_sets(replace(case, data=alone), cache=cache, progress=progress)
+    opened = OpenedSets(replace(case, data=alone), cache=cache, progress=progress)
     if TRAIN in opened.errors:
         raise InputError(opened.errors[TRAIN])
     return opened.sets[TRAIN]
 
 
 def _held_out(samples: SampleSet, recipe: Training, place: str) -> Mask:
+    split = Split.model_construct(tune=recipe.holdout, calibrate=0.0, seed=recipe.seed)
     held_out, _, _ = split_masks(
-        samples.names,
-        samples.groups,
-        kind="inlier",
-        role=None,
-        split=Split.model_construct(tune=recipe.holdout, calibrate=0.0, seed=recipe.seed),
-        classes=samples.labels,
+        samples.names, samples.groups, kind="inlier", role=None, split=split, classes=samples.labels
     )
     if recipe.holdout and not held_out.any():
         units = "images" if samples.groups is None else "groups"

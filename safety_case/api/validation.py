@@ -5,21 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from safety_case.api.assertions import locate
-from safety_case.api.gate import Gate, Options, now
-from safety_case.api.run_case import PathLike
-from safety_case.assessment.checks.feasibility import UnitCounts, feasibility_warnings
+from safety_case.api.gate import Gate, now
+from safety_case.assessment.checks.feasibility import Sizes, feasibility_warnings
 from safety_case.assessment.checks.observations import Selection
 from safety_case.assessment.checks.plan import blocks, metric_of
 from safety_case.assessment.checks.selections import slices
 from safety_case.assessment.findings.method import requirement_findings
 from safety_case.case.records import Case
-from safety_case.data.records import Mask, SampleSet
+from safety_case.data.records import SampleSet, SetSize
 from safety_case.errors import CaseError, MeasurementError
+from safety_case.files import PathLike
 from safety_case.names import INLIERS
 from safety_case.phrases import counted, listed
+from safety_case.scoring.options import Options
 from safety_case.scoring.tables import logit_table, score_table
 
 Tables = dict[str, dict[str, SampleSet]]
@@ -58,7 +57,7 @@ def validate(case: PathLike) -> Validation:
     }
     if problems := list(dict.fromkeys(_doomed(gate, tables))):
         raise CaseError(*problems)
-    units = _units(gate.case, tables)
+    units = _sizes(gate.case, tables)
     warnings = [
         *feasibility_warnings(gate.case, gate.plan, units),
         *(f"{gate.case.place('requirements')}: {f.text}" for f in requirement_findings(gate.case)),
@@ -91,35 +90,23 @@ def _doomed(gate: Gate, tables: Tables) -> Iterator[str]:
                 yield f"{case.place('requirements', index, 'slice')}: {error}"
 
 
-def _units(case: Case, tables: Tables) -> dict[str, dict[str, UnitCounts]]:
-    def count(samples: SampleSet, part: Mask) -> int:
-        return len(np.unique((samples.names if samples.groups is None else samples.groups)[part]))
+def _sizes(case: Case, tables: Tables) -> Sizes:
+    images = {}
+    if len(tables) < len(case.models):
+        from safety_case.data.sets import check_sources
 
-    units: dict[str, dict[str, UnitCounts]] = {}
-    images = None
-    for name in case.models:
-        if name in tables:
-            units[name] = {
-                key: UnitCounts(count(samples, samples.verify), count(samples, samples.calibrate))
-                for key, samples in tables[name].items()
-            }
-            continue
-        if images is None:
-            from safety_case.data.sets import check_sources
-
-            sizes = check_sources(case)
-            images = {
-                key: UnitCounts(size.verifying, size.calibrating) for key, size in sizes.items()
-            }
-        units[name] = images
-    return units
+        images = check_sources(case)
+    return dict.fromkeys(case.models, images) | {
+        name: {key: SetSize.of(one.units, one.verify, one.calibrate) for key, one in sets.items()}
+        for name, sets in tables.items()
+    }
 
 
-def _describe(gate: Gate, units: dict[str, dict[str, UnitCounts]]) -> Iterator[str]:
+def _describe(gate: Gate, units: Sizes) -> Iterator[str]:
     case, plan = gate.case, gate.plan
     yield case.title
     for name, model in gate.outline.items():
-        names = [checkpoint.name for checkpoint in model.checkpoints]
+        names = model.names
         series = listed(names) if len(names) <= 4 else f"{names[0]} to {names[-1]}"
         yield f"model {name}: {counted(len(names), 'checkpoint')} ({series})"
         for supervisor in model.supervisors:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
+from safety_case.assessment import records
 from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.independence import judge_independence, open_assumptions
 from safety_case.assessment.checks.judging import Judge
@@ -14,29 +15,20 @@ from safety_case.assessment.decision import decide
 from safety_case.assessment.findings import data, history, method
 from safety_case.assessment.findings.exhibits import common_misses, exhibits
 from safety_case.assessment.findings.stability import stability_findings
-from safety_case.assessment.records import (
-    AssertionOutcome,
-    Assessment,
-    Candidate,
-    CheckResult,
-    Measurement,
-    RunFacts,
-    Severity,
-)
 from safety_case.case.records import Case
 from safety_case.errors import MeasurementError
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import Evidence
 
 
-def assess(case: Case, evidence: Evidence, facts: RunFacts) -> Assessment:
+def assess(case: Case, evidence: Evidence, facts: records.RunFacts) -> records.Assessment:
     return Assessor(case, evidence, facts).conclude(facts)
 
 
 class Assessor:
     """Judges checks one at a time, as pytest asks for them, and each only once."""
 
-    def __init__(self, case: Case, evidence: Evidence, facts: RunFacts) -> None:
+    def __init__(self, case: Case, evidence: Evidence, facts: records.RunFacts) -> None:
         """Of `facts` it reads those that are known from the start: date, baseline and methods."""
         self._today = facts.date
         plan = plan_checks(case, evidence.outline)
@@ -48,46 +40,44 @@ class Assessor:
             for check in plan.checks
         }
         self.grounds = Grounds(case, evidence, release, facts.baseline, facts.methods)
-        self._measured: dict[str, CheckResult] = {}
+        self.candidate = self.grounds.candidate
+        self._measured: dict[str, records.CheckResult] = {}
 
-    def measured(self, check_id: str) -> CheckResult:
+    def measured(self, check_id: str) -> records.CheckResult:
         """The result of any check but a `test:`."""
         if check_id not in self._measured:
             self._measured[check_id] = self._with_waiver(self._measure(self.checks[check_id]))
         return self._measured[check_id]
 
-    def asserted(self, check_id: str, outcome: AssertionOutcome) -> CheckResult:
+    def asserted(self, check_id: str, outcome: records.AssertionOutcome) -> records.CheckResult:
         """The result of a `test:`, given how the user's assertion ended."""
         blank = self._blank(self.checks[check_id])
         return self._with_waiver(replace(blank, verdict=outcome.verdict, message=outcome.message))
 
     @cached_property
-    def measurements(self) -> tuple[Measurement, ...]:
+    def measurements(self) -> tuple[records.Measurement, ...]:
         return measure_all(self.grounds)
 
-    @property
-    def candidate(self) -> Candidate | None:
-        return self.grounds.candidate
-
-    def conclude(self, facts: RunFacts) -> Assessment:
+    def conclude(self, facts: records.RunFacts) -> records.Assessment:
         grounds, candidate = self.grounds, self.candidate
         case, evidence = grounds.case, grounds.evidence
         checks = tuple(self._result(check, facts) for check in self.checks.values())
         waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
-        found = [
+        on_method = [
             *history.unreadable_runs(facts),
             *history.second_tries(grounds, facts.earlier),
             *method.threshold_findings(grounds),
             *history.weak_baseline(grounds),
-            *data.data_findings(grounds, self.measurements),
             *method.requirement_findings(case),
             *method.waiver_findings(waivers),
             *method.broad_waivers(case, checks, self._today),
             *method.unlimited_misses(grounds, checks),
-            *stability_findings(case, evidence, self.measurements, checks, candidate),
         ]
+        found = [replace(finding, topic="method") for finding in on_method]
+        found += [replace(f, topic="data") for f in data.data_findings(grounds, self.measurements)]
+        found += stability_findings(case, evidence, self.measurements, checks, candidate)
         decision, reason = decide(grounds, checks)
-        return Assessment(
+        return records.Assessment(
             decision=decision,
             reason=reason,
             candidate=candidate,
@@ -99,14 +89,16 @@ class Assessor:
                 for checkpoint in outline.checkpoints
                 for supervisor in outline.supervisors
             ),
-            findings=tuple(sorted(found, key=lambda f: get_args(Severity).index(f.severity))),
+            findings=tuple(
+                sorted(found, key=lambda f: get_args(records.Severity).index(f.severity))
+            ),
             waivers=waivers,
             open_assumptions=tuple(open_assumptions(case, evidence)),
             exhibits=tuple(exhibits(grounds)) if case.report.gallery else (),
             common_misses=tuple(common_misses(grounds)),
         )
 
-    def _result(self, check: PlannedCheck, facts: RunFacts) -> CheckResult:
+    def _result(self, check: PlannedCheck, facts: records.RunFacts) -> records.CheckResult:
         is_test = check.requirement is not None and check.requirement.check is None
         if check.id in facts.not_run or (is_test and check.id not in facts.assertions):
             why = facts.not_run.get(check.id, "it has no result")
@@ -115,7 +107,7 @@ class Assessor:
             return self.asserted(check.id, facts.assertions[check.id])
         return self.measured(check.id)
 
-    def _measure(self, check: PlannedCheck) -> CheckResult:
+    def _measure(self, check: PlannedCheck) -> records.CheckResult:
         blank, requirement = self._blank(check), check.requirement
         if requirement is None:
             verdict, message = judge_independence(self.grounds, list(self.checks.values()))
@@ -129,11 +121,11 @@ class Assessor:
         except MeasurementError as error:
             return replace(blank, message=f"{requirement.check.quantity} is unknown: {error}")
 
-    def _blank(self, check: PlannedCheck) -> CheckResult:
+    def _blank(self, check: PlannedCheck) -> records.CheckResult:
         """The result of a check until it is measured: an error."""
         requirement = check.requirement
         expression = requirement.check if requirement else None
-        return CheckResult(
+        return records.CheckResult(
             id=check.id,
             requirement=check.requirement_id,
             kind=expression.form if expression else "test" if requirement else "independence",
@@ -150,7 +142,7 @@ class Assessor:
             span=check.span,
         )
 
-    def _with_waiver(self, result: CheckResult) -> CheckResult:
+    def _with_waiver(self, result: records.CheckResult) -> records.CheckResult:
         until = waived_until(self.grounds.case.waivers, result)
         return replace(result, waived=until is not None and self._today <= until)
 

@@ -49,14 +49,13 @@ def _unready(grounds: Grounds, candidate: Candidate, blocking: list[CheckResult]
     """Why the candidate cannot be released, whatever the verdicts."""
     if not any(is_on(check, candidate) for check in blocking if check.kind != "independence"):
         return "No blocking requirement is checked on the release candidate."
-    at = (candidate.model, candidate.checkpoint, candidate.supervisor)
     try:
-        all_scores(grounds.evidence, *at, INLIERS)
+        all_scores(grounds.evidence, *candidate.pair, INLIERS)
     except MeasurementError as error:
         return f"The candidate's supervisor does not work: {error}"
     if version_of("decision", grounds.methods.versions) < 2:
         return None
-    threshold = grounds.threshold(*at)
+    threshold = grounds.threshold(*candidate.pair)
     if threshold.value is None:
         return f"The candidate has no threshold. {threshold.error}"
     if grounds.evidence.models[candidate.model].from_table:

@@ -77,6 +77,10 @@ class CheckResult:
     """Worst first. The check's own figures are those of the first."""
     message: str = ""
 
+    @property
+    def quantity(self) -> str:
+        return f"{self.metric}" if self.kind == "value" else f"{self.kind}({self.metric})"
+
 
 @dataclass(frozen=True)
 class Threshold:
@@ -92,6 +96,10 @@ class Threshold:
     error: str | None = None
 
 
+def threshold_of(thresholds: tuple[Threshold, ...], *pair: str | None) -> Threshold | None:
+    return next((t for t in thresholds if (t.model, t.checkpoint, t.supervisor) == pair), None)
+
+
 @dataclass(frozen=True)
 class Candidate:
     model: str
@@ -103,6 +111,15 @@ class Candidate:
     weights_digest: str | None
     file_digest: str | None
     device: str | None
+
+    @property
+    def pair(self) -> tuple[str, str, str]:
+        return self.model, self.checkpoint, self.supervisor
+
+    def is_at(self, model: str | None, checkpoint: str | None, supervisor: str | None) -> bool:
+        """Whether each of these that is given is its own."""
+        given = zip((model, checkpoint, supervisor), self.pair, strict=True)
+        return all(name in (None, own) for name, own in given)
 
 
 @dataclass(frozen=True)
@@ -236,6 +253,9 @@ class RunFacts:
 
 
 GoalState = Literal["supported", "conditional", "refuted", "inconclusive", "undeveloped"]
+NodeKind = Literal[
+    "goal", "strategy", "solution", "context", "assumption", "justification", "challenge"
+]
 
 
 @dataclass(frozen=True)
@@ -244,9 +264,7 @@ class Node:
 
     id: str
     """Ours, never a user's: `G1`, `S1`, `Sn1`, `C1`, `A1`, `J1`, or `CG1` for a challenge."""
-    kind: Literal[
-        "goal", "strategy", "solution", "context", "assumption", "justification", "challenge"
-    ]
+    kind: NodeKind
     text: str
     state: GoalState | None = None
     """For goals, strategies and solutions."""

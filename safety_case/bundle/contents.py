@@ -17,14 +17,13 @@ from safety_case.scoring.records import Evidence
 
 def files_of(bundle: Bundle) -> dict[str, bytes]:
     index, attachments = index_of(bundle)
+    argument = StoredArgument.json_of(bundle.argument)
     return {
         **attachments,
         layout.CASE: bundle.case.source,
         layout.RESOLVED_CASE: strict_json.dump(resolved(bundle.case)),
         layout.INDEX: strict_json.dump(index),
-        layout.ARGUMENT: strict_json.dump(
-            {"format": FORMAT, **StoredArgument.json_of(bundle.argument)}
-        ),
+        layout.ARGUMENT: strict_json.dump({"format": FORMAT, **argument}),
         layout.GSN: gsn_yaml(bundle.argument).encode(),
         layout.METRICS: metrics_csv(bundle.assessment.measurements).encode(),
         layout.JUNIT: junit_xml(bundle).encode(),
@@ -53,6 +52,7 @@ def index_of(bundle: Bundle) -> tuple[Json, dict[str, bytes]]:
         files[name] = content
         return name
 
+    presets, templates = sorted(bundle.case.presets.items()), sorted(bundle.templates.items())
     logo = bundle.logo
     index = {
         "format": FORMAT,
@@ -62,14 +62,8 @@ def index_of(bundle: Bundle) -> tuple[Json, dict[str, bytes]]:
         "judged": judged(bundle),
         "facts": bundle.facts,
         "changes": bundle.changes,
-        "presets": {
-            name: attach("presets", f"{name}.yaml", content)
-            for name, content in sorted(bundle.case.presets.items())
-        },
-        "templates": {
-            name: attach("templates", name, content)
-            for name, content in sorted(bundle.templates.items())
-        },
+        "presets": {name: attach("presets", f"{name}.yaml", text) for name, text in presets},
+        "templates": {name: attach("templates", name, content) for name, content in templates},
         "thumbnails": tuple(
             StoredThumbnail(
                 dataset=name, index=row, file=attach("thumbnails", f"{name}-{row}.png", content)

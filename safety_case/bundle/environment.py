@@ -2,6 +2,7 @@
 
 import datetime
 import platform
+import re
 import subprocess
 from contextlib import suppress
 from importlib import metadata
@@ -11,26 +12,8 @@ from safety_case.bundle.records import Environment
 from safety_case.case.records import Case
 from safety_case.version import __version__, tool_digest
 
-_PACKAGES = (
-    "numpy",
-    "scipy",
-    "scikit-learn",
-    "torch",
-    "torchvision",
-    "safetensors",
-    "pillow",
-    "libmr",
-    "pytorch-ood",
-    "timm",
-    "transformers",
-    "distributed",
-    "pytest",
-    "pydantic",
-    "ruamel.yaml",
-    "jinja2",
-    "matplotlib",
-    "weasyprint",
-)
+# Beside what the tool requires: what it serves without needing it.
+_OPTIONAL = ("distributed", "libmr", "pytorch-ood", "timm", "transformers")
 
 
 def capture(case: Case, *, command: str, started: datetime.datetime) -> Environment:
@@ -54,8 +37,10 @@ def capture(case: Case, *, command: str, started: datetime.datetime) -> Environm
 
 
 def installed_versions() -> dict[str, str]:
-    versions = {}
-    for name in _PACKAGES:
+    versions, required = {}, []
+    with suppress(metadata.PackageNotFoundError):
+        required = [line for line in metadata.requires("safety-case") or () if "extra" not in line]
+    for name in (re.split(r"[^\w.-]", line)[0] for line in (*required, *_OPTIONAL)):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,30 +23,23 @@ Value = TypeVar("Value")
 _RUN_NAME = re.compile(r"\d{8}T[\d.]+Z-\w+")
 
 
-@dataclass(frozen=True)
 class History:
     """The earlier runs of a case in one output folder."""
 
-    runs: dict[Path, EarlierRun]
-    """Oldest first."""
-    unreadable: dict[str, str]
-    """By the name of the folder, with the reason."""
-
-
-def read_history(output: Path, case_name: str) -> History:
-    parent = runs_folder(output, case_name)
-    runs: dict[str, tuple[Path, EarlierRun]] = {}
-    unreadable, seen = {}, set()
-    for folder in [*sorted(parent.glob("[!.]*")), parent / layout.PREVIOUS]:
-        if folder.resolve() in seen or not _is_run(folder):
-            continue
-        seen.add(folder := folder.resolve())
-        try:
-            run = _judged(folder)
-            runs.setdefault(run.run, (folder, run))
-        except (BundleError, OSError) as error:
-            unreadable[folder.name] = str(error)
-    return History(dict(runs[name] for name in sorted(runs)), unreadable)
+    def __init__(self, output: Path, case_name: str) -> None:
+        parent = runs_folder(output, case_name)
+        folders = filter(_is_run, [*sorted(parent.glob("[!.]*")), parent / layout.PREVIOUS])
+        found: dict[str, tuple[Path, EarlierRun]] = {}
+        self.unreadable: dict[str, str] = {}
+        """By the name of the folder, with the reason."""
+        for folder in dict.fromkeys(map(Path.resolve, folders)):
+            try:
+                run = _judged(folder)
+                found.setdefault(run.run, (folder, run))
+            except (BundleError, OSError) as error:
+                self.unreadable[folder.name] = str(error)
+        self.runs = dict(found[name] for name in sorted(found))
+        """Oldest first."""
 
 
 def find_baseline(given: Path, case_name: str) -> tuple[Path, dict[str, str]]:
@@ -58,7 +51,7 @@ def find_baseline(given: Path, case_name: str) -> tuple[Path, dict[str, str]]:
         # This very run has withdrawn it.
         previous = given.with_name(layout.PREVIOUS)
         given = previous if previous.exists() else given
-    history = read_history(given, case_name)
+    history = History(given, case_name)
     if not history.runs and not history.unreadable:
         return layout.locate(given), {}
     released = [path for path, run in history.runs.items() if EXIT_CODES[run.decision] == 0]

@@ -87,14 +87,12 @@ def runs_folder(output: Path, case_name: str) -> Path:
 def _claim(draft: Path) -> Iterator[None]:
     """The system releases the lock when its process dies, however that happens."""
     path = draft.with_suffix(".lock")
-    lock = FileLock(path, timeout=0, thread_local=False)
-    lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-        with suppress(OSError):
-            path.unlink()
+    with FileLock(path, timeout=0, thread_local=False):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()
 
 
 def _remove_abandoned(runs: Path) -> None:

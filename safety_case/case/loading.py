@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -12,19 +13,13 @@ from safety_case.case.parsing.paths import shown
 from safety_case.case.parsing.presets import Library, SupervisorReader, preset_files, read_start
 from safety_case.case.parsing.problems import Keys, Problems
 from safety_case.case.records import Case
+from safety_case.case.sections import narrative
 from safety_case.case.sections.data import Data
 from safety_case.case.sections.models import Model
-from safety_case.case.sections.narrative import (
-    CitedEvidence,
-    Context,
-    Hazard,
-    Published,
-    ReportOptions,
-)
 from safety_case.case.sections.requirements import Release, Requirement, Waiver
 from safety_case.case.validation.coherence import Sections, conflicts
 from safety_case.case.validation.explanations import validated
-from safety_case.case.validation.references import check_references
+from safety_case.case.validation.references import References
 from safety_case.errors import CaseError, suggestion
 from safety_case.phrases import quoted
 from safety_case.supervisors.registry import ENTRY_POINT_GROUP
@@ -45,8 +40,8 @@ class CaseFile(Section):
     """The version of the format."""
     title: Text | None = None
     """By default the name of the file."""
-    context: Context = Context()
-    hazards: dict[str, Hazard] = Field(default_factory=dict)
+    context: narrative.Context = narrative.Context()
+    hazards: dict[str, narrative.Hazard] = Field(default_factory=dict)
     """By id."""
     models: dict[str, Any] = Field(min_length=1)
     """Networks or score tables, by name."""
@@ -56,9 +51,9 @@ class CaseFile(Section):
     release: Any = None
     requirements: list[Any] = Field(min_length=1)
     waivers: list[Any] = Field(default_factory=list)
-    evidence: CitedEvidence = CitedEvidence()
-    report: ReportOptions = ReportOptions()
-    published: Published | None = None
+    evidence: narrative.CitedEvidence = narrative.CitedEvidence()
+    report: narrative.ReportOptions = narrative.ReportOptions()
+    published: narrative.Published | None = None
 
 
 def load_case(path: Path) -> Case:
@@ -74,7 +69,8 @@ def load_case(path: Path) -> Case:
     except OSError as error:
         raise CaseError(f"{shown(file)}: the file cannot be read: {error.strerror}.") from None
     root = project_of(file)
-    return _read(source, file, root, Library(preset_files(root), _entry_points))
+    installed = entry_points(group=ENTRY_POINT_GROUP).names
+    return _read(source, file, root, Library(preset_files(root), installed))
 
 
 def project_of(path: Path) -> Path:
@@ -86,12 +82,6 @@ def project_of(path: Path) -> Path:
 def parse_case(source: bytes, *, name: str, presets: Mapping[str, bytes]) -> Case:
     """Read a stored case. Uses no file, environment variable or code of the user's."""
     return _read(source, Path(f"{name}.yaml"), Path(), Library(presets, None))
-
-
-def _entry_points() -> Collection[str]:
-    from importlib.metadata import entry_points
-
-    return entry_points(group=ENTRY_POINT_GROUP).names
 
 
 def _read(source: bytes, file: Path, root: Path, library: Library) -> Case:
@@ -117,7 +107,7 @@ def _read(source: bytes, file: Path, root: Path, library: Library) -> Case:
         ),
         waivers=_each(Waiver, _numbered(document, "waivers"), "waivers", problems),
     )
-    check_references(document, reader.places, problems)
+    References(document, reader.places, problems).check()
     for keys, message in conflicts(sections):
         problems.add(keys, message)
     if problems or top is None or sections.data is None:

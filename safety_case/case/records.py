@@ -7,15 +7,9 @@ from uuid import UUID, uuid4
 
 from safety_case.case.parsing.paths import expand, matches, shown
 from safety_case.case.parsing.problems import Keys, line_of
+from safety_case.case.sections import narrative
 from safety_case.case.sections.data import Data
 from safety_case.case.sections.models import Model
-from safety_case.case.sections.narrative import (
-    CitedEvidence,
-    Context,
-    Hazard,
-    Published,
-    ReportOptions,
-)
 from safety_case.case.sections.requirements import Release, Requirement, Waiver
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.errors import CaseError
@@ -32,17 +26,17 @@ class Case:
     presets: Mapping[str, bytes]
     """The preset files that the case uses, by name, so that it can be read again elsewhere."""
     title: str
-    context: Context
-    hazards: Mapping[str, Hazard]
+    context: narrative.Context
+    hazards: Mapping[str, narrative.Hazard]
     models: Mapping[str, Model]
     data: Data
     supervisors: Mapping[str, SupervisorSpec]
     release: Release | None
     requirements: tuple[Requirement, ...]
     waivers: tuple[Waiver, ...]
-    evidence: CitedEvidence
-    report: ReportOptions
-    published: Published | None
+    evidence: narrative.CitedEvidence
+    report: narrative.ReportOptions
+    published: narrative.Published | None
     lines: Mapping[Keys, int]
     texts: Mapping[str, Keys] = field(default_factory=dict)
     """Where each text value first stands, so that an error about a path can give its line."""
@@ -52,6 +46,11 @@ class Case:
     def place(self, *keys: str | int) -> str:
         """`file:line` of a key such as `("requirements", 2, "check")`, or of its nearest parent."""
         return f"{shown(self.file)}:{line_of(self.lines, keys)}"
+
+    def place_of(self, text: str) -> str:
+        """`file:line` of the first value that is this text, or else holds it."""
+        holding = (keys for value, keys in self.texts.items() if text in value)
+        return self.place(*self.texts.get(text) or next(holding, ()))
 
     def path(self, typed: str) -> Path:
         """A path from the case file, with variables expanded, anchored at the file's folder."""
@@ -65,5 +64,4 @@ class Case:
         try:
             return expand(typed)
         except ValueError as error:
-            keys = next((keys for text, keys in self.texts.items() if typed in text), ())
-            raise CaseError(f"{self.place(*self.texts.get(typed, keys))}: {error}") from None
+            raise CaseError(f"{self.place_of(typed)}: {error}") from None

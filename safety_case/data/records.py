@@ -51,12 +51,35 @@ class SampleSet:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def units(self) -> Names:
+        """What each sample is counted as: its group, or else itself."""
+        return self.names if self.groups is None else self.groups
+
+
+@dataclass(frozen=True)
+class SetSize:
+    """None where only a download or a factory could tell."""
+
+    samples: int | None = None
+    verifying: int | None = None
+    """Independent units: groups, where there are groups."""
+    calibrating: int | None = None
+
+    @classmethod
+    def of(cls, units: Names, verify: Mask, calibrate: Mask) -> "SetSize":
+        return cls(len(units), len(set(units[verify])), len(set(units[calibrate])))
+
 
 @dataclass(frozen=True)
 class Sighting:
     dataset: str
     sample: str
     part: Part | Literal["train", "all", "unused"]
+
+    def text(self, quote: str = "") -> str:
+        part = "" if self.part in ("train", "all") else f" ({self.part})"
+        return f"{quote}{self.sample}{quote} of {quote}{self.dataset}{quote}{part}"
 
 
 @dataclass(frozen=True)
@@ -74,3 +97,8 @@ class TrainingLog:
     columns: dict[str, tuple[float | None, ...]]
     """Under the names `train_loss`, `train_accuracy`, `validation_loss`, `validation_accuracy`
     and `learning_rate`, as far as the log has them. Accuracies are fractions."""
+
+    def curve(self, column: str) -> dict[float, float]:
+        """Its finite values by epoch, in order. Empty where the log lacks it."""
+        rows = zip(self.epochs, self.columns.get(column, ()), strict=False)
+        return dict(sorted((at, one) for at, one in rows if one is not None and np.isfinite(one)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from safety_case.case.records import Case
 from safety_case.case.sections.data import Source
 from safety_case.case.usercode import loader
+from safety_case.case.usercode.imports import resolve
 from safety_case.data.images.decoding import reading
 from safety_case.data.labels import classes
 from safety_case.data.labels.annotations import annotate
@@ -20,12 +21,6 @@ from safety_case.errors import CaseError, InputError
 from safety_case.names import INLIERS, TRAIN
 from safety_case.phrases import quoted
 from safety_case.progress import Progress
-
-
-def sources_of(case: Case) -> dict[str, Source]:
-    """The sets that have images, with the inliers before the copies that are made of them."""
-    every = {TRAIN: case.data.train, INLIERS: case.data.in_distribution, **case.data.ood}
-    return {name: source for name, source in every.items() if source and source.has_images}
 
 
 @dataclass
@@ -51,7 +46,7 @@ def select_samples(
     case: Case, problems: SetProblems, *, cache: Path | None, progress: Progress
 ) -> dict[str, Listing]:
     """The sets that are read from somewhere. Without a cache, nothing is fetched or run."""
-    sources = sources_of(case)
+    sources = case.data.sources
     whole: dict[str, Listing] = {}
     for name, source in sources.items():
         with problems.of(name):
@@ -83,13 +78,13 @@ def select_samples(
 
 
 def _list(case: Case, name: str, cache: Path | None, progress: Progress) -> Listing | None:
-    source, outliers = sources_of(case)[name], name in case.data.ood
+    source, outliers = case.data.sources[name], name in case.data.ood
     path = case.path(source.path) if source.path else None
     if source.kind == "path" and path:
         return list_path(path, source)
     if source.factory:
         if cache is None:
-            loader.source_digest(case, source.factory)
+            resolve(case, source.factory)
             return None
         factory = loader.load_object(case, source.factory)
         title = f"the factory `{source.factory}`"

@@ -1,7 +1,7 @@
 """Checks and opens the data sets of a case."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,38 +10,23 @@ from safety_case.case.records import Case
 from safety_case.case.sections.data import Source
 from safety_case.case.sections.models import Input
 from safety_case.case.usercode import loader
-from safety_case.case.usercode.packages import content_digest
+from safety_case.case.usercode.digests import source_digest
 from safety_case.data.images.decoding import Decoder, Preparation, Survey
 from safety_case.data.images.image_set import Fitted, ImageSet, Plan, untransformed
 from safety_case.data.leakage.repeats import Firsts, linked
 from safety_case.data.leakage.resemblance import alike_within
-from safety_case.data.records import Mask, SampleSet, kind_of
-from safety_case.data.selection import SetProblems, select_samples, sources_of
+from safety_case.data.records import Mask, SampleSet, SetSize, kind_of
+from safety_case.data.selection import SetProblems, select_samples
 from safety_case.data.sources.corruptions import CorruptedReader
 from safety_case.data.sources.generators import NoiseReader
-from safety_case.data.sources.listing import Listing, digest_of
-from safety_case.data.splits import split_masks
+from safety_case.data.sources.listing import Listing
+from safety_case.data.splits import copy_masks, split_masks
 from safety_case.errors import CaseError, InputError
+from safety_case.files import digest_of
 from safety_case.names import INLIERS
 from safety_case.progress import Progress, silent
 
 Parts = tuple[Mask, Mask, Mask]
-
-
-@dataclass(frozen=True)
-class SetSize:
-    """None where only a download or a factory could tell."""
-
-    samples: int | None
-    verifying: int | None
-    """Independent units: groups, where there are groups."""
-    calibrating: int | None = None
-
-
-@dataclass(frozen=True)
-class OpenedSets:
-    sets: dict[str, ImageSet]
-    errors: dict[str, str]
 
 
 def check_sources(case: Case) -> dict[str, SetSize]:
@@ -50,28 +35,10 @@ def check_sources(case: Case) -> dict[str, SetSize]:
     planned = _plan_samples(case, problems, cache=None, progress=silent)
     if problems.by_set:
         raise CaseError(*problems.by_set.values())
-    sizes = dict.fromkeys(sources_of(case), SetSize(None, None))
+    sizes = dict.fromkeys(case.data.sources, SetSize())
     for name, (listing, (_, calibrate, verify)) in planned.items():
-        units = listing.units
-        sizes[name] = SetSize(len(listing), len(set(units[verify])), len(set(units[calibrate])))
+        sizes[name] = SetSize.of(listing.units, verify, calibrate)
     return sizes
-
-
-def open_sets(
-    case: Case, *, cache: Path, progress: Progress = silent, fresh: bool = False
-) -> OpenedSets:
-    """Every set that can be read, and the reason for each that cannot."""
-    cache = cache.resolve()
-    problems = SetProblems(case)
-    planned = _plan_samples(case, problems, cache=cache, progress=progress)
-    opener = _Opener(case, cache / "decoded", progress, fresh, {})
-    for name, source in sources_of(case).items():
-        if name not in problems.by_set:
-            with problems.of(name):
-                if source.corruption and INLIERS not in opener.sets:
-                    raise InputError(f"it is made from `{INLIERS}`, which cannot be read.")
-                opener.sets[name] = opener.open(name, source, *planned[name])
-    return OpenedSets(opener.sets, problems.by_set)
 
 
 def _plan_samples(
@@ -79,46 +46,43 @@ def _plan_samples(
 ) -> dict[str, tuple[Listing, Parts]]:
     listings = select_samples(case, problems, cache=cache, progress=progress)
     planned: dict[str, tuple[Listing, Parts]] = {}
-    for name, source in sources_of(case).items():
+    for name, source in case.data.sources.items():
         if source.generator and source.count:
             reader = NoiseReader(source.generator, source.seed, (1, 1, 1))
             count = min(source.count, source.limit or source.count)
             listings[name] = Listing.numbered(reader, count)
         if name in listings:
             listing = listings[name]
-            parts = split_masks(
-                listing.names,
-                listing.groups,
-                kind=kind_of(name),
-                role=source.role,
-                split=case.data.split,
-            )
+            kind, role, split = kind_of(name), source.role, case.data.split
+            parts = split_masks(listing.names, listing.groups, kind=kind, role=role, split=split)
             planned[name] = listing, parts
         elif source.corruption and INLIERS in planned:
-            planned[name] = _copies(*planned[INLIERS], source)
+            originals, (tune, _, verify) = planned[INLIERS]
+            kept = originals.first(source.limit)
+            copies = replace(originals.take(kept), rows=kept, origins=frozenset())
+            planned[name] = copies, copy_masks(tune[kept], verify[kept], source.role)
     return planned
 
 
-def _copies(originals: Listing, parts: Parts, source: Source) -> tuple[Listing, Parts]:
-    """A copy never leaves its original's part: where its role forbids that part, it is unused."""
-    kept = originals.first(source.limit)
-    tune, calibrate, verify = (part[kept] for part in parts)
-    return replace(originals.take(kept), rows=kept, origins=frozenset()), (
-        tune & (source.role != "verify"),
-        np.zeros_like(calibrate),
-        verify & (source.role != "tune"),
-    )
+class OpenedSets:
+    """Every set that can be read, and the reason for each that cannot."""
 
+    def __init__(
+        self, case: Case, *, cache: Path, progress: Progress = silent, fresh: bool = False
+    ) -> None:
+        self.case, self.progress, self.fresh = case, progress, fresh
+        self.cache, problems = cache.resolve() / "decoded", SetProblems(case)
+        planned = _plan_samples(case, problems, cache=cache.resolve(), progress=progress)
+        self.sets: dict[str, ImageSet] = {}
+        self.errors = problems.by_set
+        for name, source in case.data.sources.items():
+            if name not in self.errors:
+                with problems.of(name):
+                    if source.corruption and INLIERS not in self.sets:
+                        raise InputError(f"it is made from `{INLIERS}`, which cannot be read.")
+                    self.sets[name] = self._open(name, source, *planned[name])
 
-@dataclass(frozen=True)
-class _Opener:
-    case: Case
-    cache: Path
-    progress: Progress
-    fresh: bool
-    sets: dict[str, ImageSet]
-
-    def open(self, name: str, source: Source, listing: Listing, parts: Parts) -> ImageSet:
+    def _open(self, name: str, source: Source, listing: Listing, parts: Parts) -> ImageSet:
         if not len(listing):
             raise InputError(f"it is empty: there is no image in {describe_source(source)}.")
         inputs = [model.input for model in self.case.models.values() if model.scores is None]
@@ -198,8 +162,7 @@ class _Opener:
     def _preparation(self, spec: Input) -> Preparation:
         if spec.transform is None:
             return Preparation(spec)
-        digest = loader.source_digest(self.case, spec.transform)
-        digest += content_digest((), loader.installed_imports(self.case, spec.transform))
+        digest = source_digest(self.case, spec.transform)
         return Preparation(spec, loader.load_object(self.case, spec.transform), digest, self.fresh)
 
 

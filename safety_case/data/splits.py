@@ -50,6 +50,11 @@ def split_masks(
     return tune, ~tune & ~verify, verify
 
 
+def copy_masks(tune: Mask, verify: Mask, role: str | None) -> tuple[Mask, Mask, Mask]:
+    """A corrupted copy is in its original's part, or in none where its role forbids that."""
+    return tune & (role != "verify"), np.zeros_like(tune), verify & (role != "tune")
+
+
 def portion_mask(
     units: Keys, classes: Keys | None, *, portion: tuple[float, float], seed: int
 ) -> Mask:

@@ -49,11 +49,8 @@ def identity_of(guard: Guard, size: tuple[int, int], real: NDArray[np.float64] |
     passes = [guard.scores(part) for part in pixels.split(_BATCH)]  # type: ignore[no-untyped-call]
     scores = {name: [found[name] for _, found in passes] for name in passes[0][1]}
     if real is not None:
-        outputs, classes = (
-            torch.tensor(real).float().to(guard.network.device),
-            guard.network.classes,
-        )
-        batch = Batch(outputs[:, :classes], outputs[:, classes:])
+        outputs = torch.tensor(real).float().to(guard.network.device)
+        batch = Batch(outputs[:, : guard.network.classes], outputs[:, guard.network.classes :])
         with torch.no_grad(), exact_arithmetic():
             for one in guard.supervisors:
                 if not (one.runs_network or "members" in one.needs):

@@ -11,14 +11,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 from safety_case.case.sections.models import Input
-from safety_case.data.images.pictures import (
-    Picture,
-    PixelRange,
-    as_array,
-    from_array,
-    from_pil,
-    pixel_kind,
-)
+from safety_case.data.images import pictures
 from safety_case.data.images.preprocessing import Transform, prepare
 from safety_case.errors import InputError
 from safety_case.guard.scorer import unit_scale
@@ -29,7 +22,7 @@ Images = OneImage | Sequence[OneImage]
 # Rounding may take a pixel this far outside 0..1; normalising takes it much farther.
 _OVERSHOOT = 0.01
 _CHANNELS = (1, 3, 4)
-_USUAL: Mapping[str, PixelRange] = {"uint8": (0, 255), "float": (0, 1)}
+_USUAL: Mapping[str, pictures.PixelRange] = {"uint8": (0, 255), "float": (0, 1)}
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,7 @@ class Intake:
     transform: Transform | None = None
     shape: tuple[int, ...] | None = None
     """Channels, height and width of the images that were assessed."""
-    ranges: Mapping[str, PixelRange] = field(default_factory=dict)
+    ranges: Mapping[str, pictures.PixelRange] = field(default_factory=dict)
     """Black and white in the assessed data, for each `pixel_kind` that it held."""
     channels_last: bool = False
     """What an array is taken for whose shape allows both."""
@@ -64,11 +57,11 @@ class Intake:
 
     def _one(self, given: object) -> tuple[Tensor, Tensor]:
         if isinstance(given, Image):
-            picture = from_pil(given, self.ranges.get(pixel_kind(given)))
+            picture = pictures.from_pil(given, self.ranges.get(pictures.pixel_kind(given)))
             return self._prepared([picture]), torch.ones(1, dtype=torch.bool)
         if not isinstance(given, Tensor | np.ndarray):
             raise InputError(f"it takes tensors, arrays or PIL images, not {type(given).__name__}")
-        kind, known = pixel_kind(given), {**_USUAL, **self.ranges}
+        kind, known = pictures.pixel_kind(given), {**_USUAL, **self.ranges}
         if (ends := known.get(kind) or (known["float"] if kind == "half" else None)) is None:
             raise InputError(f"it takes uint8 pixels or floats from 0 to 1, not {given.dtype}")
         batch = self._channels_first(_as_tensor(given))
@@ -80,16 +73,13 @@ class Intake:
                 batch = batch.clamp(0, 1)
         if not len(batch) or (ends == _USUAL.get(kind) and self._leaves_as_it_is(batch)):
             return batch, finite
-        pictures = [
-            from_array(as_array(image), channel_order="first", pixel_range=_ends_of(image, ends))
-            for image in batch.cpu()
-        ]
-        if kind not in known and any(picture.dtype != np.uint8 for picture in pictures):
+        decoded = [_as_picture(image, ends) for image in batch.cpu()]
+        if kind not in known and any(picture.dtype != np.uint8 for picture in decoded):
             raise InputError(
                 f"{given.dtype} has rounded these pixels, so the scores would not be those that "
                 "were assessed. Give uint8 or float32"
             )
-        return self._prepared(pictures), finite
+        return self._prepared(decoded), finite
 
     def _leaves_as_it_is(self, batch: Tensor) -> bool:
         """Whether `prepare` would change nothing, so that the batch can stay on its device."""
@@ -97,8 +87,8 @@ class Intake:
         fits = batch.shape[1] == spec.channels and spec.size in (None, batch.shape[2:])
         return fits and spec.resize is None and self.transform is None
 
-    def _prepared(self, pictures: Sequence[Picture]) -> Tensor:
-        rows = (prepare(picture, self.spec, self.transform) for picture in pictures)
+    def _prepared(self, decoded: Sequence[pictures.Picture]) -> Tensor:
+        rows = (prepare(picture, self.spec, self.transform) for picture in decoded)
         return torch.stack([unit_scale(torch.tensor(row)) for row in rows])
 
     def _channels_first(self, images: Tensor) -> Tensor:
@@ -116,23 +106,24 @@ class Intake:
         )
 
 
-def is_wide(ends: PixelRange) -> bool:
+def is_wide(ends: pictures.PixelRange) -> bool:
     """Whether all of 0..1 is next to black on this scale."""
     return ends[0] >= 0 and ends[1] >= 100
 
 
-def _ends_of(image: Tensor, ends: PixelRange) -> PixelRange:
+def _as_picture(image: Tensor, ends: pictures.PixelRange) -> pictures.Picture:
     """Floats from 0 to 1 are taken as such, even where the assessed floats ran to 255."""
     unit = is_wide(ends) and image.min() >= 0 and image.max() <= 1 and (image % 1).any()
-    return (0, 1) if unit else ends
+    array, ends = pictures.as_array(image), (0, 1) if unit else ends
+    return pictures.from_array(array, channel_order="first", pixel_range=ends)
 
 
 def _as_tensor(array: Tensor | NDArray[Any]) -> Tensor:
     if isinstance(array, Tensor):
-        return array.detach() if pixel_kind(array) != "integer" else array.long()
+        return array.detach() if pictures.pixel_kind(array) != "integer" else array.long()
     if array.dtype.kind not in "buif":
         raise InputError(f"its pixels are of type {array.dtype}, not numbers")
-    wide = np.int64 if pixel_kind(array) == "integer" else array.dtype.newbyteorder("=")
+    wide = np.int64 if pictures.pixel_kind(array) == "integer" else array.dtype.newbyteorder("=")
     return torch.from_numpy(array.astype(wide))
 
 

@@ -105,9 +105,8 @@ def unit_scale(pixels: Tensor) -> Tensor:
 def checked(name: str, scores: object, *shape: int) -> Tensor:
     """A supervisor's answer in double precision, if it has the shape that it must have."""
     if not isinstance(scores, Tensor) or scores.shape != shape:
-        given = (
-            f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else type(scores).__name__
-        )
+        kind = type(scores).__name__
+        given = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else kind
         raise MeasurementError(
             f"Supervisor `{name}` returned {given} where a tensor of shape {shape} was due:"
             " one score for each sample."

@@ -33,8 +33,8 @@ class Metric:
     name: str
     title: str
     definition: str
-    higher_is_better: bool
     family: Family
+    higher_is_better: bool = False
     level: Fraction | None = None
     """The NN of `fprNN` or `covNN`. In a coverage family, None is the network's error rate."""
     needs_inliers: bool = True
@@ -53,7 +53,6 @@ def _false_positives(percent: int) -> Metric:
         definition=f"The share of inliers rejected by the loosest threshold that rejects "
         f"{percent}% of the outliers; outliers are the positive class. That threshold is picked on "
         "each outlier set and is not the deployed one, so this measures lost availability.",
-        higher_is_better=False,
         family="fpr",
         level=Fraction(percent, 100),
     )
@@ -65,7 +64,6 @@ def _false_positives_of_inlier_class(percent: int) -> Metric:
         title=f"FPR{percent} (inliers positive)",
         definition=f"The share of outliers accepted by the strictest threshold that accepts "
         f"{percent}% of the inliers: the convention in which inliers are the positive class.",
-        higher_is_better=False,
         family="fpr_id_positive",
         level=Fraction(percent, 100),
     )
@@ -133,7 +131,6 @@ _FIXED = (
         name="miss_rate",
         title="Miss rate",
         definition="The share of outliers accepted at the deployed threshold.",
-        higher_is_better=False,
         family="miss_rate",
         needs_inliers=False,
         needs_threshold=True,
@@ -142,7 +139,6 @@ _FIXED = (
         name="false_rejection_rate",
         title="False rejection rate",
         definition="The share of inliers rejected at the deployed threshold.",
-        higher_is_better=False,
         family="false_rejection_rate",
         needs_outliers=False,
         needs_threshold=True,
@@ -151,7 +147,6 @@ _FIXED = (
         name="accepted_error_rate",
         title="Accepted error rate",
         definition="The misclassified share of the inliers accepted at the deployed threshold.",
-        higher_is_better=False,
         family="accepted_error_rate",
         needs_outliers=False,
         needs_labels=True,

@@ -98,3 +98,7 @@ def independent_units(metric: Metric, obs: Observations) -> int:
     if metric.needs_outliers:
         counts.append(obs.outlier_side.units)
     return min(counts)
+
+
+def group_count(groups: NDArray[Any] | None) -> int | None:
+    return None if groups is None else len(np.unique(groups))

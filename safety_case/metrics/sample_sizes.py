@@ -6,7 +6,6 @@ import math
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safety_case.metrics.bounds.changes import drop_interval, spread_interval
 from safety_case.metrics.bounds.fisher import fewest_positives
@@ -170,21 +169,12 @@ def _vacuous(found: Interval, upwards: bool) -> bool:
 
 
 def _copied(obs: Observations, copies: int) -> Observations:
-    def tiled(values: NDArray[Any] | None) -> NDArray[Any] | None:
-        return None if values is None else np.tile(values, copies)
-
-    def renamed(groups: NDArray[Any] | None) -> NDArray[Any] | None:
-        if groups is None:
-            return None
-        codes = np.unique(groups, return_inverse=True)[1]
-        fresh: NDArray[Any] = (np.arange(copies)[:, None] + copies * codes).ravel()
-        return fresh
-
-    return dataclasses.replace(
-        obs,
-        inliers=tiled(obs.inliers),
-        outliers=tiled(obs.outliers),
-        correct=tiled(obs.correct),
-        inlier_groups=renamed(obs.inlier_groups),
-        outlier_groups=renamed(obs.outlier_groups),
-    )
+    arrays: dict[str, Any] = {}
+    for name in ("inliers", "outliers", "correct"):
+        if (values := getattr(obs, name)) is not None:
+            arrays[name] = np.tile(values, copies)
+    for name in ("inlier_groups", "outlier_groups"):
+        if (groups := getattr(obs, name)) is not None:
+            codes = np.unique(groups, return_inverse=True)[1]
+            arrays[name] = (np.arange(copies)[:, None] + copies * codes).ravel()
+    return dataclasses.replace(obs, **arrays)

@@ -6,21 +6,18 @@ from pathlib import Path
 
 from safety_case.case.records import Case
 from safety_case.case.sections.models import BUILT_IN_MODELS
-from safety_case.case.usercode.loader import source_digest
+from safety_case.case.usercode.digests import source_digest
 from safety_case.errors import CaseError
 from safety_case.files import file_digest
 
 
 def code_digest(case: Case, model: str) -> str:
-    """A digest of the factory's name and of the source of all project code that it imports."""
-    factory = case.models[model].factory
-    assert factory is not None
-    if factory in BUILT_IN_MODELS:
-        sources = sorted(Path(__file__).with_name("architectures").glob("*.py"))
-        parts = [factory, *map(file_digest, sources)]
-    else:
-        parts = [factory.rpartition(":")[2], source_digest(case, factory)]
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+    """Of the factory's name and source, with all that it imports."""
+    factory = str(case.models[model].factory)
+    if factory not in BUILT_IN_MODELS:
+        return source_digest(case, factory)
+    sources = sorted(Path(__file__).with_name("architectures").glob("*.py"))
+    return hashlib.sha256("\n".join([factory, *map(file_digest, sources)]).encode()).hexdigest()
 
 
 def dependency_digests(case: Case, model: str) -> dict[str, str]:

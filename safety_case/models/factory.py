@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from safety_case.case.records import Case
-from safety_case.case.sections.models import BUILT_IN_MODELS
 from safety_case.case.usercode.loader import load_object
 from safety_case.errors import InputError, SafetyCaseError, suggestion
 from safety_case.models.architectures.catalogue import ARCHITECTURES
@@ -25,11 +24,7 @@ def build_model(case: Case, model: str) -> nn.Module:
     spec = case.models[model]
     assert spec.factory is not None
     subject = f"{case.place('models', model, 'factory')}: `{spec.factory}`"
-    factory = (
-        ARCHITECTURES[spec.factory]
-        if spec.factory in BUILT_IN_MODELS
-        else load_object(case, spec.factory)
-    )
+    factory = ARCHITECTURES.get(spec.factory) or load_object(case, spec.factory)
     module = _called(factory, spec.args, subject)
     # A factory that caches its network would have two checkpoints load into the same weights.
     if module in _HANDED_OUT:
@@ -108,8 +103,6 @@ def _first_difference(
     second = _called(factory, args, subject)
     again = second.state_dict() | _unsaved_tensors(second)
     for name, value in tensors.items():
-        if name not in again or weights_digest({name: value}) != weights_digest(
-            {name: again[name]}
-        ):
+        if name not in again or weights_digest({"": value}) != weights_digest({"": again[name]}):
             return name
     return None

@@ -8,32 +8,9 @@ from typing import Any
 
 import torch
 
-
-class _ProcessSettings:
-    """torch's switches are shared by all threads: the first to enter sets, the last restores."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._undo = ExitStack()
-
-    def enter(self, tf32: bool) -> None:
-        with self._lock:
-            if not self._users:
-                with ExitStack() as undo:
-                    _set_precision(undo, tf32)
-                    _set_determinism(undo)
-                    self._undo = undo.pop_all()
-            self._users += 1
-
-    def leave(self) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._undo.close()
-
-
-_SETTINGS = _ProcessSettings()
+# torch's switches are shared by all threads: the first to enter sets, and the last restores.
+_LOCK, _UNDO = threading.Lock(), ExitStack()
+_users = 0
 
 
 @contextmanager
@@ -42,15 +19,23 @@ def exact_arithmetic(*, tf32: bool = False) -> Iterator[None]:
 
     Where blocks nest, the outermost decides on TF32.
     """
-    _SETTINGS.enter(tf32)
+    global _users
     try:
+        with _LOCK:
+            _users += 1
+            if _users == 1:
+                _set_precision(_UNDO, tf32)
+                _set_determinism(_UNDO)
         with ExitStack() as stack:
             for device in ("cpu", "cuda", "mps", "xpu"):
                 if torch.is_autocast_enabled(device):
                     stack.enter_context(torch.autocast(device, enabled=False))
             yield
     finally:
-        _SETTINGS.leave()
+        with _LOCK:
+            _users -= 1
+            if not _users:
+                _UNDO.close()
 
 
 def _assign(undo: ExitStack, owner: Any, name: str, value: object) -> None:
@@ -66,9 +51,7 @@ def _set_precision(undo: ExitStack, tf32: bool) -> None:
     if hasattr(backends, "fp32_precision"):
         on_gpu = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
         on_cpu = (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn)
-        operators = dict.fromkeys(on_gpu, "tf32" if tf32 else "ieee") | dict.fromkeys(
-            on_cpu, "ieee"
-        )
+        operators = {one: "tf32" if tf32 and one in on_gpu else "ieee" for one in on_gpu + on_cpu}
     for operator in operators:
         undo.callback(setattr, operator, "fp32_precision", operator.fp32_precision)
 

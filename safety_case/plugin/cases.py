@@ -3,12 +3,13 @@
 import datetime
 from pathlib import Path
 
-from safety_case.api.gate import Gate, Options
+from safety_case.api.gate import Gate
 from safety_case.api.run_case import nearby
 from safety_case.api.terminal import show_progress
 from safety_case.assessment.assess import Assessor
 from safety_case.bundle.format.arrays import load_evidence, save_evidence
 from safety_case.errors import SafetyCaseError
+from safety_case.scoring.options import Options
 
 
 class CaseRun:

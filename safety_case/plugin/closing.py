@@ -1,13 +1,12 @@
 """The closing summary, in the terminal and on a GitHub Actions run's page."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from safety_case.api.results import Results
 from safety_case.api.run_case import nearby
-from safety_case.assessment.checks.messages import tally
+from safety_case.assessment.checks.messages import severity_tally, tally
 from safety_case.bundle.format import layout
 from safety_case.phrases import counted
 
@@ -36,8 +35,7 @@ def summary_lines(results: Results, *, declared: bool) -> Iterator[str]:
     if others := [check for check in results.checks if not check.blocking]:
         yield f"others:    {tally(others)}"
     if results.findings:
-        severities = Counter(finding.severity for finding in results.findings)
-        yield f"findings:  {', '.join(f'{count} {name}' for name, count in severities.items())}"
+        yield f"findings:  {severity_tally(results.findings)}"
     for finding in results.findings:
         if finding.topic != "stability" and (
             finding.severity == "high" or finding.kind.endswith("_waiver")

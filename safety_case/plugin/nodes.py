@@ -88,13 +88,8 @@ class OwnTest(pytest.Module):
         if self.path.stem not in sys.modules:
             pytest.register_assert_rewrite(self.path.stem)
         found = dict(_flattened("", super().collect()))
-        items = [
-            item
-            for name, item in found.items()
-            if not self.wanted
-            or name == self.wanted
-            or name.startswith((f"{self.wanted}[", f"{self.wanted}::"))
-        ]
+        starts = (f"{self.wanted}[", f"{self.wanted}::") if self.wanted else ""
+        items = [found[name] for name in found if name == self.wanted or name.startswith(starts)]
         if not items:
             raise SafetyCaseError(
                 f"pytest finds no test `{self.wanted}` in {self.path}."

@@ -16,11 +16,10 @@ from safety_case.api.results import Measured
 from safety_case.api.run_case import command_for, nearby
 from safety_case.assessment.records import EXIT_CODES
 from safety_case.errors import SafetyCaseError
-from safety_case.plugin.annotation import annotate
 from safety_case.plugin.cases import CaseRun
 from safety_case.plugin.closing import publish_step_summary, summary_lines
 from safety_case.plugin.nodes import CaseCollector, OwnTest
-from safety_case.plugin.outcomes import PhaseReports
+from safety_case.plugin.outcomes import PhaseReports, annotate
 from safety_case.plugin.settings import only_lists, read_options, select_cases
 
 INCOMPLETE = EXIT_CODES["incomplete"]
@@ -40,7 +39,7 @@ class GateSession:
         self.handover = Path(shared["handover"]) if shared else None
         for path in () if self.is_worker or only_lists(self.config.option) else self.paths:
             try:
-                begin_run(path, self.options, self.started)
+                begin_run(path, self.options.output, self.started)
             except SafetyCaseError as error:
                 raise pytest.UsageError(str(error)) from None
 
@@ -76,20 +75,14 @@ class GateSession:
             only_lists(self.config.option) or self.config.getoption("setuponly", False)
         )
         if runs_items and not self.is_worker:
-            selected = {
-                file.run for item in session.items if (file := item.getparent(CaseCollector))
-            }
+            files = {item: item.getparent(CaseCollector) for item in session.items}
+            selected = {file.run for file in files.values() if file}
             for run in self.runs.values():
                 if self.handover is not None or run in selected:
                     run.score()
             # Each check of an unscored case would fail in the words that the summary gives once.
-            session.items = [
-                item
-                for item in session.items
-                if not (
-                    (file := item.getparent(CaseCollector)) and file.run.gate and file.run.problem
-                )
-            ]
+            unscored = {one for one in files.values() if one and one.run.gate and one.run.problem}
+            session.items = [item for item in session.items if files[item] not in unscored]
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)

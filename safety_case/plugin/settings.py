@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from safety_case.api.gate import Options, begin_run, now
+from safety_case.api.gate import begin_run, now
 from safety_case.errors import SafetyCaseError
+from safety_case.scoring.options import Options
 
 SUFFIXES = (".yaml", ".yml")
 _LISTING_OPTIONS = (
@@ -25,8 +26,8 @@ def read_options(config: pytest.Config) -> Options:
     if batch_size is not None and not (batch_size.isdecimal() and int(batch_size) > 0):
         raise pytest.UsageError(f"--safety-batch-size={batch_size}: give a whole number above 0.")
     return Options(
-        output=_path(config, config.option, "output"),
-        cache=_path(config, config.option, "cache"),
+        output=_path(config, config.option, "output") or Options.output,
+        cache=_path(config, config.option, "cache") or Options.cache,
         device=text("device") or "auto",
         baseline=_path(config, config.option, "baseline"),
         scheduler=text("scheduler"),
@@ -45,13 +46,13 @@ def begin_early(config: pytest.Config) -> None:
     given = config.known_args_namespace
     if only_lists(given) or "PYTEST_XDIST_WORKER" in os.environ:
         return
-    options = Options(output=_path(config, given, "output"))
+    output = _path(config, given, "output") or Options.output
     for argument in given.file_or_dir or _usual_folder(config):
         path = config.invocation_params.dir / argument.partition("::")[0]
         # The session does this again, and reports what goes wrong.
         with suppress(SafetyCaseError, OSError):
             for case in filter(_is_case, path.iterdir() if path.is_dir() else [path]):
-                begin_run(case, options, now())
+                begin_run(case, output, now())
 
 
 def _path(config: pytest.Config, given: Namespace, name: str) -> Path | None:

@@ -16,6 +16,7 @@ from safety_case.report.drawing.typeface import REGULAR, font_file
 
 _BASE = "https://report.invalid/"
 _FONTS = "font:"
+_DATE = "SOURCE_DATE_EPOCH"
 _FACES = (
     ("DejaVu Sans", 400, "normal", REGULAR),
     ("DejaVu Sans", 700, "normal", "DejaVuSans-Bold.ttf"),
@@ -59,33 +60,19 @@ def _missing_characters() -> Iterator[set[str]]:
 
 
 @contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Layout makes millions of objects that live to its end; scanning them is wasted time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
+def _process_set_for_layout() -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        # Layout makes millions of objects that live to its end; scanning them is wasted time.
+        undo.callback(gc.enable if gc.isenabled() else gc.disable)
+        gc.disable()
+        # Without HarfBuzz-Subset, fontTools trims the fonts and stamps each with the time.
+        before, os.environ[_DATE] = os.environ.get(_DATE), "0"
+        undo.callback(os.environ.update, {} if before is None else {_DATE: before})
+        undo.callback(os.environ.pop, _DATE)
         yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
-@contextlib.contextmanager
-def _undated_fonts() -> Iterator[None]:
-    """Without HarfBuzz-Subset, fontTools trims the fonts and stamps each with the time."""
-    before = os.environ.get("SOURCE_DATE_EPOCH")
-    os.environ["SOURCE_DATE_EPOCH"] = "0"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ["SOURCE_DATE_EPOCH"]
-        else:
-            os.environ["SOURCE_DATE_EPOCH"] = before
-
-
-@_without_collection()
-@_undated_fonts()
+@_process_set_for_layout()
 def print_pdf(html: str) -> Printed:
     weasyprint = _load_weasyprint()
     from weasyprint.text.fonts import FontConfiguration

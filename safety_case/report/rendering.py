@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safety_case.bundle.records import Bundle
-from safety_case.errors import BundleError, InputError
+from safety_case.errors import BundleError, InputError, os_errors
 from safety_case.files import write_whole
 from safety_case.phrases import listed
 from safety_case.report.printing import NoPrinterError, print_pdf
 from safety_case.report.templating import fill, read_templates
-from safety_case.report.views.document import report_view
+from safety_case.report.views.document import Report
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Rendered:
 def render(bundle: Bundle, folder: Path, *, templates: Path | None = None) -> Rendered:
     """Write the report into `folder`. Files in `templates` win over the bundle's own."""
     overrides = bundle.templates | (read_templates(templates) if templates else {})
-    report = report_view(bundle)
+    report = Report(bundle)
     problems = []
     if bundle.logo and not report.logo:
         problems.append(
@@ -61,9 +61,7 @@ def render(bundle: Bundle, folder: Path, *, templates: Path | None = None) -> Re
 
 
 def _write(path: Path, content: bytes) -> None:
-    try:
+    with os_errors(
+        BundleError, f"{path}: cannot be written", "Free space or choose another folder."
+    ):
         write_whole(path, content)
-    except OSError as error:
-        raise BundleError(
-            f"{path}: cannot be written: {error.strerror}. Free space or choose another folder."
-        ) from error

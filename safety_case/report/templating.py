@@ -10,7 +10,7 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup, escape
 
-from safety_case.errors import InputError, suggestion
+from safety_case.errors import InputError, os_errors, suggestion
 from safety_case.report.embedding import data_address, image_address
 from safety_case.report.views.document import Report
 from safety_case.resources import shipped
@@ -28,10 +28,8 @@ def read_templates(folder: Path) -> dict[str, bytes]:
     for path in sorted(folder.rglob("*")):
         # A link may lead out of the folder.
         if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
-            try:
+            with os_errors(InputError, f"{path}: cannot be read"):
                 files[path.relative_to(folder).as_posix()] = path.read_bytes()
-            except OSError as error:
-                raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
     return files
 
 
@@ -50,9 +48,7 @@ def fill(report: Report, overrides: Mapping[str, bytes]) -> str:
         return Markup(load(name)[0].replace("</", "<\\/"))
 
     environment = ImmutableSandboxedEnvironment(
-        loader=jinja2.FunctionLoader(load),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
+        loader=jinja2.FunctionLoader(load), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.globals.update(report=report, stylesheet=stylesheet)
     environment.filters["prose"] = _prose

@@ -18,16 +18,13 @@ def chosen_checkpoint(
     selector: Selector, outline: ModelOutline, scores: ModelScores | None
 ) -> str | None:
     """The name of the selected checkpoint, or None when it cannot be told."""
-    names = [checkpoint.name for checkpoint in outline.checkpoints]
+    names = outline.names
     if isinstance(selector, NamedCheckpoint):
         return selector.name if selector.name in names else None
     if len(names) == 1:
         return names[0]
     if selector == "last":
-        dated = [
-            checkpoint.name for checkpoint in outline.checkpoints if checkpoint.epoch is not None
-        ]
-        return dated[-1] if dated else "last" if "last" in names else None
+        return next(reversed(outline.epochs), "last" if "last" in names else None)
     if scores is None or INLIERS not in scores.sets:
         return None
     return most_accurate(outline, scores.checkpoints, scores.sets[INLIERS])

@@ -11,7 +11,7 @@ from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import SafetyCaseError
 from safety_case.progress import Progress, silent
 from safety_case.scoring.faults import attempt
-from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.options import Options
 from safety_case.scoring.records import Evidence, ModelScores, Outline
 from safety_case.scoring.tables import logit_table, score_table
 
@@ -24,15 +24,15 @@ class CaseImages:
     """The case's image sets, opened once for all that a run does, and only if it needs them."""
 
     case: Case
-    options: ScoringOptions
+    options: Options
     progress: Progress = silent
 
     @cached_property
     def opened(self) -> "OpenedSets":
-        from safety_case.data.sets import open_sets
+        from safety_case.data.sets import OpenedSets
 
         cache, fresh = self.options.cache.resolve(), self.options.fresh
-        return open_sets(self.case, cache=cache, progress=self.progress, fresh=fresh)
+        return OpenedSets(self.case, cache=cache, progress=self.progress, fresh=fresh)
 
     def thumbnails(self, wanted: Iterable[tuple[str, int]]) -> dict[tuple[str, int], bytes]:
         """A PNG for each set and row that has an image."""
@@ -44,12 +44,7 @@ class CaseImages:
 
 
 def score_case(
-    case: Case,
-    outline: Outline,
-    options: ScoringOptions,
-    *,
-    progress: Progress = silent,
-    images: CaseImages | None = None,
+    case: Case, outline: Outline, options: Options, *, images: CaseImages | None = None
 ) -> Evidence:
     """A failure of one set, pair, checkpoint or model is recorded, and the rest goes on.
 
@@ -60,8 +55,7 @@ def score_case(
     if networks := [name for name in outline if case.models[name].scores is None]:
         from safety_case.scoring.networks import score_networks
 
-        sets = images or CaseImages(case, options, progress)
-        evidence = score_networks(case, outline, networks, options, lambda: sets.opened, progress)
+        evidence = score_networks(images or CaseImages(case, options), outline, networks)
     models, fitted_state = {}, evidence.fitted_state
     for name in outline:
         if (scores := evidence.models.get(name)) is None:
@@ -77,7 +71,7 @@ def score_case(
 
 
 def _from_table(
-    case: Case, outline: Outline, name: str, options: ScoringOptions
+    case: Case, outline: Outline, name: str, options: Options
 ) -> tuple[ModelScores, bytes | None]:
     with attempt(f"Reading the table of `{name}`") as tried:
         if (table := logit_table(case, name)) is None:
@@ -85,4 +79,4 @@ def _from_table(
         from safety_case.scoring.networks import score_logits
 
         return score_logits(case, outline[name], name, table, options)
-    return ModelScores(str(case.models[name].scores), True, {}, {}, error=tried.error), None
+    return ModelScores.unscored(case.models[name], tried.error), None

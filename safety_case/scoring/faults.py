@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from safety_case.case.usercode.imports import is_installed
 from safety_case.errors import SafetyCaseError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -57,9 +58,7 @@ def _explain(what: str, error: BaseException) -> str:
     place = ""
     for frame in traceback.extract_tb(error.__traceback__):
         file = Path(frame.filename)
-        library = {"site-packages", "dist-packages"} & set(
-            file.parts
-        ) or file.name == "contextlib.py"
+        library = is_installed(file) or file.name == "contextlib.py"
         if not (library or file.is_relative_to(_PACKAGE) or frame.filename.startswith("<")):
             place = f" at {file.name}:{frame.lineno}"
     if isinstance(error, SystemExit):

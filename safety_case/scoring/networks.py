@@ -1,24 +1,18 @@
 """Scores the models that need torch: networks, and tables of logits."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from safety_case.case.records import Case
 from safety_case.data.leakage.overlap import find_overlaps
-from safety_case.data.sets import OpenedSets
 from safety_case.names import INLIERS
-from safety_case.progress import Progress, silent
+from safety_case.progress import silent
 from safety_case.scoring.cache.entries import make_cache
+from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.faults import attempt
-from safety_case.scoring.options import ScoringOptions
-from safety_case.scoring.records import (
-    CheckpointScores,
-    Evidence,
-    ModelOutline,
-    ModelScores,
-    Outline,
-)
+from safety_case.scoring.options import Options
+from safety_case.scoring.records import Evidence, ModelOutline, ModelScores, Outline
 from safety_case.scoring.schedule.dispatch import run_schedules, runner_for
 from safety_case.scoring.schedule.jobs import Job
 from safety_case.scoring.schedule.order import ModelSchedule
@@ -26,14 +20,8 @@ from safety_case.scoring.schedule.planning import network_jobs, table_jobs
 from safety_case.scoring.tables import LogitTable
 
 
-def score_networks(
-    case: Case,
-    outline: Outline,
-    names: Sequence[str],
-    options: ScoringOptions,
-    images: Callable[[], OpenedSets],
-    progress: Progress,
-) -> Evidence:
+def score_networks(images: CaseImages, outline: Outline, names: Sequence[str]) -> Evidence:
+    case, options, progress = images.case, images.options, images.progress
     cache = options.cache.resolve()
     # Workers have a working folder of their own.
     case = replace(case, file=case.file.absolute(), root=case.root.absolute())
@@ -43,7 +31,7 @@ def score_networks(
     # Opened first, so that a missing device or scheduler is told before any data is decoded.
     with runner_for(options.device, options.scheduler, cache) as runner:
         make_cache(cache)
-        opened = images()
+        opened = images.opened
         sets = {name: one.samples for name, one in opened.sets.items()}
         for name in names:
             models[name] = ModelScores(str(case.models[name].factory), False, sets, {})
@@ -65,11 +53,9 @@ def score_networks(
 
     for name, schedule in schedules.items():
         models[name] = replace(
-            models[name], checkpoints=_in_order(schedule, outline[name]), stale_cache=schedule.stale
+            models[name], checkpoints=schedule.scores, stale_cache=schedule.stale
         )
-    outcomes = [
-        outcome for schedule in schedules.values() for outcome in schedule.outcomes.values()
-    ]
+    outcomes = [outcome for each in schedules.values() for outcome in each.outcomes.values()]
     devices = sorted({device for outcome in outcomes for device in outcome.devices})
     precision = "float32, TF32 allowed" if options.tf32 else "float32"
     return Evidence(
@@ -87,25 +73,21 @@ def score_networks(
 
 
 def score_logits(
-    case: Case, outline: ModelOutline, name: str, table: LogitTable, options: ScoringOptions
+    case: Case, outline: ModelOutline, name: str, table: LogitTable, options: Options
 ) -> tuple[ModelScores, bytes | None]:
     """The scores and, where the model is the one to be released, the fitted state."""
     schedule = ModelSchedule(table_jobs(case, name, outline, table), outline)
     with runner_for("cpu", None, options.cache) as runner:
         run_schedules({name: schedule}, runner, silent)
-    source, checkpoints = str(case.models[name].scores), _in_order(schedule, outline)
-    scores = ModelScores(source, True, table.sets, checkpoints, source_digest=table.digest)
+    source = str(case.models[name].scores)
+    scores = ModelScores(source, True, table.sets, schedule.scores, source_digest=table.digest)
     return scores, schedule.fitted_state
 
 
-def _with_options(job: Job, options: ScoringOptions, run: str) -> Job:
+def _with_options(job: Job, options: Options, run: str) -> Job:
     decides, release = (job.model, job.checkpoint.name) in options.deciding, job.case.release
     written = release is not None and (
         decides or (release.model, release.checkpoint) == (job.model, "best")
     )
     job = replace(job, fresh=decides and options.fresh, as_written=written)
     return replace(job, run=run, tf32=options.tf32, batch_size=options.batch_size)
-
-
-def _in_order(schedule: ModelSchedule, outline: ModelOutline) -> dict[str, CheckpointScores]:
-    return {each.name: schedule.outcomes[each.name].scores for each in outline.checkpoints}

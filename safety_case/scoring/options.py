@@ -1,4 +1,4 @@
-"""How a case is scored. None of this belongs in the case file."""
+"""How a case is run. None of this belongs in the case file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +7,11 @@ from safety_case.errors import InputError
 
 
 @dataclass(frozen=True)
-class ScoringOptions:
-    cache: Path
+class Options:
+    cache: Path = Path(".safety-cache")
+    output: Path = Path("evidence")
+    """Both start at the project's root, unless they are absolute."""
+    baseline: Path | None = None
     device: str = "auto"
     scheduler: str | None = None
     """The address of a dask.distributed scheduler. `device` then names the workers' device."""

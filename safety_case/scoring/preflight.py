@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from safety_case.case.records import Case
-from safety_case.case.usercode.loader import source_digest
+from safety_case.case.usercode.imports import resolve
 from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import CaseError, SafetyCaseError
 from safety_case.models.checkpoints.discovery import find_checkpoints
@@ -45,7 +45,7 @@ def outline_case(case: Case) -> Outline:
 
     for keys, reference in _references(case):
         with noted(*keys):
-            source_digest(case, reference)
+            resolve(case, reference)
     if any(model.scores is None for model in case.models.values()):
         # Not at the top: a case of score tables needs no image library.
         from safety_case.data.sets import check_sources

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from safety_case.case.sections.models import Model
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.data.records import Overlap, SampleSet, TrainingLog
 from safety_case.guard.records import GuardTrial
@@ -28,6 +29,15 @@ class ModelOutline:
     labelled: bool = True
     """False for a score table without labels and predictions."""
 
+    @property
+    def names(self) -> list[str]:
+        return [checkpoint.name for checkpoint in self.checkpoints]
+
+    @property
+    def epochs(self) -> dict[str, int]:
+        """In order. A file without an epoch, such as `best`, has no place in time."""
+        return {at.name: at.epoch for at in self.checkpoints if at.epoch is not None}
+
 
 Outline = dict[str, ModelOutline]
 
@@ -48,6 +58,11 @@ class Search:
     strategy: str
     datasets: tuple[str, ...]
     trials: tuple[Trial, ...]
+
+    @property
+    def best(self) -> Parameters | None:
+        usable = [trial for trial in self.trials if trial.auroc is not None]
+        return max(usable, key=lambda trial: trial.auroc or 0.0).parameters if usable else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +126,10 @@ class ModelScores:
     stale_cache: str | None = None
     """How the cached results differed from new ones, where this run had to drop them."""
 
+    @classmethod
+    def unscored(cls, model: Model, error: str | None) -> "ModelScores":
+        return cls(str(model.scores or model.factory), bool(model.scores), {}, {}, error=error)
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -132,3 +151,12 @@ class Evidence:
     fresh: bool = False
     """Whether the cache was barred from every blocking check."""
     guard: GuardTrial | None = None
+
+    @property
+    def sets(self) -> list[SampleSet]:
+        """Those of every model."""
+        return [samples for model in self.models.values() for samples in model.sets.values()]
+
+    @property
+    def tf32(self) -> bool:
+        return "TF32" in (self.precision or "")

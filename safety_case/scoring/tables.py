@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,22 +15,21 @@ from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
 from safety_case.models.checkpoints.discovery import epoch_in_name
 from safety_case.names import INLIERS, TRAIN
-from safety_case.scoring.records import (
-    CheckpointName,
-    CheckpointScores,
-    ModelOutline,
-    ModelScores,
-    PairScores,
-)
+from safety_case.scoring import records
 from safety_case.supervisors.protocol import NETWORK_NEEDS, TRAINING_NEEDS
 
 
-@dataclass(frozen=True, eq=False)
 class LogitTable:
-    sets: dict[str, SampleSet]
-    logits: dict[str, dict[str, NDArray[np.float64]]]
-    """By checkpoint and data set. A sample that the table lacks there has NaN."""
-    digest: str
+    def __init__(self, found: ScoreTable) -> None:
+        _check_logits(found)
+        self.sets, self.digest = _sets(found), found.table.digest
+        # A missing row is -1, which picks the row of NaN added at the end.
+        values = np.vstack([found.values, np.full(found.values.shape[1], np.nan)])
+        self.logits = {
+            checkpoint: {name: values[each.rows[at, 0]] for name, each in found.sets.items()}
+            for at, checkpoint in enumerate(found.checkpoints)
+        }
+        """By checkpoint and data set. A sample that the table lacks there has NaN."""
 
 
 _last_read: dict[str, tuple[Case, ScoreTable]] = {}
@@ -49,7 +47,7 @@ def _read(case: Case, model: str) -> ScoreTable:
     return found
 
 
-def outline_table(case: Case, model: str) -> ModelOutline:
+def outline_table(case: Case, model: str) -> records.ModelOutline:
     """Reads the whole table, so that `validate` finds whatever a run would refuse."""
     found = _read(case, model)
     sets = _sets(found)
@@ -63,7 +61,7 @@ def outline_table(case: Case, model: str) -> ModelOutline:
     problems += _lost_groups(case, found, sets)
     if problems:
         raise CaseError(*problems)
-    return ModelOutline(
+    return records.ModelOutline(
         checkpoints=_checkpoints(found),
         supervisors=tuple(case.supervisors) if found.has_logits else found.supervisors,
         datasets=_outliers_that("verify", case, sets),
@@ -71,18 +69,13 @@ def outline_table(case: Case, model: str) -> ModelOutline:
     )
 
 
-def score_table(case: Case, model: str) -> ModelScores:
+def score_table(case: Case, model: str) -> records.ModelScores:
     found = _read(case, model)
     _last_read.clear()
     if found.has_logits:
         raise InputError(f"{found.table}: the table holds logits, which supervisors must score.")
-    return ModelScores(
-        source=found.source,
-        from_table=True,
-        sets=_sets(found),
-        checkpoints=_scores(found),
-        source_digest=found.table.digest,
-    )
+    sets, digest = _sets(found), found.table.digest
+    return records.ModelScores(found.source, True, sets, _scores(found), source_digest=digest)
 
 
 def logit_table(case: Case, model: str) -> LogitTable | None:
@@ -91,17 +84,7 @@ def logit_table(case: Case, model: str) -> LogitTable | None:
     if not found.has_logits:
         return None
     _last_read.clear()
-    _check_logits(found)
-    # A missing row is -1, which picks the row of NaN added at the end.
-    values = np.vstack([found.values, np.full(found.values.shape[1], np.nan)])
-    logits = {
-        checkpoint.name: {
-            name: values[each.rows[found.checkpoints.index(checkpoint.name), 0]]
-            for name, each in found.sets.items()
-        }
-        for checkpoint in _checkpoints(found)
-    }
-    return LogitTable(_sets(found), logits, found.table.digest)
+    return LogitTable(found)
 
 
 def _sets(found: ScoreTable) -> dict[str, SampleSet]:
@@ -113,27 +96,31 @@ def _outliers_that(part: Part, case: Case, sets: dict[str, SampleSet]) -> tuple[
     return tuple(name for name in sets if sets[name].kind == "outlier" and name not in excluded)
 
 
-def _checkpoints(found: ScoreTable) -> tuple[CheckpointName, ...]:
+def _checkpoints(found: ScoreTable) -> tuple[records.CheckpointName, ...]:
     given = found.epochs()
 
     def in_name(name: str) -> int | None:
         return int(name) if name.isdecimal() and len(name) < 10 else epoch_in_name(name)
 
-    def order(checkpoint: CheckpointName) -> tuple[bool, int, bool]:
+    def order(checkpoint: records.CheckpointName) -> tuple[bool, int, bool]:
         numbered = in_name(checkpoint.name) is not None
         return checkpoint.epoch is None, checkpoint.epoch or 0, numbered
 
-    names = (CheckpointName(name, given.get(name, in_name(name))) for name in found.checkpoints)
+    names = (
+        records.CheckpointName(name, given.get(name, in_name(name))) for name in found.checkpoints
+    )
     return tuple(sorted(names, key=order))
 
 
-def _scores(found: ScoreTable) -> dict[str, CheckpointScores]:
+def _scores(found: ScoreTable) -> dict[str, records.CheckpointScores]:
     return {each.name: _checkpoint_scores(found, each) for each in _checkpoints(found)}
 
 
-def _checkpoint_scores(found: ScoreTable, checkpoint: CheckpointName) -> CheckpointScores:
+def _checkpoint_scores(
+    found: ScoreTable, checkpoint: records.CheckpointName
+) -> records.CheckpointScores:
     index = found.checkpoints.index(checkpoint.name)
-    pairs = {name: PairScores() for name in found.supervisors}
+    pairs = {name: records.PairScores() for name in found.supervisors}
     predictions = {}
     error = None
     for name, each in found.sets.items():
@@ -150,7 +137,7 @@ def _checkpoint_scores(found: ScoreTable, checkpoint: CheckpointName) -> Checkpo
                 f"{found.table}: sample `{each.samples[np.argmin(predicted)]}` of `{name}` has no "
                 f"prediction at `{checkpoint.name}`."
             )
-    return CheckpointScores(
+    return records.CheckpointScores(
         checkpoint.name, checkpoint.epoch, predictions=predictions, pairs=pairs, error=error
     )
 

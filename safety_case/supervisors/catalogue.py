@@ -39,16 +39,11 @@ class Method:
     def parameters(self) -> type[Section]:
         """One setting."""
         notes = dict(re.findall(r"^\s+(\w+): (.+)$", self.cls.__doc__ or "", re.MULTILINE))
-        fields: dict[str, Any] = {
-            name: (
-                one.annotation,
-                Field(
-                    ... if one.default is one.empty else one.default, description=notes.get(name)
-                ),
-            )
-            for name, one in inspect.signature(self.cls).parameters.items()
-            if one.kind is one.KEYWORD_ONLY
-        }
+        fields: dict[str, Any] = {}
+        for name, one in inspect.signature(self.cls).parameters.items():
+            if one.kind is one.KEYWORD_ONLY:
+                default = ... if one.default is one.empty else one.default
+                fields[name] = one.annotation, Field(default, description=notes.get(name))
         base = _OpenSection if self.open else Section
         return create_model(f"{self.cls.__name__}Parameters", __base__=base, **fields)
 
@@ -60,12 +55,8 @@ class Method:
 
 def _classes() -> Iterator[Any]:
     for module in pkgutil.walk_packages(methods.__path__, f"{methods.__name__}."):
-        for found in vars(importlib.import_module(module.name)).values():
-            if (
-                isinstance(found, type)
-                and issubclass(found, Supervisor)
-                and "method" in vars(found)
-            ):
+        for _, found in inspect.getmembers(importlib.import_module(module.name), inspect.isclass):
+            if issubclass(found, Supervisor) and "method" in vars(found):
                 yield found
     yield PytorchOod
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from safety_case.errors import InputError, SafetyCaseError, suggestion
+from safety_case.errors import InputError, blaming, suggestion
 from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.protocol import Need, Supervisor
 
@@ -26,14 +26,8 @@ def supervisor_class(method: str, load: Callable[[str], object] | None = None) -
             raise InputError(f"`{method}` is relative to a case file, and none is given")
         return as_supervisor_class(load(method), method)
     entry = _entry_point(method)
-    try:
-        found = entry.load()
-    except Exception as error:
-        raise InputError(
-            f"the supervisor `{method}` ({entry.value}) cannot be imported: "
-            f"{type(error).__name__}: {error}"
-        ) from error
-    return as_supervisor_class(found, method)
+    with blaming(InputError, f"the supervisor `{method}` ({entry.value}) cannot be imported:"):
+        return as_supervisor_class(entry.load(), method)
 
 
 def as_supervisor_class(found: object, name: str) -> type[Supervisor]:
@@ -54,15 +48,9 @@ def create(cls: type[Supervisor], parameters: Mapping[str, Any]) -> Supervisor:
     """One setting of a supervisor, not yet fitted."""
     if cls in _METHOD_OF:
         parameters = _validated(_METHOD_OF[cls], parameters)
-    try:
+    subject = f"the supervisor `{cls.__name__}` cannot be made with the parameters"
+    with blaming(InputError, f"{subject} {dict(parameters)}:"):
         supervisor = cls(**parameters)
-    except SafetyCaseError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"the supervisor `{cls.__name__}` cannot be made with the parameters "
-            f"{dict(parameters)}: {type(error).__name__}: {error}"
-        ) from error
     # A constructor that forgets `super().__init__()` does no harm.
     vars(supervisor).setdefault("state", {})
     needs: object = supervisor.needs

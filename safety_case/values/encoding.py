@@ -17,9 +17,11 @@ _NOT_WESTERN = re.compile(
 )
 
 
-class UnknownEncoding(ValueError):
-    def __init__(self, line: int) -> None:
-        super().__init__("the text is in an encoding that cannot be told. Save the file as UTF-8.")
+class Unreadable(ValueError):
+    """A text cannot be read beyond this line."""
+
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
         self.line = line
 
 
@@ -30,7 +32,8 @@ def decode(content: bytes) -> str:
         text = content.decode(encoding or _unmarked(content[:400]))
     except UnicodeDecodeError as error:
         if encoding or b"\0" in content or _NOT_WESTERN.search(content):
-            raise UnknownEncoding(content.count(b"\n", 0, error.start) + 1) from None
+            cause = "the text is in an encoding that cannot be told. Save the file as UTF-8."
+            raise Unreadable(content.count(b"\n", 0, error.start) + 1, cause) from None
         text = content.decode("cp1252")
     return re.sub(r"\r\r\n|\r\n?", "\n", text.lstrip("\ufeff")).rstrip("\x1a")
 

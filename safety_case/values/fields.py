@@ -1,27 +1,17 @@
 """The base of every section of a case file, and the types of its values.
 
 Validators receive numbers as `int` and `float`, lists as `list` and mappings as `dict`. They
-report a mistake by raising `ValueError` with a whole sentence, or `Mistakes` to point at keys.
+report a mistake by raising `ValueError` with a whole sentence. Keys that disagree with each other
+are named by their section's `mistakes`.
 """
 
 import datetime
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    GetJsonSchemaHandler,
-    WithJsonSchema,
-    field_validator,
-)
-from pydantic.json_schema import JsonSchemaValue
-from pydantic_core import CoreSchema
+import pydantic
 
 from safety_case.values.scalars import as_json, as_typed, read_date, read_number, read_whole
 
@@ -40,20 +30,12 @@ class Mistakes(ValueError):
 class AlsoTyped:
     """Tells the editors' schema of a further form that a validator accepts."""
 
-    schema: JsonSchemaValue
+    schema: dict[str, Any] | None = None
+    """By default, one item of the list alone."""
 
-    def __get_pydantic_json_schema__(
-        self, core: CoreSchema, handler: GetJsonSchemaHandler
-    ) -> JsonSchemaValue:
-        return {"anyOf": [handler(core), self.schema]}
-
-
-class _OneOrList:
-    def __get_pydantic_json_schema__(
-        self, core: CoreSchema, handler: GetJsonSchemaHandler
-    ) -> JsonSchemaValue:
-        several = handler(core)
-        return {"anyOf": [several.get("items", {}), several]}
+    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
+        usual = handler(core)
+        return {"anyOf": [usual, self.schema] if self.schema else [usual.get("items", {}), usual]}
 
 
 def _number(value: Any) -> Any:
@@ -84,41 +66,41 @@ def _listed(value: Any) -> Any:
     return value if value is None or isinstance(value, list | tuple) else [value]
 
 
-def none_for(*words: str) -> BeforeValidator:
+def none_for(*words: str) -> pydantic.BeforeValidator:
     """Reads these words, such as `none` or `all`, as None. For `Annotated[X | None, ...]`."""
-    return BeforeValidator(
+    return pydantic.BeforeValidator(
         lambda value: None if isinstance(value, str) and value.casefold() in words else value
     )
 
 
 Text = Annotated[
     str,
-    BeforeValidator(as_typed),
-    AfterValidator(_filled),
-    WithJsonSchema({"type": ["string", "number", "boolean"]}),
+    pydantic.BeforeValidator(as_typed),
+    pydantic.AfterValidator(_filled),
+    pydantic.WithJsonSchema({"type": ["string", "number", "boolean"]}),
 ]
 """Free text or a name, kept as it was typed: `1.10`, `010` and `no` stay what they are."""
 
-PathText = Text
-"""A path as it was typed. `Case.path` expands variables and anchors it at the case file."""
 
-Number = Annotated[float, BeforeValidator(_number)]
+Number = Annotated[float, pydantic.BeforeValidator(_number)]
 """Finite. May be typed as `0.05`, `5e-2`, `0,05` or `5%`."""
 
-Whole = Annotated[int, BeforeValidator(_whole)]
+Whole = Annotated[int, pydantic.BeforeValidator(_whole)]
 
-Positive = Annotated[Number, Field(gt=0)]
-Share = Annotated[Number, Field(ge=0, lt=1)]
-Count = Annotated[Whole, Field(ge=1)]
+Positive = Annotated[Number, pydantic.Field(gt=0)]
+Share = Annotated[Number, pydantic.Field(ge=0, lt=1)]
+Count = Annotated[Whole, pydantic.Field(ge=1)]
 
-Date = Annotated[datetime.date, BeforeValidator(_date), WithJsonSchema({"type": "string"})]
+Date = Annotated[
+    datetime.date, pydantic.BeforeValidator(_date), pydantic.WithJsonSchema({"type": "string"})
+]
 
-Many = Annotated[tuple[_Item, ...], BeforeValidator(_listed), _OneOrList()]
+Many = Annotated[tuple[_Item, ...], pydantic.BeforeValidator(_listed), AlsoTyped()]
 """`Many[Text]` is a tuple that may be typed as a list or as one value."""
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
         frozen=True,
         extra="forbid",
         use_attribute_docstrings=True,
@@ -126,7 +108,17 @@ class Section(BaseModel):
         defer_build=True,
     )
 
-    @field_validator("*")
+    @pydantic.field_validator("*")
     @classmethod
     def _forget_spelling(cls, value: Any) -> Any:
         return as_json(value)
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        """Each key that does not agree with the others, and why. Its first sentence is shown."""
+        return iter(())
+
+    @pydantic.model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if found := dict(reversed(list(self.mistakes()))):
+            raise Mistakes(found)
+        return self

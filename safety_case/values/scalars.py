@@ -5,8 +5,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal, DecimalException
 from typing import Any
+
+from dateutil.parser import parserinfo
 
 _LONGEST_NUMBER = 100
 _INTEGER = re.compile(r"[-+]?[0-9]+(_[0-9]{3})*")
@@ -130,20 +133,6 @@ def read_whole(typed: str) -> int:
     return int(number)
 
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
 _MIDNIGHT_OR_END = re.compile(r"[T ]+(00:00(:00(\.0+)?)?|23:59(:59)?)(Z|\+00:?00)?$")
 
 
@@ -156,10 +145,9 @@ def read_date(typed: str) -> datetime.date:
     parts = [part for part in re.split(r"[-./,\s年月日]+", text) if part]
     readings = set()
     for year, month, day in _date_orders(parts):
-        try:
-            readings.add(datetime.date(int(year), _month(month), int(day)))
-        except (ValueError, OverflowError):
-            continue
+        with suppress(ValueError, OverflowError):
+            number = parserinfo().month(month) or int(month)
+            readings.add(datetime.date(int(year), number, int(day)))
     if len(readings) > 1:
         choices = " or ".join(f"`{date}`" for date in sorted(readings))
         raise ValueError(f"`{typed}` is ambiguous. Write {choices}.")
@@ -177,10 +165,3 @@ def _date_orders(parts: list[str]) -> list[tuple[str, str, str]]:
     if len(third) == 4:
         return [(third, second, first), (third, first, second)]
     return []
-
-
-def _month(typed: str) -> int:
-    for number, name in enumerate(_MONTHS, start=1):
-        if len(typed) >= 3 and name.startswith(typed):
-            return number
-    return int(typed)

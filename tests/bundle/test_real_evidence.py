@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from safety_case.assessment.records import RunFacts
-from safety_case.bundle.verify.splitting import split_problems
+from safety_case.bundle.verify.consistency import split_problems
 from safety_case.bundle.verify.verification import verify_bundle
 from safety_case.case.loading import load_case
-from safety_case.data.sets import open_sets
+from safety_case.data.sets import OpenedSets
 from safety_case.scoring.engine import score_case
-from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
 from safety_case.scoring.records import ModelScores
 from tests.bundle.builders import TODAY, reassessed, seal
@@ -19,7 +19,7 @@ from tests.bundle.builders import TODAY, reassessed, seal
 
 def scored(path, cache, like):
     case = load_case(path)
-    evidence = score_case(case, outline_case(case), ScoringOptions(cache=cache))
+    evidence = score_case(case, outline_case(case), Options(cache=cache))
     return reassessed(like, case=case, evidence=evidence, facts=RunFacts(TODAY))
 
 
@@ -70,7 +70,7 @@ supervisors: {{baseline: {{method: baseline}}}}
 requirements: [{{id: A, check: auroc >= 0.8}}]
 """)
     case = load_case(tmp_path / "case.yaml")
-    opened = open_sets(case, cache=tmp_path / "cache")
+    opened = OpenedSets(case, cache=tmp_path / "cache")
     assert opened.errors == {}
     scores = ModelScores("", False, {name: one.samples for name, one in opened.sets.items()}, {})
     for samples in scores.sets.values():

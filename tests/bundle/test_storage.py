@@ -19,7 +19,8 @@ from safety_case.bundle.format.conclusions import StoredFinding
 from safety_case.bundle.format.manifest import write_manifest
 from safety_case.bundle.format.schema import results_schema
 from safety_case.bundle.reading import read_bundle
-from safety_case.bundle.signing.sign import generate_key, sign_bundle
+from safety_case.bundle.signing.keys import generate_key
+from safety_case.bundle.signing.sign import sign_bundle
 from safety_case.bundle.verify.verification import verify_bundle
 from safety_case.bundle.writing import write_bundle
 from safety_case.errors import BundleError

@@ -7,7 +7,7 @@ from PIL import Image
 
 from safety_case.case.loading import load_case
 from safety_case.case.sections.models import Input
-from safety_case.data.sets import open_sets
+from safety_case.data.sets import OpenedSets
 
 AS_IS = Input()
 NOISE = {"generator": "uniform_noise", "count": 4, "seed": 99, "size": 8}
@@ -45,7 +45,7 @@ def write_case(folder, inputs=({},), **data):
 
 
 def opened(folder, inputs=({},), **data):
-    return open_sets(write_case(folder, inputs, **data), cache=folder / "cache")
+    return OpenedSets(write_case(folder, inputs, **data), cache=folder / "cache")
 
 
 def sets(folder, inputs=({},), **data):

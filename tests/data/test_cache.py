@@ -11,7 +11,7 @@ import pytest
 
 from safety_case.case.sections.models import Input
 from safety_case.data.images import store
-from safety_case.data.sets import open_sets
+from safety_case.data.sets import OpenedSets
 from safety_case.data.sources import folders
 from safety_case.errors import InputError, SafetyCaseError
 from tests.data.builders import images, inliers, opened, pixels, save_files, sets, write_case
@@ -92,7 +92,7 @@ def test_a_full_disk_stops_the_run_and_leaves_nothing(tmp_path, stored, monkeypa
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", fail)
-        with pytest.raises(SafetyCaseError, match=r"cache cannot be written \(No space left"):
+        with pytest.raises(SafetyCaseError, match=r"cache cannot be written: No space left"):
             opened(tmp_path, in_distribution=SOURCE)
     assert not list((tmp_path / "cache/decoded").iterdir())
     assert (pixels(inliers(tmp_path, **SOURCE)) == stored).all()
@@ -119,7 +119,7 @@ def test_runs_side_by_side_agree(tmp_path):
     case = write_case(tmp_path, in_distribution={"path": "a.npz"})
 
     def run(_):
-        return pixels(open_sets(case, cache=tmp_path / "cache").sets["in_distribution"])
+        return pixels(OpenedSets(case, cache=tmp_path / "cache").sets["in_distribution"])
 
     with ThreadPoolExecutor(4) as pool:
         assert all((found == images(300)).all() for found in pool.map(run, range(4)))

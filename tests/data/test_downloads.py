@@ -14,7 +14,8 @@ from PIL import Image
 from scipy.io import savemat
 from torchvision import datasets
 
-from safety_case.data.sets import SetSize, check_sources, open_sets
+from safety_case.data.records import SetSize
+from safety_case.data.sets import OpenedSets, check_sources
 from safety_case.data.sources import downloads
 from tests.data.builders import images, inliers, pixels, refusal, write_case
 
@@ -128,7 +129,9 @@ def test_a_set_is_fetched_once(tmp_path, server, name, split, content, labels, w
         shown.append((description.split()[0], total, sum(amounts)))
 
     for _ in range(2):
-        found = open_sets(case, cache=tmp_path / "cache", progress=progress).sets["in_distribution"]
+        found = OpenedSets(case, cache=tmp_path / "cache", progress=progress).sets[
+            "in_distribution"
+        ]
         assert (pixels(found) == PICTURES).all()
         assert found.samples.labels.tolist() == labels
     assert len(server.asked) == 1

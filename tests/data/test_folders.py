@@ -6,7 +6,8 @@ from PIL import Image, ImageFile
 
 from safety_case.case.sections.models import Input
 from safety_case.data.images import pictures
-from safety_case.data.sets import SetSize, check_sources
+from safety_case.data.records import SetSize
+from safety_case.data.sets import check_sources
 from safety_case.errors import CaseError, InputError
 from tests.data.builders import (
     images,

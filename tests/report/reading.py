@@ -6,12 +6,12 @@ import re
 from pypdf import PdfReader
 
 from safety_case.report.templating import fill
-from safety_case.report.views.document import report_view
+from safety_case.report.views.document import Report
 
 
 def markup_of(bundle):
     """The HTML alone, which takes a fraction of the PDF's time."""
-    return fill(report_view(bundle), bundle.templates)
+    return fill(Report(bundle), bundle.templates)
 
 
 def words_of(bundle):

@@ -7,7 +7,7 @@ import pytest
 
 from safety_case.assessment.records import AssertionOutcome, Baseline, Finding, RunFacts
 from safety_case.bundle.records import Change
-from safety_case.report.views.document import report_view
+from safety_case.report.views.document import Report
 from safety_case.report.views.study.comparison import pairs_grid, published_view
 from safety_case.report.views.study.verdict_map import verdict_map
 from safety_case.scoring.records import Evidence, PairScores, Search, Trial
@@ -70,7 +70,7 @@ def test_a_condition_without_data_is_a_gap_in_the_trace_and_in_the_map_to_the_st
 def test_the_worst_check_comes_first_with_its_figures():
     case = case_of(requirements=[{"id": "SR-0", "check": "auroc >= 0.6"}, *UNMET])
     bundle = bundle_of(case)
-    rows = report_view(bundle).results.rows
+    rows = Report(bundle).results.rows
     failed = next(check for check in bundle.assessment.checks if check.requirement == "SR-1")
     assert [row.requirement for row in rows] == ["SR-1", "SR-0", "independence"]
     assert (rows[0].value, rows[0].criterion) == (f"{failed.value:.2%}", "auroc ≥\u00a099.9%")
@@ -140,7 +140,7 @@ def test_the_verdict_map_has_a_cell_for_each_check_and_one_bar_for_a_spread(stud
 
 
 def test_the_appendix_has_a_line_for_every_check(study):
-    cards = [card for each in report_view(study).checks for row in each.rows for card in row]
+    cards = [card for each in Report(study).checks for row in each.rows for card in row]
     assert sum(len(card.lines) for card in cards) == len(study.assessment.checks)
 
 
@@ -152,7 +152,7 @@ def test_an_ensemble_is_compared_with_its_members(study):
         ]
         return max(map(np.ptp, courses))
 
-    rows = report_view(study).findings.steadiness.groups[0].rows
+    rows = Report(study).findings.steadiness.groups[0].rows
     assert [row.labels[0] for row in rows] == [*TWO, "both (ensemble)"]
     assert [row.cells[-1] for row in rows] == [f"{100 * widest(n):.2f}" for n in (*TWO, "both")]
     words = words_of(study)
@@ -182,7 +182,7 @@ def test_a_serious_finding_reaches_the_first_page_and_gets_a_plot(study):
         "fog",
         ("epoch_20", "epoch_40"),
     )
-    report = report_view(replace(study, assessment=replace(study.assessment, findings=(finding,))))
+    report = Report(replace(study, assessment=replace(study.assessment, findings=(finding,))))
     assert report.front.open_items[0].endswith("The first: It swings.")
     assert [each.title for each in report.findings.figure.rows[0].panels] == [
         "F1: net · odin · fog"
@@ -321,7 +321,7 @@ def test_every_kind_of_bundle_is_reported_for_what_it_is(build, expected):
 def test_a_slice_of_a_spread_is_in_points_like_its_bounds():
     requirement = {"id": "SR-1", "check": "spread(false_rejection_rate) <= 0.5", "slice": "class"}
     case = case_of(requirements=[requirement])
-    (table,) = report_view(bundle_of(case, evidence_of(case, checkpoints=2))).results.slices
+    (table,) = Report(bundle_of(case, evidence_of(case, checkpoints=2))).results.slices
     assert (
         {row.value[-2:] for row in table.rows} == {row.bounds[-2:] for row in table.rows} == {"pp"}
     )

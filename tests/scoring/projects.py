@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from safety_case.case.loading import load_case
+from safety_case.progress import silent
 from safety_case.scoring.cache import spot_check
-from safety_case.scoring.engine import score_case
-from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.engine import CaseImages, score_case
+from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
 
 CLASSES = 3
@@ -117,7 +118,7 @@ class Project:
 
     def __init__(self, folder, *, epochs=(1,)):
         self.folder = folder
-        self.options = ScoringOptions(cache=folder / "cache", device="cpu")
+        self.options = Options(cache=folder / "cache", device="cpu")
         (folder / "runs").mkdir(parents=True)
         self.write("net.py", NETWORK)
         self.write("constants.py", CONSTANTS)
@@ -179,10 +180,10 @@ class Project:
     def score(self, *, progress=None, **options):
         case = self.case()
         (self.folder / "passes.log").unlink(missing_ok=True)
-        extra = {} if progress is None else {"progress": progress}
+        images = CaseImages(case, replace(self.options, **options), progress or silent)
         # As small as a probe, so that the log tells a check from a block.
         with mock.patch.object(spot_check, "_AT_THE_LEAD", PROBE_IMAGES):
-            return score_case(case, outline_case(case), replace(self.options, **options), **extra)
+            return score_case(case, outline_case(case), images.options, images=images)
 
     def log(self):
         """Direction, images and process of each pass since the last `score` began."""

@@ -15,7 +15,7 @@ import torch
 
 from safety_case.errors import SafetyCaseError
 from safety_case.scoring.cache import spot_check
-from safety_case.scoring.checkpoint import opening
+from safety_case.scoring.checkpoint import backend
 from safety_case.scoring.engine import score_case
 from safety_case.scoring.preflight import outline_case
 from safety_case.supervisors.state import load_state
@@ -220,7 +220,7 @@ def test_a_file_replaced_between_hashing_and_loading_poisons_nothing(
     project, monkeypatch, put_back
 ):
     expected = project.score(cache=project.folder / "other")
-    file, load = project.folder / "runs/epoch_1.pt", opening.load_weights
+    file, load = project.folder / "runs/epoch_1.pt", backend.load_weights
     original = shutil.copy(file, project.folder / "original")
 
     def load_another(*args, **options):
@@ -230,21 +230,21 @@ def test_a_file_replaced_between_hashing_and_loading_poisons_nothing(
             Path(shutil.copy(original, project.folder / "copy")).replace(file)
 
     with monkeypatch.context() as patch:
-        patch.setattr(opening, "load_weights", load_another)
+        patch.setattr(backend, "load_weights", load_another)
         assert "changed during the run" in at(project.score()).error
     shutil.copy(original, file)
     assert_same(expected, project.score())
 
 
 def test_source_edited_during_the_run_poisons_nothing(project, monkeypatch):
-    expected, build = project.score(cache=project.folder / "other"), opening.build_model
+    expected, build = project.score(cache=project.folder / "other"), backend.build_model
 
     def edit_then_build(*args):
         project.write("constants.py", CONSTANTS.replace("1.0", "2.0"))
         return build(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(opening, "build_model", edit_then_build)
+        patch.setattr(backend, "build_model", edit_then_build)
         assert "not what it was when the run began" in at(project.score()).error
     project.write("constants.py", CONSTANTS)
     assert_same(expected, project.score())
@@ -286,7 +286,7 @@ def test_a_full_disk_stops_the_run_and_loses_no_finished_work(series, monkeypatc
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", fill_up)
-        with pytest.raises(SafetyCaseError, match=r"cannot be written \(No space left"):
+        with pytest.raises(SafetyCaseError, match=r"cannot be written: No space left"):
             series.score()
     assert not any(entry.suffix == ".partial" for entry in series.entries())
     evidence = series.score()
@@ -350,10 +350,10 @@ def test_a_kill_loses_no_finished_work_and_leaves_no_lock(series):
         "import os, pathlib; os.environ['DOOMED'] = '1'\n"
         "from safety_case.case.loading import load_case\n"
         "from safety_case.scoring.engine import score_case\n"
-        "from safety_case.scoring.options import ScoringOptions\n"
+        "from safety_case.scoring.options import Options\n"
         "from safety_case.scoring.preflight import outline_case\n"
         "case = load_case(pathlib.Path('case.yaml'))\n"
-        "score_case(case, outline_case(case), ScoringOptions(pathlib.Path('cache'), 'cpu'))"
+        "score_case(case, outline_case(case), Options(pathlib.Path('cache'), 'cpu'))"
     )
     series.case()
     killed = subprocess.run([sys.executable, "-c", program], cwd=series.folder, check=False)

@@ -8,7 +8,7 @@ from PIL import Image
 from safety_case.errors import CaseError, SafetyCaseError
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.engine import score_case
-from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
 from tests.scoring.projects import KNN, NETWORK, ODIN, ODIN_GRID, OPENMAX, at, weights
 
@@ -275,7 +275,7 @@ def test_a_missing_device_stops_the_run(project):
 
 def test_a_batch_size_below_one_is_refused(tmp_path):
     with pytest.raises(SafetyCaseError, match="at least 1"):
-        ScoringOptions(tmp_path, batch_size=0)
+        Options(tmp_path, batch_size=0)
 
 
 def test_the_outline_runs_no_inference(series):

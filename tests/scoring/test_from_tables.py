@@ -22,7 +22,7 @@ from safety_case.case.loading import load_case
 from safety_case.scoring import checkpoint_choice
 from safety_case.scoring import engine
 from safety_case.scoring import preflight
-case, options = load_case(pathlib.Path("case.yaml")), engine.ScoringOptions(pathlib.Path("cache"))
+case, options = load_case(pathlib.Path("case.yaml")), engine.Options(pathlib.Path("cache"))
 evidence = engine.score_case(case, preflight.outline_case(case), options)
 (checkpoint,) = evidence.models["vendor"].checkpoints.values()
 (pair,) = checkpoint.pairs.values()

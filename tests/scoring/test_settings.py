@@ -2,7 +2,7 @@
 
 import pytest
 
-from safety_case.scoring.checkpoint import opening
+from safety_case.scoring.checkpoint import backend
 from tests.scoring.projects import CONSTANTS, NETWORK, SCORED, Project, assert_same, weights
 
 PLAIN = """
@@ -118,14 +118,14 @@ def test_a_setting_that_changes_during_a_run_poisons_nothing(project, monkeypatc
     project.model["factory"] = "net.py:build"
     project.save(2, weights(2))
     monkeypatch.setenv("SETTING", "1")
-    expected, load = project.score(cache=project.folder / "other"), opening.load_weights
+    expected, load = project.score(cache=project.folder / "other"), backend.load_weights
 
     def load_then_change(*args, **options):
         load(*args, **options)
         monkeypatch.setenv("SETTING", "2")
 
     with monkeypatch.context() as patch:
-        patch.setattr(opening, "load_weights", load_then_change)
+        patch.setattr(backend, "load_weights", load_then_change)
         project.score()
     monkeypatch.setenv("SETTING", "1")
     assert_same(expected, project.score())

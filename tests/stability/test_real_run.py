@@ -9,7 +9,7 @@ from safety_case.assessment.assess import assess
 from safety_case.assessment.records import RunFacts
 from safety_case.case.loading import load_case
 from safety_case.scoring.engine import score_case
-from safety_case.scoring.options import ScoringOptions
+from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
 
 CASE = """
@@ -36,7 +36,7 @@ def test_odin_collapses_on_noise_between_epochs_25_and_50(shared, tmp_path):
         shutil.copy(shared / f"runs/resnet8/epoch_{epoch}.pt", tmp_path)
     (tmp_path / "case.yaml").write_text(CASE.format(shared=shared.as_posix()))
     case = load_case(tmp_path / "case.yaml")
-    options = ScoringOptions(cache=tmp_path / "cache", device="cpu")
+    options = Options(cache=tmp_path / "cache", device="cpu")
     evidence = score_case(case, outline_case(case), options)
     assessment = assess(case, evidence, RunFacts(datetime.date(2030, 1, 1)))
     found = {finding.kind: finding for finding in assessment.findings}

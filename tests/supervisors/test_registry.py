@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from safety_case.case.loading import load_case
+from safety_case.case.usercode.digests import source_digest
 from safety_case.case.usercode.loader import load_object
 from safety_case.errors import BundleError, InputError, MeasurementError
-from safety_case.scoring.cache.keys import code_key
 from safety_case.supervisors import Supervisor
 from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.registry import create, supervisor_class
@@ -66,19 +66,19 @@ def test_a_class_from_a_file_scores_and_its_digest_follows_its_source(case, toy)
     supervisor = create(supervisor_class("own.py:Margin", partial(load_object, case)), {"rank": 3})
     assert supervisor.state == {}
     assert (supervisor.score(toy.batch()) < 0).all()
-    before = code_key(case, "own.py:Margin", ())
-    assert code_key(case, "own.py:Margin", ()) == before
+    before = source_digest(case, "own.py:Margin", ())
+    assert source_digest(case, "own.py:Margin", ()) == before
     case.path("own.py").write_text(OWN.replace("rank=2", "rank=3"))
-    assert code_key(case, "own.py:Margin", ()) != before
+    assert source_digest(case, "own.py:Margin", ()) != before
 
 
 def test_a_class_from_an_entry_point_and_its_digest(install, case):
     install("vendor_one", "margin")
     found = supervisor_class("margin")
     assert found.__name__ == "Margin"
-    before = code_key(case, "margin", [found])
+    before = source_digest(case, "margin", [found])
     install("vendor_one", "margin", OWN + "\nEDITED = True\n")
-    assert code_key(case, "margin", [found]) != before
+    assert source_digest(case, "margin", [found]) != before
 
 
 def test_an_entry_point_cannot_replace_ours(install):

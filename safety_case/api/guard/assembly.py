@@ -25,7 +25,6 @@ def assemble_guard(
     evidence: Evidence,
     candidate: Candidate,
     backend: Backend,
-    *,
     class_of: Callable[[str], type[Supervisor]],
     transform: Transform | None,
     ranges: Mapping[str, PixelRange],
@@ -37,29 +36,17 @@ def assemble_guard(
             "The run left the candidate without a fitted supervisor or a threshold. Mend the "
             "errors that its report lists, and run the gate again"
         )
-    states, pairs = (
-        load_state(evidence.fitted_state),
-        scores.checkpoints[candidate.checkpoint].pairs,
-    )
+    states = load_state(evidence.fitted_state)
+    pairs = scores.checkpoints[candidate.checkpoint].pairs
     supervisors = []
     for name in (*case.supervisors[candidate.supervisor].members, candidate.supervisor):
         if name not in states or name not in pairs:
             raise BundleError(f"the bundle lacks the fitted supervisor `{name}`")
         supervisor = restored(class_of(name), pairs[name].parameters, states[name])
         supervisors.append(FittedSupervisor(name, supervisor))
-    with exact_arithmetic(tf32=used_tf32(evidence)):
+    with exact_arithmetic(tf32=evidence.tf32):
         backend.inspect(Scorer(backend, spec.input).normalised(noise_pixels(scores.input_shape)))
     last = case.data.in_distribution and case.data.in_distribution.channel_order == "last"
     intake = Intake(spec.input, transform, scores.input_shape, ranges, channels_last=bool(last))
-    return Guard(
-        backend,
-        intake,
-        task_of(spec),
-        supervisors,
-        threshold=candidate.threshold,
-        tf32=used_tf32(evidence),
-    )
-
-
-def used_tf32(evidence: Evidence) -> bool:
-    return "TF32" in (evidence.precision or "")
+    task, threshold = task_of(spec), candidate.threshold
+    return Guard(backend, intake, task, supervisors, threshold=threshold, tf32=evidence.tf32)

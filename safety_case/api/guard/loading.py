@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from safety_case.api.guard.assembly import assemble_guard, used_tf32
+from safety_case.api.guard.assembly import assemble_guard
 from safety_case.assessment.records import Candidate
 from safety_case.bundle.format import layout
 from safety_case.bundle.reading import read_bundle
@@ -16,6 +16,7 @@ from safety_case.case.sections.models import Model
 from safety_case.data.images.pictures import PixelRange
 from safety_case.data.images.preprocessing import Transform
 from safety_case.errors import BundleError, InputError
+from safety_case.files import PathLike
 from safety_case.guard import identity, rounding
 from safety_case.guard.deployed import Guard
 from safety_case.models.backends.module.copying import device_of
@@ -29,11 +30,11 @@ from safety_case.supervisors.registry import as_supervisor_class
 
 
 def load_guard(
-    bundle: str | Path,
+    bundle: PathLike,
     model: nn.Module,
     *,
     allow_unreleased: bool = False,
-    key: str | Path | None = None,
+    key: PathLike | None = None,
     supervisors: Mapping[str, type[Supervisor]] | None = None,
     transform: Transform | None = None,
 ) -> Guard:
@@ -67,7 +68,7 @@ def load_guard(
         )
     # Resolved once, because `latest` may move between the check and the reading.
     folder = layout.locate(Path(bundle)).resolve()
-    stored, candidate = _released(folder, None if key is None else Path(key), allow_unreleased)
+    stored, candidate = _released(folder, key, allow_unreleased)
     case, evidence = stored.case, stored.evidence
     spec, trial = case.models[candidate.model], evidence.guard
     if spec.scores is not None:
@@ -107,15 +108,7 @@ def load_guard(
                 f"{candidate.weights_digest}. Load that checkpoint into the model first"
             )
         ranges = trial.pixel_ranges if trial else _declared_ranges(stored)
-        guard = assemble_guard(
-            case,
-            evidence,
-            candidate,
-            network,
-            class_of=class_of,
-            transform=transform,
-            ranges=ranges,
-        )
+        guard = assemble_guard(case, evidence, candidate, network, class_of, transform, ranges)
         if part := _other_part(guard, stored, candidate, own):
             raise BundleError(
                 f"{folder}: this is not the {part} that was assessed: it gives other results for "
@@ -137,7 +130,7 @@ def _other_part(
         same = not witness or identity.has_format_1_logits(guard, shape, witness)
         return None if same else "network"
     inliers = {name: checkpoint.pairs[name].scores[INLIERS] for name in trial.identity.scores}
-    share = rounding.TF32 if used_tf32(stored.evidence) else rounding.ANY_DEVICE
+    share = rounding.TF32 if stored.evidence.tf32 else rounding.ANY_DEVICE
     return next(identity.differences(guard, trial.identity, inliers, share, own), None)
 
 
@@ -149,11 +142,14 @@ def _declared_ranges(stored: Bundle) -> dict[str, PixelRange]:
     return dict.fromkeys(["integer", "uint8"] if ends[1] <= 255 else ["integer"], ends)
 
 
-def _released(folder: Path, key: Path | None, allow_unreleased: bool) -> tuple[Bundle, Candidate]:
+def _released(
+    folder: Path, key: PathLike | None, allow_unreleased: bool
+) -> tuple[Bundle, Candidate]:
     verification = verify_bundle(folder, key=key, require_release=not allow_unreleased)
     if not verification.ok:
         lines = [f"{folder}: no guard can be made from this bundle:", *verification.problems]
-        if not allow_unreleased and _is_only_unreleased(folder, key):
+        sound = not allow_unreleased and verify_bundle(folder, key=key).ok
+        if sound and read_bundle(folder).assessment.candidate:
             lines.append(
                 "It is not released. To try it all the same, pass `allow_unreleased=True`."
             )
@@ -165,10 +161,6 @@ def _released(folder: Path, key: Path | None, allow_unreleased: bool) -> tuple[B
             "see that its checkpoint can be scored"
         )
     return stored, stored.assessment.candidate
-
-
-def _is_only_unreleased(folder: Path, key: Path | None) -> bool:
-    return verify_bundle(folder, key=key).ok and bool(read_bundle(folder).assessment.candidate)
 
 
 def _check_transform(spec: Model, transform: Transform | None) -> None:

@@ -16,7 +16,6 @@ from safety_case.case.records import Case
 from safety_case.case.usercode.loader import load_object
 from safety_case.data.images.image_set import ImageSet
 from safety_case.data.images.pictures import PixelRange, pixel_kind, usual_range
-from safety_case.data.selection import sources_of
 from safety_case.errors import MeasurementError
 from safety_case.guard import rounding
 from safety_case.guard.deployed import Guard
@@ -26,8 +25,8 @@ from safety_case.guard.records import GuardTrial
 from safety_case.models.checkpoints.discovery import find_checkpoints
 from safety_case.models.devices import resolve_devices
 from safety_case.names import INLIERS
+from safety_case.scoring.checkpoint.backend import open_backend
 from safety_case.scoring.checkpoint.feeding import default_batch_size
-from safety_case.scoring.checkpoint.opening import open_backend
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.records import Evidence
@@ -122,9 +121,8 @@ class _GuardTrier:
                 continue
             nearest = np.argsort(np.abs(scores[rows] - (self._candidate.threshold or 0)))[:_NEAREST]
             others = np.random.default_rng(0).permutation(len(rows))[:_PER_SET]
-            picked = dict.fromkeys(
-                [*nearest, scores[rows].argmin(), scores[rows].argmax(), *others]
-            )
+            extremes = scores[rows].argmin(), scores[rows].argmax()
+            picked = dict.fromkeys([*nearest, *extremes, *others])
             rows = np.sort(rows[list(picked)[:_PER_SET]])
             decoder, predictions = images.plan(spec)[0], self._checkpoint.predictions[name]
             originals = decoder.reader.originals(decoder.rows[rows])
@@ -134,16 +132,9 @@ class _GuardTrier:
     def _guard(self, ranges: dict[str, PixelRange]) -> Guard:
         case, name = self._case, self._candidate.model
         files = {file.name: file for file in find_checkpoints(case, name)}
-        job = Job(
-            case,
-            name,
-            files[self._candidate.checkpoint],
-            feeds={},
-            supervisors={},
-            file_digest=self._checkpoint.file_digest,
-            code=self._model.source_digest or "",
-            dependencies=self._model.dependencies,
-        )
+        job = Job(case, name, files[self._candidate.checkpoint], feeds={}, supervisors={})
+        code, reads = self._model.source_digest or "", self._model.dependencies
+        job = replace(job, file_digest=self._checkpoint.file_digest, code=code, dependencies=reads)
         backend, load = open_backend(job, self._device), partial(load_object, case)
         backend.on_pass, transform = self.passes.append, case.models[name].input.transform
         return assemble_guard(
@@ -151,13 +142,13 @@ class _GuardTrier:
             self._evidence,
             self._candidate,
             backend,
-            class_of=lambda name: supervisor_class(case.supervisors[name].method, load),
-            transform=load(transform) if transform else None,
-            ranges=ranges,
+            lambda name: supervisor_class(case.supervisors[name].method, load),
+            load(transform) if transform else None,
+            ranges,
         )
 
     def _range(self, image: _Image) -> PixelRange:
-        source = sources_of(self._case)[image.images.samples.name]
+        source = self._case.data.sources[image.images.samples.name]
         reader = image.images.plan(self._case.models[self._candidate.model].input)[0].reader
         probed = getattr(reader, "pixel_range", None)
         return source.pixel_range or probed or usual_range(image.original)
@@ -165,9 +156,9 @@ class _GuardTrier:
     def _pixels(self, guard: Guard, image: _Image, inlier_kinds: set[str]) -> Tensor:
         """Through the guard's own intake, but for what the case says of this set alone."""
         name, kind, ends = image.images.samples.name, pixel_kind(image.original), self._range(image)
-        source, deployed = sources_of(self._case)[name], guard.intake.ranges.get(kind)
+        source, deployed = self._case.data.sources[name], guard.intake.ranges.get(kind)
         made = source.generator or source.corruption
-        declared = source.pixel_range or not sources_of(self._case)[INLIERS].pixel_range
+        declared = source.pixel_range or not self._case.data.sources[INLIERS].pixel_range
         # Bytes in a wider type are on their own scale, but a wider default is likely a slip.
         if deployed and ends[1] > deployed[1] and kind in inlier_kinds and not (made or declared):
             raise MeasurementError(
@@ -205,10 +196,8 @@ class _GuardTrier:
             self.result = replace(self.result, largest_difference=largest)
 
     def _differ(self, found: float, recorded: float, share: float | None = None) -> bool:
-        both = np.array([found]), np.array([recorded])
-        return bool(
-            rounding.scores_differ(*both, self._scores[INLIERS], share or self._share).any()
-        )
+        both, usual = (np.array([found]), np.array([recorded])), self._scores[INLIERS]
+        return bool(rounding.scores_differ(*both, usual, share or self._share).any())
 
     def _by_rounding(
         self, guard: Guard, image: _Image, pixels: Tensor, score: float, prediction: int

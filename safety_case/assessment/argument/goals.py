@@ -1,39 +1,23 @@
 """The safety argument in Goal Structuring Notation. A goal's state follows from its evidence."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
-from safety_case.assessment.argument.traceability import (
-    areas,
-    deciding_checks,
-    state_of,
-    traces,
-    weakest,
-)
+from safety_case.assessment.argument import traceability
 from safety_case.assessment.checks.messages import beside, tally
 from safety_case.assessment.checks.plan import is_on
-from safety_case.assessment.records import (
-    Argument,
-    Assessment,
-    CheckResult,
-    Finding,
-    GoalState,
-    Node,
-    Trace,
-)
+from safety_case.assessment.records import Argument, Assessment, CheckResult, Node, NodeKind, Trace
 from safety_case.case.records import Case
-from safety_case.case.sections.requirements import Expression, Requirement
-from safety_case.names import INDEPENDENCE
+from safety_case.case.sections.checks import Expression
+from safety_case.case.sections.requirements import Requirement
+from safety_case.names import INDEPENDENCE, grouped
 from safety_case.phrases import counted, listed, quoted
 from safety_case.scoring.records import Evidence
 
-Kind = Literal[
-    "goal", "strategy", "solution", "context", "assumption", "justification", "challenge"
-]
-PREFIXES: dict[Kind, str] = {
+PREFIXES: dict[NodeKind, str] = {
     "goal": "G",
     "strategy": "S",
     "solution": "Sn",
@@ -47,13 +31,13 @@ MOST_SOLUTIONS = 4
 
 
 def build_argument(case: Case, evidence: Evidence, assessment: Assessment) -> Argument:
-    all_traces = tuple(traces(case, assessment))
+    all_traces = tuple(traceability.traces(case, assessment))
     builder = _Builder(case, assessment, all_traces)
     builder.build()
     return Argument(
         nodes=tuple(builder.nodes.values()),
         traces=all_traces,
-        areas=areas(case, assessment, all_traces),
+        areas=traceability.areas(case, assessment, all_traces),
         open_items=_open_items(case, evidence, assessment, all_traces),
     )
 
@@ -62,17 +46,14 @@ class _Builder:
     def __init__(self, case: Case, assessment: Assessment, all_traces: Sequence[Trace]) -> None:
         self.case, self.assessment, self.traces = case, assessment, all_traces
         self.nodes: dict[str, Node] = {}
-        self.numbers: Counter[Kind] = Counter()
+        self.numbers: Counter[NodeKind] = Counter()
         self.goals: dict[str, str] = {}
 
     def build(self) -> None:
         case, candidate = self.case, self.assessment.candidate
         subject = "Every assessed classifier and supervisor"
         if candidate is not None:
-            subject = (
-                f"{candidate.model} at {candidate.checkpoint}, supervised by "
-                f"{candidate.supervisor},"
-            )
+            subject = "{} at {}, supervised by {},".format(*candidate.pair)
         top = self.add("goal", f"{subject} meets its requirements on out-of-distribution inputs.")
         described = {
             "Function": case.context.function,
@@ -86,7 +67,7 @@ class _Builder:
         by_hazard, validity = self.by_hazard(), self.validity()
         self.support(top, [by_hazard, validity], context)
         if self.assessment.decision == "incomplete":
-            state = weakest([self.state(top), "inconclusive"])
+            state = traceability.weakest([self.nodes[top].state or "undeveloped", "inconclusive"])
             self.nodes[top] = replace(self.nodes[top], state=state)
         self.challenge(by_hazard, validity)
 
@@ -114,16 +95,14 @@ class _Builder:
     def requirement(self, requirement: Requirement) -> str:
         if requirement.id in self.goals:
             return self.goals[requirement.id]
-        checks = deciding_checks(self.assessment, requirement.id)
+        checks = traceability.deciding_checks(self.assessment, requirement.id)
         rule = _rule(requirement.check) if requirement.check else f"{requirement.test} passes"
         claim = f"{requirement.text} ({rule})" if requirement.text else rule
         if not any(check.blocking for check in checks):
             claim += " Advisory: it does not block."
         goal = self.add("goal", f"{requirement.id}: {claim}", requirement=requirement.id)
         self.goals[requirement.id] = goal
-        by_set: dict[str | None, list[CheckResult]] = {}
-        for check in checks:
-            by_set.setdefault(check.dataset, []).append(check)
+        by_set = grouped(checks, lambda check: check.dataset)
         bundles = list(by_set.values()) if len(by_set) <= MOST_SOLUTIONS else [checks]
         solutions = [self.solution(requirement.id, group) for group in bundles]
         candidate = self.assessment.candidate
@@ -147,7 +126,7 @@ class _Builder:
             result = f"{_percent(beside(first.value, first.limit), first.kind)}, {first.verdict}"
         else:
             result = first.verdict if first.ran else "not run"
-        text, state = f"{subject}: {result}", state_of(checks)
+        text, state = f"{subject}: {result}", traceability.state_of(checks)
         ids = tuple(check.id for check in checks)
         return self.add("solution", text, state=state, requirement=requirement, checks=ids)
 
@@ -156,7 +135,9 @@ class _Builder:
         claim = "The verification data is independent of training, tuning and calibration."
         independent = self.add("goal", claim, requirement=INDEPENDENCE)
         self.goals[INDEPENDENCE] = independent
-        solution = self.solution(INDEPENDENCE, deciding_checks(self.assessment, INDEPENDENCE))
+        solution = self.solution(
+            INDEPENDENCE, traceability.deciding_checks(self.assessment, INDEPENDENCE)
+        )
         assumptions = [self.add("assumption", text) for text in self.assessment.open_assumptions]
         self.support(independent, [solution], assumptions)
         goals = [independent]
@@ -175,13 +156,14 @@ class _Builder:
                     f"({waiver.scope}): {waiver.reason}"
                 )
                 self.add("challenge", text, challenges=self.goals[waiver.requirement])
-        kinds: dict[tuple[str, str], list[Finding]] = {}
+        kinds, candidate = defaultdict(list), self.assessment.candidate
         for finding in self.assessment.findings:
-            if finding.severity in ("high", "medium") and self.concerns_candidate(finding):
+            concerns = candidate is None or candidate.is_at(finding.model, None, finding.supervisor)
+            if concerns and finding.severity in ("high", "medium"):
                 target = by_hazard if finding.topic == "stability" else validity
                 if len(finding.requirements) == 1:
                     target = self.goals.get(finding.requirements[0], target)
-                kinds.setdefault((target, finding.kind), []).append(finding)
+                kinds[target, finding.kind].append(finding)
         for (target, _), found in kinds.items():
             worst = found[0]
             text = f"Finding ({worst.severity}): {worst.text}"
@@ -189,14 +171,7 @@ class _Builder:
                 text += f" Also {counted(len(found) - 1, 'more finding')} of this kind."
             self.add("challenge", text, challenges=target)
 
-    def concerns_candidate(self, finding: Finding) -> bool:
-        candidate = self.assessment.candidate
-        return candidate is None or (
-            finding.model in (None, candidate.model)
-            and finding.supervisor in (None, candidate.supervisor)
-        )
-
-    def add(self, kind: Kind, text: str, **fields: Any) -> str:
+    def add(self, kind: NodeKind, text: str, **fields: Any) -> str:
         """The id of a new node, with any further `fields` of `Node`."""
         self.numbers[kind] += 1
         node = Node(f"{PREFIXES[kind]}{self.numbers[kind]}", kind, text, **fields)
@@ -208,12 +183,9 @@ class _Builder:
             self.nodes[node],
             supported_by=tuple(children),
             in_context_of=tuple(context),
-            state=weakest(map(self.state, children)),
+            state=traceability.weakest(self.nodes[one].state or "undeveloped" for one in children),
         )
         return node
-
-    def state(self, node: str) -> GoalState:
-        return self.nodes[node].state or "undeveloped"
 
 
 def _rule(check: Expression) -> str:
@@ -247,12 +219,7 @@ def _open_items(
         items += [trace.gap for trace in all_traces if trace.gap]
     else:
         items.append("The case declares no hazards, so its requirements trace to none.")
-    context = {
-        "function": case.context.function,
-        "operating domain": case.context.operating_domain,
-        "reaction to a rejection": case.context.on_reject,
-    }
-    if unstated := [name for name, text in context.items() if not text]:
+    if unstated := [name for name, text in case.context.statements.items() if not text]:
         items.append(f"The case does not state the {listed(unstated)}.")
     judged = {check.dataset for check in assessment.checks}
     datasets = dict.fromkeys(d for model in evidence.outline.values() for d in model.datasets)

@@ -6,20 +6,15 @@ from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.records import Area, Assessment, CheckResult, GoalState, Trace
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Requirement
+from safety_case.names import grouped
 from safety_case.phrases import counted, listed
 
-WEAKEST_FIRST: tuple[GoalState, ...] = (
-    "refuted",
-    "inconclusive",
-    "undeveloped",
-    "conditional",
-    "supported",
-)
+_WEAKEST_FIRST = ("refuted", "inconclusive", "undeveloped", "conditional", "supported")
 
 
 def weakest(states: Iterable[GoalState]) -> GoalState:
     """A claim is as strong as its weakest support, and undeveloped without any."""
-    return min(states, key=WEAKEST_FIRST.index, default="undeveloped")
+    return min(states, key=_WEAKEST_FIRST.index, default="undeveloped")
 
 
 def state_of(checks: Iterable[CheckResult]) -> GoalState:
@@ -97,12 +92,9 @@ def areas(case: Case, assessment: Assessment, all_traces: Sequence[Trace]) -> tu
     entries: dict[tuple[bool, bool], list[str]] = {
         (known, hazardous): [] for known in (True, False) for hazardous in (False, True)
     }
-    by_set: dict[str | None, list[CheckResult]] = {}
-    for requirement in case.requirements:
-        if requirement.check is not None:
-            for check in deciding_checks(assessment, requirement.id):
-                by_set.setdefault(check.dataset, []).append(check)
-    for dataset, checks in by_set.items():
+    measured = (requirement.id for requirement in case.requirements if requirement.check)
+    deciding = (check for name in measured for check in deciding_checks(assessment, name))
+    for dataset, checks in grouped(deciding, lambda check: check.dataset).items():
         source = case.data.ood.get(dataset or "")
         unseen = source is not None and source.role == "verify"
         subject = "Valid inputs" if dataset is None else f"`{dataset}`"

@@ -1,36 +1,27 @@
 """Warnings, before any inference, about limits that the data at hand can never show."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from safety_case import metrics
 from safety_case.assessment.checks.plan import Plan, metric_of
 from safety_case.case.records import Case
-from safety_case.case.sections.requirements import Expression, ThresholdRule
+from safety_case.case.sections.requirements import ThresholdRule
+from safety_case.data.records import SetSize
 from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS
 
-
-@dataclass(frozen=True)
-class UnitCounts:
-    """Independent units of a data set: groups where it has them, else samples."""
-
-    verifying: int | None
-    calibrating: int | None = None
+Sizes = Mapping[str, Mapping[str, SetSize]]
+"""By model, then by data set."""
 
 
-def feasibility_warnings(
-    case: Case, plan: Plan, units: Mapping[str, Mapping[str, UnitCounts]]
-) -> list[str]:
-    """`units` goes by model, then by data set."""
+def feasibility_warnings(case: Case, plan: Plan, units: Sizes) -> list[str]:
     warnings = [*_limits(case, plan, units), *_threshold(case, plan, units)]
     return list(dict.fromkeys(warnings))
 
 
-def _limits(case: Case, plan: Plan, units: Mapping[str, Mapping[str, UnitCounts]]) -> Iterator[str]:
-    unknown = UnitCounts(None)
+def _limits(case: Case, plan: Plan, units: Sizes) -> Iterator[str]:
     for index, requirement in enumerate(case.requirements):
         metric, check = metric_of(requirement), requirement.check
         if metric is None or check is None or requirement.confidence is None:
@@ -39,9 +30,9 @@ def _limits(case: Case, plan: Plan, units: Mapping[str, Mapping[str, UnitCounts]
             (c.model, c.dataset) for c in plan.checks if c.requirement is requirement
         ):
             sets = units[model or ""]
-            inliers = sets.get(INLIERS, unknown).verifying if metric.needs_inliers else 0
-            outliers = sets.get(dataset, unknown).verifying if dataset else 0
-            if inliers is None or outliers is None or not _is_demanding(check, metric):
+            inliers = sets.get(INLIERS, SetSize()).verifying if metric.needs_inliers else 0
+            outliers = sets.get(dataset, SetSize()).verifying if dataset else 0
+            if inliers is None or outliers is None:
                 continue
             best = metrics.best_bound(
                 metric, inliers, outliers, requirement.confidence, form=check.form
@@ -57,14 +48,7 @@ def _limits(case: Case, plan: Plan, units: Mapping[str, Mapping[str, UnitCounts]
                 )
 
 
-def _is_demanding(check: Expression, metric: metrics.Metric) -> bool:
-    wants_low = check.form != "value" or not metric.higher_is_better
-    return check.comparator.startswith("<") == wants_low
-
-
-def _threshold(
-    case: Case, plan: Plan, units: Mapping[str, Mapping[str, UnitCounts]]
-) -> Iterator[str]:
+def _threshold(case: Case, plan: Plan, units: Sizes) -> Iterator[str]:
     rule = case.release.threshold if case.release else ThresholdRule()
     if rule.value is not None:
         return
@@ -82,7 +66,7 @@ def _threshold(
             )
         models += [c.model for c in plan.checks if c.requirement is requirement and c.model]
     for model in dict.fromkeys(models):
-        count = units[model].get(INLIERS, UnitCounts(None)).calibrating
+        count = units[model].get(INLIERS, SetSize()).calibrating
         if count is None:
             continue
         try:

@@ -5,15 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from safety_case.assessment.checks.observations import Selection, group_count, observe, sample_set
-from safety_case.assessment.checks.plan import Pair
+from safety_case.assessment.checks.observations import Selection, observe, sample_set
+from safety_case.assessment.checks.plan import Pair, PlannedCheck, is_on
 from safety_case.assessment.records import Baseline, Candidate, Methods, Threshold
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import NamedCheckpoint, ThresholdRule
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Metric, Observations, calibrate
+from safety_case.metrics.observations import group_count
 from safety_case.names import INLIERS
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import Evidence
+
+Coordinates = tuple[str, str, str | None, str | None]
+"""Model, checkpoint, supervisor and data set."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,28 +58,34 @@ class Grounds:
             self._thresholds[pair] = self._new_threshold(model, checkpoint, supervisor)
         return self._thresholds[pair]
 
-    def observe(
-        self,
-        metric: Metric,
-        model: str,
-        checkpoint: str,
-        supervisor: str | None,
-        dataset: str | None,
-        selection: Selection,
-    ) -> Observations:
+    def observe(self, metric: Metric, at: Coordinates, selection: Selection) -> Observations:
         """The selected samples, with the pair's threshold where the metric needs it."""
-        observed = observe(
-            self.case, self.evidence, model, checkpoint, supervisor, dataset, selection=selection
-        )
+        observed = observe(self.case, self.evidence, *at, selection=selection)
         if metric.needs_labels and observed.correct is None:
             raise MeasurementError(
                 f"`{INLIERS}` has no labels. Use class folders, or name the column or array that "
                 "holds them with `label`"
             )
+        model, checkpoint, supervisor, _ = at
         if metric.needs_threshold and supervisor is not None:
             threshold = frozen_value(self.threshold(model, checkpoint, supervisor))
             observed = replace(observed, threshold=threshold)
         return observed
+
+    def counterpart(self, check: PlannedCheck) -> tuple[Baseline, Pair]:
+        """For `drop`: the candidate answers to the baseline's, and another pair to its namesake."""
+        if (baseline := self.baseline) is None:
+            raise MeasurementError(
+                "`drop` needs an earlier bundle to compare with: pass --safety-baseline=BUNDLE"
+            )
+        model, supervisor = check.model or "", check.supervisor or ""
+        if (old := baseline.candidate) and self.release and is_on(check, self.release):
+            return baseline, Pair(old.model, old.checkpoint, supervisor and old.supervisor)
+        if (outline := baseline.evidence.outline.get(model)) is None:
+            raise MeasurementError(f"the baseline {baseline.run} has no model `{model}`")
+        if check.checkpoint in outline.names:
+            return baseline, Pair(model, check.checkpoint, supervisor)
+        return baseline, Pair(model, chosen_checkpoint("last", outline, None), supervisor)
 
     def _new_threshold(self, model: str, checkpoint: str, supervisor: str) -> Threshold:
         """A given value is on the scale of the candidate's scores, so others are calibrated."""

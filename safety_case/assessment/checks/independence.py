@@ -6,8 +6,7 @@ from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.plan import PlannedCheck, metric_of
 from safety_case.assessment.records import Verdict
 from safety_case.case.records import Case
-from safety_case.data.records import Overlap, Sighting
-from safety_case.names import INLIERS, TRAIN
+from safety_case.data.records import Overlap
 from safety_case.phrases import counted, listed, quoted
 from safety_case.scoring.records import Evidence
 
@@ -32,31 +31,18 @@ def describe_overlap(overlap: Overlap) -> str:
         "near": f"{counted(overlap.count, 'image')} with a near-duplicate in another role",
         "group": f"{counted(overlap.count, 'group')} in two roles",
     }[overlap.kind]
-    examples = "; ".join(f"{_sighting(a)} and {_sighting(b)}" for a, b in overlap.examples[:2])
+    examples = "; ".join(f"{a.text('`')} and {b.text('`')}" for a, b in overlap.examples[:2])
     return f"{what}, such as {examples}."
-
-
-def _sighting(sighting: Sighting) -> str:
-    part = "" if sighting.part in ("all", "train") else f" ({sighting.part})"
-    return f"`{sighting.sample}` of `{sighting.dataset}`{part}"
 
 
 def _unseen(case: Case, evidence: Evidence) -> Iterator[str]:
     if missing := [name for name in case.models if name not in evidence.models]:
         yield f"The run stopped before {quoted(missing)} had been scored."
     networks = [model for model in evidence.models.values() if not model.from_table]
-    sources = {TRAIN: case.data.train, INLIERS: case.data.in_distribution, **case.data.ood}
-    unread = [
-        name
-        for name, source in sources.items()
-        if source is not None
-        and source.has_images
-        and networks
-        and not any(name in model.sets for model in networks)
-    ]
-    for name in unread:
-        cause = evidence.unreadable.get(name)
-        yield f"The pixels of `{name}` were not compared" + (f": {cause}" if cause else ".")
+    for name in case.data.sources if networks else ():
+        if not any(name in model.sets for model in networks):
+            cause = evidence.unreadable.get(name)
+            yield f"The pixels of `{name}` were not compared" + (f": {cause}" if cause else ".")
 
 
 def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> Iterator[str]:

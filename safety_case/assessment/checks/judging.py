@@ -6,21 +6,22 @@ import numpy as np
 
 from safety_case import metrics
 from safety_case.assessment.checks import selections
-from safety_case.assessment.checks.baselines import counterpart, old_threshold
-from safety_case.assessment.checks.grounds import Grounds
+from safety_case.assessment.checks.grounds import Grounds, frozen_value
 from safety_case.assessment.checks.messages import measured_message
-from safety_case.assessment.checks.observations import (
-    Selection,
-    group_count,
-    observe,
-    sample_set,
-    verifying,
+from safety_case.assessment.checks.observations import Selection, observe, sample_set, verifying
+from safety_case.assessment.checks.plan import PlannedCheck
+from safety_case.assessment.records import (
+    WORST_FIRST,
+    CheckResult,
+    SliceResult,
+    Verdict,
+    threshold_of,
 )
-from safety_case.assessment.checks.plan import Pair, PlannedCheck
-from safety_case.assessment.records import WORST_FIRST, Baseline, CheckResult, SliceResult, Verdict
-from safety_case.case.sections.requirements import Expression, Requirement
+from safety_case.case.sections.checks import Expression
+from safety_case.case.sections.requirements import Requirement
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Interval, Metric, Observations
+from safety_case.metrics.observations import group_count
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
 
@@ -72,7 +73,7 @@ class Judge:
             kept = " and ".join(f"{count:,}" for count in once.counts if count is not None)
             message += f" Some are repeats, so the bounds hold for the {kept} that differ."
         if self.expression.form == "drop":
-            baseline, before = self._before()
+            baseline, before = self.grounds.counterpart(self.check)
             names = [before.model, before.checkpoint or "", before.supervisor]
             message += f" Compared with {' / '.join(filter(None, names))} of run {baseline.run}"
             if not sliced and worst.selection.counts != whole.counts:
@@ -100,14 +101,9 @@ class Judge:
         if outcome.verdict == "inconclusive":
             if once := self._without_repeats(outcome.selection):
                 observed = self._observe((self.check.span or [self._checkpoint])[-1], once)
+            rule, form = (self.expression.comparator, self.expression.limit), self.expression.form
             needed = metrics.samples_to_decide(
-                self.metric,
-                observed,
-                found,
-                self.expression.comparator,
-                self.expression.limit,
-                confidence,
-                form=self.expression.form,
+                self.metric, observed, found, *rule, confidence, form=form
             )
         return replace(
             result,
@@ -164,21 +160,15 @@ class Judge:
         return found, observed, selection
 
     def _drop(self, selection: Selection, confidence: float | None) -> _Reading:
-        baseline, before = self._before()
-        new_sides = self._sides()
+        baseline, before = self.grounds.counterpart(self.check)
+        check, new_sides = self.check, self._sides()
         try:
             old_sides = self._sides(baseline.evidence, before.model)
             old_rows, new_rows = selections.shared(old_sides, new_sides, selection)
-            old = observe(
-                self.grounds.case,
-                baseline.evidence,
-                before.model,
-                before.checkpoint or "",
-                before.supervisor or None,
-                self.check.dataset,
-                old_threshold(baseline, before) if self.metric.needs_threshold else None,
-                selection=old_rows,
-            )
+            at = before.model, before.checkpoint or "", before.supervisor or None, check.dataset
+            then = threshold_of(baseline.thresholds, *at[:3])
+            threshold = frozen_value(then) if then and self.metric.needs_threshold else None
+            old = observe(self.grounds.case, baseline.evidence, *at, threshold, selection=old_rows)
         except MeasurementError as error:
             raise MeasurementError(f"in the baseline {baseline.run}: {error}") from error
         new = self._observe(self._checkpoint, new_rows)
@@ -188,19 +178,9 @@ class Judge:
         )
         return found, new, new_rows
 
-    def _before(self) -> tuple[Baseline, Pair]:
-        baseline = self.grounds.baseline
-        if baseline is None:
-            raise MeasurementError(
-                "`drop` needs an earlier bundle to compare with: pass --safety-baseline=BUNDLE"
-            )
-        return baseline, counterpart(baseline, self.grounds.release, self.check)
-
     def _observe(self, checkpoint: str, selection: Selection) -> Observations:
-        check = self.check
-        return self.grounds.observe(
-            self.metric, self.model, checkpoint, check.supervisor, check.dataset, selection
-        )
+        at = self.model, checkpoint, self.check.supervisor, self.check.dataset
+        return self.grounds.observe(self.metric, at, selection)
 
     def _sides(
         self, evidence: Evidence | None = None, model: str | None = None

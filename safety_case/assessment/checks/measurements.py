@@ -1,6 +1,9 @@
 """Point estimates for every pair, whether or not a requirement judges them."""
 
-from safety_case.assessment.checks.grounds import Grounds
+from contextlib import suppress
+from itertools import product
+
+from safety_case.assessment.checks.grounds import Coordinates, Grounds
 from safety_case.assessment.checks.observations import verifying
 from safety_case.assessment.checks.plan import Pair
 from safety_case.assessment.records import Measurement
@@ -15,16 +18,10 @@ def known_metric(name: str) -> Metric:
     return metric
 
 
-def measure(
-    grounds: Grounds,
-    metric: Metric,
-    model: str,
-    checkpoint: str,
-    supervisor: str | None,
-    dataset: str | None,
-) -> float:
+def measure(grounds: Grounds, metric: Metric, at: Coordinates) -> float:
+    model, _, _, dataset = at
     rows = verifying(grounds.evidence, model, dataset, inliers=metric.needs_inliers)
-    return estimate(metric, grounds.observe(metric, model, checkpoint, supervisor, dataset, rows))
+    return estimate(metric, grounds.observe(metric, at, rows))
 
 
 def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:
@@ -33,21 +30,15 @@ def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:
     everywhere = dict.fromkeys([*grounds.methods.every_pair, *named])
     found = []
     for model, outline in grounds.evidence.outline.items():
-        for checkpoint in (checkpoint.name for checkpoint in outline.checkpoints):
-            for supervisor in (None, *outline.supervisors):
-                names = dict(everywhere)
-                if supervisor is not None and grounds.release == Pair(
-                    model, checkpoint, supervisor
-                ):
-                    names |= dict.fromkeys(grounds.methods.candidate)
-                for metric in map(known_metric, names):
-                    if metric.needs_supervisor != (supervisor is not None):
-                        continue
-                    for dataset in outline.datasets if metric.needs_outliers else (None,):
-                        at = (model, checkpoint, supervisor, dataset)
-                        try:
-                            value = measure(grounds, metric, *at)
-                        except MeasurementError:
-                            value = None
-                        found.append(Measurement(*at, metric.name, value))
+        for checkpoint, supervisor in product(outline.checkpoints, (None, *outline.supervisors)):
+            ships = grounds.release == Pair(model, checkpoint.name, supervisor or "")
+            names = everywhere | dict.fromkeys(grounds.methods.candidate if ships else ())
+            for metric in map(known_metric, names):
+                if metric.needs_supervisor != (supervisor is not None):
+                    continue
+                for dataset in outline.datasets if metric.needs_outliers else (None,):
+                    at, value = (model, checkpoint.name, supervisor, dataset), None
+                    with suppress(MeasurementError):
+                        value = measure(grounds, metric, at)
+                    found.append(Measurement(*at, metric.name, value))
     return tuple(found)

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from safety_case.assessment.records import WORST_FIRST, CheckResult
-from safety_case.case.sections.requirements import Expression
+from safety_case.assessment.records import WORST_FIRST, CheckResult, Finding
+from safety_case.case.sections.checks import Expression
 from safety_case.phrases import counted
 
 
@@ -22,6 +22,10 @@ def tally(checks: Iterable[CheckResult]) -> str:
     counts = Counter(check.verdict if check.ran else "not run" for check in checks)
     order = ("not run", *WORST_FIRST)
     return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in order if counts[verdict])
+
+
+def severity_tally(findings: Iterable[Finding]) -> str:
+    return ", ".join(f"{n} {name}" for name, n in Counter(f.severity for f in findings).items())
 
 
 def sample_counts(check: CheckResult) -> str:

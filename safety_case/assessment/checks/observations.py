@@ -125,7 +125,3 @@ def observe(
         units = units_of(dataset, selection.outliers)
         found |= {"outliers": units.scores, "outlier_groups": units.groups}
     return Observations(**found, threshold=threshold, outlier_share=case.data.outlier_share)
-
-
-def group_count(groups: NDArray[Any] | None) -> int | None:
-    return None if groups is None else len(np.unique(groups))

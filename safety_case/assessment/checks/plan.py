@@ -149,7 +149,7 @@ def _release(case: Case, outline: Outline) -> Pair | None:
             f"{case.place('release', 'supervisor')}: model `{release.model}` {cause}."
             + suggestion(supervisor or "", model.supervisors)
         )
-    names = [checkpoint.name for checkpoint in model.checkpoints]
+    names = model.names
     where = case.place("release", "checkpoint")
     if isinstance(release.checkpoint, NamedCheckpoint) and release.checkpoint.name not in names:
         problems.append(
@@ -208,19 +208,15 @@ def _checkpoints(
 ) -> Sequence[str | None]:
     selector = requirement.checkpoints
     if selector == "all":
-        return [checkpoint.name for checkpoint in model.checkpoints]
+        return model.names
     if selector == "release":
         if release is not None and release.model == name:
             return [release.checkpoint]
         return [chosen_checkpoint("last", model, None) or model.checkpoints[-1].name]
     if isinstance(selector, EpochRange):
-        return [
-            checkpoint.name
-            for checkpoint in model.checkpoints
-            if checkpoint.epoch is not None
-            and (selector.from_epoch is None or checkpoint.epoch >= selector.from_epoch)
-            and (selector.to_epoch is None or checkpoint.epoch <= selector.to_epoch)
-        ]
+        first, last = selector.from_epoch or 0, selector.to_epoch
+        late = ((name, epoch) for name, epoch in model.epochs.items() if epoch >= first)
+        return [name for name, epoch in late if last is None or epoch <= last]
     return [checkpoint.name for checkpoint in model.checkpoints if checkpoint.name in selector]
 
 

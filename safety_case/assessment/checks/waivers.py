@@ -4,9 +4,8 @@ import datetime
 from collections.abc import Sequence
 
 from safety_case.assessment.records import CheckResult, Verdict, WaiverStatus
-from safety_case.case.sections.requirements import Waiver
+from safety_case.case.sections.requirements import SCOPES, Waiver
 
-SCOPES = ("models", "checkpoints", "supervisors", "datasets")
 WAIVER_SCOPES = (*SCOPES, "slices", "verdicts")
 
 Shortfalls = dict[str | None, Verdict]

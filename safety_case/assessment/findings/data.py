@@ -37,13 +37,9 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
                 "medium",
                 f"{describe_overlap(overlap)} Near-duplicates make a result look better founded "
                 "than it is; compare them by eye.",
-                topic="data",
                 numbers={"images": overlap.count},
             )
-    sets = {
-        (s.name, s.digest): s for model in evidence.models.values() for s in model.sets.values()
-    }
-    for samples in sets.values():
+    for samples in {(one.name, one.digest): one for one in evidence.sets}.values():
         yield from _dependence_findings(samples)
     for name, model in evidence.models.items():
         if model.from_table and TRAIN in model.sets and INLIERS in model.sets:
@@ -56,7 +52,6 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
                     f"The table of `{name}` has {counted(len(shared), 'sample name')} both in "
                     f"`{TRAIN}` and in `{INLIERS}` ({quoted(shared)}). If they are the same "
                     "images, the results are not independent of training.",
-                    topic="data",
                     model=name,
                     numbers={"samples": len(shared)},
                 )
@@ -88,7 +83,6 @@ def _label_findings(
             f"`{model}` at `{checkpoint}` is right on {accuracy:.1%} of the inliers, and guessing "
             f"among {classes:,} classes gives {1 / classes:.1%}. Check that `input` has the "
             "normalisation used in training, and that the class order is the network's.",
-            topic="data",
             model=model,
             checkpoints=(checkpoint,),
             numbers={"accuracy": accuracy, "chance": 1 / classes},
@@ -101,7 +95,6 @@ def _label_findings(
             "medium",
             f"{len(absent):,} of the {classes:,} classes of `{model}` have no verification "
             f"sample ({quoted(names)}), so no result says anything about them.",
-            topic="data",
             model=model,
             numbers={"absent": len(absent), "classes": classes},
         )
@@ -124,7 +117,6 @@ def _dependence_findings(samples: SampleSet) -> Iterator[Finding]:
             f"Of the {total:,} verification samples of `{samples.name}`, {count:,} "
             f"{'is' if count == 1 else 'are'} the same as another, or nearly. The bounds are "
             f"widened to hold with each counted once. {cause}",
-            topic="data",
             dataset=samples.name,
             numbers={"samples" if table else "images": count},
         )
@@ -137,7 +129,6 @@ def _dependence_findings(samples: SampleSet) -> Iterator[Finding]:
                 f"The {total:,} verification samples of `{samples.name}` count as independent, but "
                 f"its column `{column}` has only {counted(kinds, 'value')} for them. If those that "
                 f"share one are alike, the bounds are too narrow: name them as groups {how}.",
-                topic="data",
                 dataset=samples.name,
                 numbers={"samples": total, "values": kinds},
             )
@@ -148,11 +139,8 @@ def _alike_neighbours(samples: SampleSet, scores: NDArray[np.float64]) -> Iterat
     ranks = np.unique(scores[samples.verify], return_inverse=True)[1]
     steps = np.diff(ranks)
     ordered = (steps >= 0).all() or (steps <= 0).all()
-    if (
-        samples.groups is not None
-        or ordered
-        or len(ranks) - repeat_count(samples) < _FEWEST_IN_RUNS
-    ):
+    few = len(ranks) - repeat_count(samples) < _FEWEST_IN_RUNS
+    if samples.groups is not None or ordered or few:
         return
     # Von Neumann's ratio, as a correlation: near 0 for independent samples.
     if (likeness := float(1 - np.mean(steps**2) / (2 * ranks.var()))) >= _ALIKE_NEIGHBOURS:
@@ -162,7 +150,6 @@ def _alike_neighbours(samples: SampleSet, scores: NDArray[np.float64]) -> Iterat
             f"The {len(ranks):,} verification samples of `{samples.name}` count as independent, "
             f"but each scores much like the one before (correlation {likeness:.2f}). If they are "
             "frames of clips or tracks, the bounds are too narrow: name these as groups.",
-            topic="data",
             dataset=samples.name,
             numbers={"samples": len(ranks), "correlation": round(likeness, 6)},
         )

@@ -18,7 +18,6 @@ def unreadable_runs(facts: RunFacts) -> Iterator[Finding]:
             f"{counted(len(runs), 'earlier run')} ({listed(runs)}) "
             "cannot be read, so a second try on this data would go unnoticed. "
             + next(iter(runs.values())),
-            topic="method",
             numbers={"runs": len(runs)},
         )
 
@@ -26,23 +25,13 @@ def unreadable_runs(facts: RunFacts) -> Iterator[Finding]:
 def second_tries(grounds: Grounds, earlier: Sequence[EarlierRun]) -> Iterator[Finding]:
     """No bound survives picking among several results on the same data."""
     split, candidate = grounds.case.data.split, grounds.candidate
-    digests = {
-        samples.digest
-        for model in grounds.evidence.models.values()
-        for samples in model.sets.values()
-        if samples.name != TRAIN
-    }
+    digests = {samples.digest for samples in grounds.evidence.sets if samples.name != TRAIN}
     same_data = [run for run in earlier if digests & set(run.data_digests.values())]
     seed = split.seed if split else None
+    others = [run for run in same_data if candidate and not _same(run.candidate, candidate)]
     tries = {
         "another split": [run.run for run in same_data if run.split_seed != seed],
-        "another candidate, or none": [
-            run.run
-            for run in same_data
-            if run.split_seed == seed
-            and candidate is not None
-            and not _same(run.candidate, candidate)
-        ],
+        "another candidate, or none": [run.run for run in others if run.split_seed == seed],
     }
     for what, runs in tries.items():
         if runs:
@@ -52,7 +41,6 @@ def second_tries(grounds: Grounds, earlier: Sequence[EarlierRun]) -> Iterator[Fi
                 f"{counted(len(runs), 'earlier run')} ({listed(runs)}) judged the same data with "
                 f"{what}. If those results informed this choice, the stated confidence does not "
                 "hold; verify on fresh data.",
-                topic="method",
                 numbers={"runs": len(runs)},
             )
 
@@ -80,14 +68,8 @@ def weak_baseline(grounds: Grounds) -> Iterator[Finding]:
             "high" if baseline.decision == "blocked" else "medium",
             f"`drop` is measured against run {baseline.run}, which was {baseline.decision}. "
             "Being no worse than a run that was not released shows little.",
-            topic="method",
             requirements=drops,
         )
     elif candidate is not None and candidate.weights_digest and baseline.candidate == candidate:
-        yield Finding(
-            "weak_baseline",
-            "low",
-            f"`drop` is measured against run {baseline.run}, which has this very candidate.",
-            topic="method",
-            requirements=drops,
-        )
+        text = f"`drop` is measured against run {baseline.run}, which has this very candidate."
+        yield Finding("weak_baseline", "low", text, requirements=drops)

@@ -31,7 +31,6 @@ def requirement_findings(case: Case) -> Iterator[Finding]:
                 "medium",
                 f"`{alone[0][1]}` is limited, but no blocking requirement limits "
                 f"`{counterweight}`, so {cheat} would pass.",
-                topic="method",
                 requirements=tuple(requirement for requirement, _ in alone),
             )
     if unbounded := [
@@ -42,7 +41,6 @@ def requirement_findings(case: Case) -> Iterator[Finding]:
             "low",
             f"With `confidence: none`, the gate judges {listed(unbounded)} on point estimates. "
             "A true value at the limit then passes about half the time.",
-            topic="method",
             requirements=tuple(unbounded),
         )
 
@@ -68,7 +66,6 @@ def unlimited_misses(grounds: Grounds, checks: Sequence[CheckResult]) -> Iterato
             f"Nothing limits how many outliers{f' of {quoted(free)}' if free else ''} the deployed "
             "threshold accepts, so one that accepts them all would be released. Add a blocking "
             "requirement on `miss_rate`.",
-            topic="method",
             numbers={"sets": len(free)},
         )
 
@@ -89,7 +86,6 @@ def broad_waivers(
                 "high",
                 f"The waiver of `{waiver.requirement}` names no slices, and so also covers the "
                 f"outright failure of {quoted(failing)}. Narrow it with `slices` or `verdicts`.",
-                topic="method",
                 requirements=(waiver.requirement,),
                 numbers={"slices": len(failing)},
             )
@@ -101,9 +97,9 @@ def threshold_findings(grounds: Grounds) -> Iterator[Finding]:
         return
     model = grounds.evidence.models.get(candidate.model)
     if model is not None and model.error is None:
-        cause = grounds.threshold(candidate.model, candidate.checkpoint, candidate.supervisor).error
+        cause = grounds.threshold(*candidate.pair).error
         text = f"The candidate has no threshold, so it cannot be deployed. {cause}"
-        yield Finding("no_threshold", "high", text, topic="method")
+        yield Finding("no_threshold", "high", text)
 
 
 def waiver_findings(waivers: Sequence[WaiverStatus]) -> Iterator[Finding]:
@@ -112,7 +108,7 @@ def waiver_findings(waivers: Sequence[WaiverStatus]) -> Iterator[Finding]:
         about = (waiver.requirement,)
         if waiver.state == "expired":
             text = f"{subject} expired on {waiver.expires.isoformat()} and waives nothing."
-            yield Finding("expired_waiver", "medium", text, topic="method", requirements=about)
+            yield Finding("expired_waiver", "medium", text, requirements=about)
         elif waiver.state == "unused":
             text = f"{subject} covers no unmet check. Remove it, or it may hide a later failure."
-            yield Finding("unused_waiver", "low", text, topic="method", requirements=about)
+            yield Finding("unused_waiver", "low", text, requirements=about)

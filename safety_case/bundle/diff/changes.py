@@ -25,8 +25,7 @@ def diff_bundles(old: Bundle, new: Bundle) -> tuple[Change, ...]:
         *changed("environment", "device", old.evidence.device, new.evidence.device),
         *changed("environment", "precision", old.evidence.precision, new.evidence.precision),
         *changed("environment", "tool", *(b.environment.tool_version for b in (old, new))),
-        *_verdicts(old, new),
-        *_metrics(old, new),
+        *_results(old, new),
     ]
     decision = changed("decision", new.case.name, old.assessment.decision, new.assessment.decision)
     return (*decision, *sorted(changes, key=lambda change: change.warning is None))
@@ -52,7 +51,7 @@ def _candidate(old: Bundle, new: Bundle) -> Iterator[Change]:
     warning = None
     if was and now and digests[0] & digests[1]:
         warning = "Another candidate was judged on the same data; no bound survives a second try."
-    before, after = (c and _path(c.model, c.checkpoint, c.supervisor) for c in (was, now))
+    before, after = (c and _path(*c.pair) for c in (was, now))
     yield from changed("candidate", "release", before, after, warning)
     if was and now:
         yield from changed("weights", "candidate", was.weights_digest, now.weights_digest)
@@ -118,24 +117,22 @@ def _samples(samples: SampleSet | None) -> str | None:
 
 def _models(old: Bundle, new: Bundle) -> Iterator[Change]:
     before, after = old.evidence.outline, new.evidence.outline
-    yield from _membership("model", "models", before, after)
+    yield from _membership("models", before, after)
     for model in (model for model in before if model in after):
-        names = ([c.name for c in outline[model].checkpoints] for outline in (before, after))
-        yield from _membership("model", f"{model} checkpoints", *names)
+        names = (outline[model].names for outline in (before, after))
+        yield from _membership(f"{model} checkpoints", *names)
         supervisors = before[model].supervisors, after[model].supervisors
-        yield from _membership("model", f"{model} supervisors", *supervisors)
+        yield from _membership(f"{model} supervisors", *supervisors)
         if (was := old.evidence.models.get(model)) and (now := new.evidence.models.get(model)):
             yield from _model(model, was, now)
 
 
-def _membership(
-    topic: str, subject: str, old: Iterable[str], new: Iterable[str]
-) -> Iterator[Change]:
+def _membership(subject: str, old: Iterable[str], new: Iterable[str]) -> Iterator[Change]:
     before, after = dict.fromkeys(old), dict.fromkeys(new)
     if gone := [name for name in before if name not in after]:
-        yield Change(topic, subject, listed(gone), None, "What was removed is no longer checked.")
+        yield Change("model", subject, listed(gone), None, "What was removed is no longer checked.")
     if added := [name for name in after if name not in before]:
-        yield Change(topic, subject, None, listed(added))
+        yield Change("model", subject, None, listed(added))
 
 
 def _model(model: str, old: ModelScores, new: ModelScores) -> Iterator[Change]:
@@ -158,21 +155,18 @@ def _setting(parameters: Parameters) -> str:
     return ", ".join(values) or "none"
 
 
-def _verdicts(old: Bundle, new: Bundle) -> Iterator[Change]:
+def _results(old: Bundle, new: Bundle) -> Iterator[Change]:
     before, after = ({c.id: _verdict(c) for c in b.assessment.checks} for b in (old, new))
     for name in before | after:
         yield from changed("verdict", name, before.get(name), after.get(name))
+    was, now = _figures(old), _figures(new)
+    for name in (name for name in was if name in now):
+        yield from changed("metric", name, was[name], now[name])
 
 
 def _verdict(check: CheckResult) -> str:
     waived = ", waived" if check.waived else ""
     return check.verdict + waived + ("" if check.blocking else ", not blocking")
-
-
-def _metrics(old: Bundle, new: Bundle) -> Iterator[Change]:
-    before, after = _figures(old), _figures(new)
-    for name in (name for name in before if name in after):
-        yield from changed("metric", name, before[name], after[name])
 
 
 def _figures(bundle: Bundle) -> dict[str, str | None]:
@@ -184,11 +178,7 @@ def _figures(bundle: Bundle) -> dict[str, str | None]:
         value = None if row.value is None else f"{row.value:.4f}"
         path = _path(row.model, row.checkpoint, row.supervisor, row.dataset)
         others[f"{row.metric} of {path}"] = value
-        if (
-            candidate
-            and (row.model, row.checkpoint) == (candidate.model, candidate.checkpoint)
-            and row.supervisor in (None, candidate.supervisor)
-        ):
+        if candidate and candidate.is_at(row.model, row.checkpoint, row.supervisor):
             own[f"{row.metric} of {_path('the candidate', row.dataset)}"] = value
     return own | others
 

@@ -3,20 +3,14 @@
 from collections.abc import Iterator
 
 from safety_case.assessment.checks.plan import blocking_rule
-from safety_case.assessment.checks.waivers import SCOPES, WAIVER_SCOPES
+from safety_case.assessment.checks.waivers import WAIVER_SCOPES
 from safety_case.bundle.records import Bundle, Change
 from safety_case.case.records import Case
-from safety_case.case.sections.requirements import EpochRange, Expression, Requirement, Waiver
+from safety_case.case.sections.checks import Expression
+from safety_case.case.sections.requirements import SCOPES, EpochRange, Requirement, Waiver
 from safety_case.phrases import listed
 
 _BLOCKING = ("none", "release", "all")
-
-
-def rule_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
-    yield from _requirements(old, new)
-    yield from _waivers(old.case, new.case)
-    yield from _sampling(old.case, new.case)
-    yield from _hazards(old.case, new.case)
 
 
 def changed(
@@ -28,7 +22,7 @@ def changed(
         yield Change(topic, subject, before, after, warning)
 
 
-def _requirements(old: Bundle, new: Bundle) -> Iterator[Change]:
+def rule_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
     before, after = ({r.id: r for r in bundle.case.requirements} for bundle in (old, new))
     for name in before | after:
         was, now = before.get(name), after.get(name)
@@ -38,6 +32,8 @@ def _requirements(old: Bundle, new: Bundle) -> Iterator[Change]:
             asked, asks = (r and (r.check or r.test) for r in (was, now))
             warning = "The requirement was removed." if was else None
             yield from changed("requirement", name, asked, asks, warning)
+    for compare in (_waivers, _sampling, _hazards):
+        yield from compare(old.case, new.case)
 
 
 def _requirement(old: Bundle, new: Bundle, was: Requirement, now: Requirement) -> Iterator[Change]:

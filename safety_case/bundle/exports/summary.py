@@ -65,11 +65,10 @@ def _candidate(candidate: Candidate | None) -> list[str]:
     if candidate is None:
         return ["There is no candidate for release, so this run cannot approve a deployment."]
     digest = candidate.weights_digest
-    names = (candidate.model, candidate.checkpoint, candidate.supervisor)
     return [
         *_head("Candidate", "Checkpoint", "Supervisor", "Threshold", "Weights"),
         _row(
-            *(markdown_name(name, 80) for name in names),
+            *(markdown_name(name, 80) for name in candidate.pair),
             "none" if candidate.threshold is None else f"{candidate.threshold:.6g}",
             markdown_name(digest[:16], 16) if digest else "unknown",
         ),
@@ -95,8 +94,7 @@ def _check_row(check: CheckResult) -> str:
     verdict = check.verdict if check.verdict == "pass" else f"**{check.verdict}**"
     required = bounds = ""
     if check.metric and check.limit is not None:
-        quantity = check.metric if check.kind == "value" else f"{check.kind}({check.metric})"
-        required = markdown_text(f"{quantity} {check.comparator} {check.limit:g}", 80)
+        required = markdown_text(f"{check.quantity} {check.comparator} {check.limit:g}", 80)
         required = required.replace("&lt;=", "≤").replace("&gt;=", "≥")
         if check.confidence is None:
             bounds = "none: point estimate"

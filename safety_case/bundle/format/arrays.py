@@ -3,9 +3,7 @@
 import hashlib
 import io
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,36 +14,23 @@ from safety_case.bundle.format import layout, strict_json
 from safety_case.bundle.format.evidence import StoredEvidence, StoredSampleSet
 from safety_case.bundle.format.strict_json import Json
 from safety_case.data.records import SampleSet
-from safety_case.errors import BundleError
+from safety_case.errors import BundleError, os_errors
 from safety_case.files import replacing, write_whole
 from safety_case.scoring.records import Evidence
-
-_DAMAGED_ARCHIVE = (
-    OSError,
-    EOFError,
-    ValueError,
-    MemoryError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def save_evidence(evidence: Evidence, folder: Path) -> None:
     """Equal evidence gives equal bytes. Equal arrays and equal sample sets are stored once."""
     store = _Store()
     links: dict[str, Any] = {"array": store.array, "sample set": store.sample_set}
-    described = StoredEvidence.json_of(
-        evidence, links | {"fitted state": lambda _: layout.FITTED_STATE}
-    )
+    links["fitted state"] = lambda _: layout.FITTED_STATE
+    described = {"sample_sets": store.sets, **StoredEvidence.json_of(evidence, links)}
     with writing_to(folder):
         with replacing(folder / layout.ARRAYS) as scratch:
             _write_arrays(scratch, store.arrays)
         if evidence.fitted_state is not None:
             write_whole(folder / layout.FITTED_STATE, evidence.fitted_state)
-        write_whole(
-            folder / layout.SCORES, strict_json.dump({"sample_sets": store.sets, **described})
-        )
+        write_whole(folder / layout.SCORES, strict_json.dump(described))
 
 
 def load_evidence(folder: Path) -> Evidence:
@@ -76,16 +61,9 @@ def load_evidence(folder: Path) -> Evidence:
     return evidence
 
 
-@contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    """Turns a failed write into a `BundleError` that names the folder."""
-    try:
-        yield
-    except OSError as error:
-        raise BundleError(
-            f"{folder}: the evidence cannot be written: {error.strerror or error}. "
-            "Free some space, or choose another folder with `--safety-output=DIR`."
-        ) from error
+def writing_to(folder: Path) -> AbstractContextManager[None]:
+    way_out = "Free some space, or choose another folder with `--safety-output=DIR`."
+    return os_errors(BundleError, f"{folder}: the evidence cannot be written", way_out)
 
 
 class _Store:
@@ -133,6 +111,6 @@ def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
                     values = np.lib.format.read_array(stream, allow_pickle=False)
                 values.setflags(write=False)
                 arrays[name.removesuffix(".npy")] = values
-    except _DAMAGED_ARCHIVE as error:
+    except Exception as error:  # A damaged archive can raise nearly anything.
         raise BundleError(f"{path}: is not an archive of plain NumPy arrays: {error}") from error
     return arrays

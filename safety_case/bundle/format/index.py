@@ -6,13 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from safety_case.assessment import records
-from safety_case.bundle.format import layout, strict_json
-from safety_case.bundle.format.conclusions import (
-    Decision,
-    StoredCandidate,
-    StoredThreshold,
-    Verdict,
-)
+from safety_case.bundle.format import conclusions, layout, strict_json
 from safety_case.bundle.format.layout import FORMAT
 from safety_case.bundle.format.stored import Day, Moment, Reference, Stored
 from safety_case.bundle.format.strict_json import Json
@@ -35,14 +29,14 @@ class StoredEnvironment(Stored, record=Environment):
 
 class StoredEarlierRun(Stored, record=records.EarlierRun):
     run: str
-    decision: Decision
-    candidate: StoredCandidate | None
+    decision: conclusions.Decision
+    candidate: conclusions.StoredCandidate | None
     split_seed: int | None
     data_digests: dict[str, str]
 
 
 class StoredAssertion(Stored, record=records.AssertionOutcome):
-    verdict: Verdict
+    verdict: conclusions.Verdict
     message: str
     source_digest: str | None
 
@@ -50,9 +44,9 @@ class StoredAssertion(Stored, record=records.AssertionOutcome):
 class StoredBaseline(Stored, record=records.Baseline):
     run: str
     manifest_digest: str
-    decision: Decision
-    candidate: StoredCandidate | None
-    thresholds: tuple[StoredThreshold, ...]
+    decision: conclusions.Decision
+    candidate: conclusions.StoredCandidate | None
+    thresholds: tuple[conclusions.StoredThreshold, ...]
     evidence: Annotated[Any, Reference("baseline")]
 
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from safety_case.errors import BundleError
+from safety_case.errors import BundleError, os_errors
 
 FORMAT = 2
 """Format 1 lacks `case.json`, and the fields that the stored models give a default."""
@@ -71,10 +71,8 @@ def member(folder: Path, name: str) -> Path:
 
 
 def read_member(folder: Path, name: str) -> bytes:
-    try:
+    with os_errors(BundleError, f"{folder / name}: cannot be read"):
         return member(folder, name).read_bytes()
-    except OSError as error:
-        raise BundleError(f"{folder / name}: cannot be read: {error.strerror}.") from error
 
 
 def locate(folder: Path) -> Path:

@@ -10,6 +10,7 @@ from safety_case.errors import BundleError
 from safety_case.files import file_digest, write_whole
 
 _LINE = re.compile(r"([0-9a-f]{64})  (.+)")
+_WINDOWS = " It has Windows line endings; if Git made them, mark bundles `-text` in .gitattributes."
 _UNLISTED = (layout.MANIFEST, layout.SIGNATURE)
 
 
@@ -41,7 +42,8 @@ def read_manifest(folder: Path) -> dict[str, str]:
         digests[match[2]] = match[1]
     # No digest covers the manifest itself, so it has exactly one form.
     if content != _listing(digests):
-        raise BundleError(f"{path}: was changed after the run.{_line_endings(content)}")
+        hint = _WINDOWS if b"\r\n" in content else ""
+        raise BundleError(f"{path}: was changed after the run.{hint}")
     return digests
 
 
@@ -78,12 +80,6 @@ def digest_problems(folder: Path) -> list[str]:
 
 def _listing(digests: Mapping[str, str]) -> bytes:
     return "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)).encode()
-
-
-def _line_endings(content: bytes) -> str:
-    if b"\r\n" not in content:
-        return ""
-    return " It has Windows line endings; if Git made them, mark bundles `-text` in .gitattributes."
 
 
 def _entries(folder: Path) -> Iterator[tuple[str, bool]]:

@@ -12,14 +12,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    PlainSerializer,
-    ValidationError,
-    field_validator,
-)
+import pydantic
 from pydantic_core import core_schema
 
 from safety_case.bundle.format.strict_json import Json
@@ -32,13 +25,15 @@ NON_FINITE = ("nan", "inf", "-inf")
 """JSON has no such numbers, so they are written as these strings."""
 
 
-def _in_text(parse: Callable[[str], object]) -> BeforeValidator:
-    return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
+def _in_text(parse: Callable[[str], object]) -> pydantic.BeforeValidator:
+    return pydantic.BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
 
 
 _SPELT = _in_text(lambda text: float(text) if text in NON_FINITE else text)
-_FINITE = PlainSerializer(lambda number: number if math.isfinite(number) else repr(float(number)))
-_ISO = PlainSerializer(lambda moment: moment.isoformat())
+_FINITE = pydantic.PlainSerializer(
+    lambda number: number if math.isfinite(number) else repr(float(number))
+)
+_ISO = pydantic.PlainSerializer(lambda moment: moment.isoformat())
 
 Real = Annotated[float, _SPELT, _FINITE]
 Amount = Annotated[int | float, _SPELT, _FINITE]
@@ -60,10 +55,10 @@ class Reference:
         return core_schema.with_info_plain_validator_function(follow, serialization=dump)
 
 
-class Stored(BaseModel):
+class Stored(pydantic.BaseModel):
     """A subclass names its working record, as in `class StoredTrial(Stored, record=Trial)`."""
 
-    model_config = ConfigDict(
+    model_config = pydantic.ConfigDict(
         frozen=True,
         strict=True,
         from_attributes=True,
@@ -77,7 +72,7 @@ class Stored(BaseModel):
         if record is not None:
             cls._record = record
 
-    @field_validator("*", mode="before")
+    @pydantic.field_validator("*", mode="before")
     @classmethod
     def _python_types(cls, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -89,7 +84,7 @@ class Stored(BaseModel):
         """An error names `place` and the key within it."""
         try:
             return cls.model_validate(data, context=links)
-        except ValidationError as error:
+        except pydantic.ValidationError as error:
             first = error.errors()[0]
             key = ".".join(map(str, first["loc"]))
             fault = f"cannot be {json.dumps(first['input'], default=str)[:60]}"

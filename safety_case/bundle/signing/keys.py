@@ -7,20 +7,19 @@ from pathlib import Path
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, NoEncryption
 
-from safety_case.errors import InputError
+from safety_case.errors import InputError, os_errors
 
 PASSWORD_VARIABLE = "SAFETY_CASE_KEY_PASSWORD"
 _MAKE_ONE = "`safety-case keygen PATH` makes a pair."
 
 
-def write_key_pair(private: Path, public: Path) -> None:
+def generate_key(private: Path) -> tuple[Path, Path]:
+    """Write a private key, encrypted where a password is set, and its public key beside it."""
+    public = Path(f"{private}.pub")
     key, password = Ed25519PrivateKey.generate(), _password()
-    encryption = (
-        serialization.BestAvailableEncryption(password)
-        if password
-        else serialization.NoEncryption()
-    )
+    encryption = BestAvailableEncryption(password) if password else NoEncryption()
     pem = serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, encryption)
     shared = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
@@ -39,6 +38,7 @@ def write_key_pair(private: Path, public: Path) -> None:
             f"{error.filename or private}: the key cannot be written: {error.strerror}. "
             "No file is ever overwritten; choose another path."
         ) from error
+    return private, public
 
 
 def read_private_key(path: Path) -> Ed25519PrivateKey:
@@ -85,7 +85,5 @@ def _password() -> bytes:
 
 
 def _read(path: Path) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: the key cannot be read: {error.strerror}.") from error
+    with os_errors(InputError, f"{path}: the key cannot be read"):
+        return path.read_bytes()

@@ -1,4 +1,4 @@
-"""Signs a bundle, and makes the keys for it."""
+"""Signs a bundle."""
 
 from pathlib import Path
 
@@ -7,9 +7,9 @@ from safety_case.bundle.format.manifest import manifest_digest
 from safety_case.bundle.latest import original_of
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.signing.attestation import signed_envelope, statement
-from safety_case.bundle.signing.keys import read_private_key, write_key_pair
+from safety_case.bundle.signing.keys import read_private_key
 from safety_case.bundle.verify.verification import verify_bundle
-from safety_case.errors import BundleError
+from safety_case.errors import BundleError, os_errors
 from safety_case.files import write_whole
 
 
@@ -23,23 +23,8 @@ def sign_bundle(folder: Path, key: Path) -> Path:
     # A `latest` that is a copy goes at the next run, and would take the signature with it.
     original = original_of(folder) if folder.name == layout.LATEST else None
     envelope = signed_envelope(original or folder, claim, private_key)
-    try:
+    way_out = "Sign a copy in a folder that you can write to."
+    with os_errors(BundleError, f"{folder}: the signature cannot be written", way_out):
         for target in filter(None, (original, folder)):
             write_whole(target / layout.SIGNATURE, envelope)
-    except OSError as error:
-        raise BundleError(
-            f"{folder}: the signature cannot be written: {error.strerror}. "
-            "Sign a copy in a folder that you can write to."
-        ) from error
     return folder / layout.SIGNATURE
-
-
-def generate_key(path: Path) -> tuple[Path, Path]:
-    """Write a private key to `path` and its public key to `path.pub`.
-
-    The private one is encrypted when SAFETY_CASE_KEY_PASSWORD is set.
-    """
-    private = Path(path)
-    public = Path(f"{private}.pub")
-    write_key_pair(private, public)
-    return private, public

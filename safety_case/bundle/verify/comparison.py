@@ -14,6 +14,7 @@ _FINDINGS_LAST_PLACE = 1e-6
 # These are copied or picked, never summed, so every machine gives the same bits.
 _EXACT = frozenset(("limit", "confidence", "threshold", "thresholds", "parameters", "score"))
 _PROSE = frozenset(("message", "reason", "text", "entries", "open_items", "gap"))
+_LISTS = (list, tuple)
 _DECIMAL = re.compile(r"(\d+\.\d+)")
 _NAMING = ("model", "checkpoint", "supervisor", "dataset", "metric", "requirement", "name", "kind")
 
@@ -40,9 +41,7 @@ class Comparison:
                 inner = f"{place}.{key}" if place else key
                 strict = exact or key in _EXACT
                 yield from self._walk(was[key], now[key], inner, (*keys, key), exact=strict)
-        elif (
-            isinstance(was, list | tuple) and isinstance(now, list | tuple) and len(was) == len(now)
-        ):
+        elif isinstance(was, _LISTS) and isinstance(now, _LISTS) and len(was) == len(now):
             for position, (one, other) in enumerate(zip(was, now, strict=True)):
                 inner = f"{place}[{_name(other) or position}]"
                 yield from self._walk(one, other, inner, keys, exact=exact)
@@ -78,7 +77,7 @@ def _name(entry: Json) -> str:
 
 
 def _contrast(was: Json, now: Json) -> str:
-    if isinstance(was, list | tuple) and isinstance(now, list | tuple):
+    if isinstance(was, _LISTS) and isinstance(now, _LISTS):
         recorded, recomputed = ({_name(e) or _shown(e) for e in side} for side in (was, now))
         lacks, adds = sorted(recomputed - recorded), sorted(recorded - recomputed)
         example = f"; it lacks {lacks[0]}" if lacks else f"; it adds {adds[0]}" if adds else ""

@@ -6,10 +6,12 @@ import numpy as np
 
 from safety_case.bundle.format.resolved_case import resolved
 from safety_case.bundle.records import Bundle
-from safety_case.bundle.verify.splitting import split_problems
 from safety_case.case.records import Case
+from safety_case.case.sections.data import Source
 from safety_case.case.sections.supervisors import SupervisorSpec
-from safety_case.data.records import SampleSet
+from safety_case.data.leakage.repeats import split_names
+from safety_case.data.records import Mask, SampleSet, kind_of
+from safety_case.data.splits import copy_masks, split_masks
 from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring.checkpoint_choice import Selector, chosen_checkpoint
 from safety_case.scoring.records import ModelOutline, ModelScores, PairScores
@@ -29,10 +31,7 @@ def evidence_problems(bundle: Bundle) -> Iterator[str]:
         if scores is not None and not problems:
             problems = list(_shapes(scores))
         if scores is not None and not problems:
-            problems = [
-                *_sets(case, outline, scores),
-                *_parameters(case, name, outline, scores),
-            ]
+            problems = [*_sets(case, outline, scores), *_parameters(case, name, outline, scores)]
             for samples in (s for s in scores.sets.values() if s not in checked):
                 problems += split_problems(case, samples, scores)
                 checked.add(samples)
@@ -87,7 +86,7 @@ def _shapes(scores: ModelScores) -> Iterator[str]:
 
 def _sets(case: Case, outline: ModelOutline, scores: ModelScores) -> Iterator[str]:
     for name, samples in scores.sets.items():
-        kind = {TRAIN: "train", INLIERS: "inlier"}.get(name, "outlier")
+        kind = kind_of(name)
         if (samples.name, samples.kind) != (name, kind):
             yield f"`{name}` is stored as the {samples.kind} set `{samples.name}`."
         source = case.data.ood.get(name)
@@ -123,8 +122,36 @@ def _setting_fault(spec: SupervisorSpec, pair: PairScores, tuned_at: str | None)
         return "records no search over the grid of the case file"
     if search.checkpoint != tuned_at:
         return f"was tuned at `{search.checkpoint}`, and the case file asks for `{tuned_at}`"
-    usable = [trial for trial in search.trials if trial.auroc is not None]
-    best = max(usable, key=lambda trial: trial.auroc or 0.0, default=None)
-    if best is None or best.parameters != pair.parameters:
-        return "does not have the best parameters of its search"
-    return None
+    best = search.best == pair.parameters
+    return None if best else "does not have the best parameters of its search"
+
+
+def split_problems(case: Case, samples: SampleSet, scores: ModelScores) -> Iterator[str]:
+    """Draws the stored split again from the case's seed."""
+    sources = {TRAIN: case.data.train, INLIERS: case.data.in_distribution, **case.data.ood}
+    source = sources.get(samples.name)
+    from_images = source is not None and not scores.from_table
+    if source and from_images and source.group and samples.groups is None:
+        yield f"`{samples.name}` lacks the groups that the case file gives it."
+    if source and from_images and source.corruption:
+        expected = _inherited(samples, scores.sets.get(INLIERS), source)
+    else:
+        role = source.role if source else None
+        names = split_names(samples.names, samples.repeats if scores.from_table else None)
+        expected = split_masks(
+            names, samples.groups, kind=samples.kind, role=role, split=case.data.split
+        )
+    stored = (samples.tune, samples.calibrate, samples.verify)
+    if expected is None or not all(map(np.array_equal, stored, expected)):
+        yield f"the split of `{samples.name}` is not the one that the case file's seed gives."
+
+
+def _inherited(
+    copies: SampleSet, originals: SampleSet | None, source: Source
+) -> tuple[Mask, Mask, Mask] | None:
+    if originals is None or len(copies) != min(len(originals), source.limit or len(originals)):
+        return None
+    row_of = {name: row for row, name in enumerate(originals.names.tolist())}
+    rows = [row_of.get(name, -1) for name in copies.names.tolist()]
+    masks = copy_masks(originals.tune[rows], originals.verify[rows], source.role)
+    return None if -1 in rows else masks

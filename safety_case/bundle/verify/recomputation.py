@@ -42,9 +42,7 @@ def conclusion_problems(bundle: Bundle, *, same_tool: bool) -> list[str]:
     # From the recorded assessment, which now holds, so that last digits do not come up again.
     argument = build_argument(bundle.case, bundle.evidence, bundle.assessment)
     if same_tool:
-        found = comparison.differences(
-            StoredArgument.json_of(bundle.argument), StoredArgument.json_of(argument)
-        )
+        found = comparison.differences(*map(StoredArgument.json_of, (bundle.argument, argument)))
     else:
         found = list(_overclaims(bundle.argument, argument))
     return [f"{layout.ARGUMENT}: {difference}" for difference in found]

@@ -3,7 +3,7 @@
 import datetime
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,22 +22,13 @@ from safety_case.bundle.signing.attestation import signed_for_another, signed_st
 from safety_case.bundle.signing.keys import key_id, read_public_key
 from safety_case.bundle.verify.consistency import evidence_problems
 from safety_case.bundle.verify.recomputation import conclusion_problems, copy_problems
-from safety_case.errors import BundleError, InputError, SafetyCaseError
-from safety_case.files import file_digest
+from safety_case.errors import BundleError, InputError, SafetyCaseError, os_errors
+from safety_case.files import PathLike, file_digest
 from safety_case.metrics.versions import CURRENT, version_of
 from safety_case.phrases import listed, quoted
 from safety_case.version import __version__, tool_digest
 
 _MOST_PROBLEMS = 20
-# Edited evidence can contradict itself in more ways than `consistency` names.
-_CONTRADICTIONS = (
-    ArithmeticError,
-    AssertionError,
-    AttributeError,
-    LookupError,
-    TypeError,
-    ValueError,
-)
 
 
 @dataclass(frozen=True)
@@ -71,8 +62,8 @@ class Verification:
 def verify_bundle(
     folder: Path,
     *,
-    key: Path | None = None,
-    weights: Path | None = None,
+    key: PathLike | None = None,
+    weights: PathLike | None = None,
     require_release: bool = False,
     today: datetime.date | None = None,
 ) -> Verification:
@@ -81,8 +72,9 @@ def verify_bundle(
         folder = layout.locate(folder)
     except layout.UnfinishedRunError as error:
         return Verification(False, (), (printable(str(error)),), ())
-    public_key = None if key is None else read_public_key(key)
-    weights_digest = None if weights is None else _weights_digest(Path(weights))
+    public_key = None if key is None else read_public_key(Path(key))
+    with os_errors(InputError, f"{weights}: the weights cannot be read"):
+        weights_digest = None if weights is None else file_digest(Path(weights))
     log = _Log()
     bundle = _recomputed(folder, log)
     if bundle is not None:
@@ -151,7 +143,8 @@ def _recomputed(folder: Path, log: _Log) -> Bundle | None:
         log.not_recomputed += _taken_on_trust(bundle, folder, same_tool)
     except SafetyCaseError as error:
         log.problems.append(str(error))
-    except _CONTRADICTIONS as error:
+    except Exception as error:
+        # Edited evidence can contradict itself in more ways than `consistency` names.
         log.problems.append(f"The stored evidence cannot be assessed again: {error!r}.")
     return None if log.problems else bundle
 
@@ -232,13 +225,6 @@ def _check_origin(bundle: Bundle, folder: Path, key: Ed25519PublicKey | None, lo
     log.holds([] if genuine else [problem], f"The key {key_id(key)[:16]} signed this bundle.")
 
 
-def _weights_digest(path: Path) -> str:
-    try:
-        return file_digest(path)
-    except OSError as error:
-        raise InputError(f"{path}: the weights cannot be read: {error.strerror}.") from error
-
-
 def _check_weights(bundle: Bundle, file: str, digest: str, log: _Log) -> None:
     known = {
         f"{model}/{name}": checkpoint.file_digest
@@ -248,15 +234,18 @@ def _check_weights(bundle: Bundle, file: str, digest: str, log: _Log) -> None:
     matches = [name for name in known if known[name] == digest]
     candidate = bundle.assessment.candidate
     wanted = f"{candidate.model}/{candidate.checkpoint}" if candidate else None
+    # A dependency stands for the weights only where no checkpoint file does.
+    model = candidate and not candidate.file_digest and bundle.evidence.models.get(candidate.model)
+    files = model.dependencies if model else {}
     if wanted in matches:
         log.confirmed.append(f"{file} is the file assessed as the candidate, {wanted}.")
     elif matches and not wanted:
         log.confirmed.append(f"{file} was assessed as {matches[0]}. There is no candidate.")
     elif matches:
         log.problems.append(f"{file} is the checkpoint {matches[0]}, not the candidate {wanted}.")
-    elif read := _dependency(bundle, digest):
+    elif read := next((name for name in files if files[name] == digest), None):
         log.confirmed.append(f"{file} is `{read}`, on which the candidate {wanted} depends.")
-        log.problems += _other_dependencies(bundle, Path(file), read)
+        log.problems += _other_dependencies(files, Path(file), read)
     elif not (known.get(wanted) if wanted else any(known.values())):
         log.problems.append(
             f"{file} cannot be confirmed: no checkpoint file was assessed, only a score table or "
@@ -267,20 +256,9 @@ def _check_weights(bundle: Bundle, file: str, digest: str, log: _Log) -> None:
         log.problems.append(f"{file} was not assessed: its SHA-256 is {digest}{expected}.")
 
 
-def _dependency(bundle: Bundle, digest: str) -> str | None:
-    """It stands for the weights only where no checkpoint file does."""
-    candidate = bundle.assessment.candidate
-    model = bundle.evidence.models.get(candidate.model) if candidate else None
-    files = model.dependencies if model and candidate and not candidate.file_digest else {}
-    return next((name for name in files if files[name] == digest), None)
-
-
-def _other_dependencies(bundle: Bundle, file: Path, name: str) -> Iterator[str]:
+def _other_dependencies(files: Mapping[str, str], file: Path, name: str) -> Iterator[str]:
     """The weights may be in another of them, as with ONNX's external data."""
-    assert bundle.assessment.candidate is not None
-    for other, digest in bundle.evidence.models[
-        bundle.assessment.candidate.model
-    ].dependencies.items():
+    for other, digest in files.items():
         path = file.parent / posixpath.relpath(other, posixpath.dirname(name) or ".")
         if other != name and path.is_file() and file_digest(path) != digest:
             yield f"{path}, which goes with it, is not the `{other}` that was assessed."

@@ -11,7 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from safety_case.case.parsing.problems import Keys, Problems
-from safety_case.values.encoding import UnknownEncoding, decode
+from safety_case.values.encoding import Unreadable, decode
 from safety_case.values.scalars import resolve
 
 MOST_BYTES = 1_000_000
@@ -23,11 +23,6 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LINE_START = re.compile(r"(?m)^[ \xa0]*(-[ \xa0]+)?([\w-]+:[ \xa0]+)?")
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|timestamp)")
 _BACKSLASH = "Within double quotes a backslash starts an escape: use single quotes, or `/`."
-
-
-class _Unreadable(Exception):
-    def __init__(self, line: int, message: str) -> None:
-        self.line, self.message = line, message
 
 
 @dataclass(eq=False)
@@ -51,14 +46,14 @@ def read_document(source: bytes, problems: Problems) -> dict[str, Any] | None:
     """The top-level mapping, or None if there is none to go on with. Fills `problems.lines`."""
     try:
         if len(source) > MOST_BYTES:
-            raise _Unreadable(1, f"the file is larger than the limit of {MOST_BYTES:,} bytes.")
+            raise Unreadable(1, f"the file is larger than the limit of {MOST_BYTES:,} bytes.")
         root = _parse(decode(source))
         if root is None or root.blank:
-            raise _Unreadable(1, "the file is empty.")
+            raise Unreadable(1, "the file is empty.")
         if not root.is_mapping:
-            raise _Unreadable(root.line, "the file must consist of `key: value` lines.")
-    except (_Unreadable, UnknownEncoding) as error:
-        problems.add_at(error.line, error.message if isinstance(error, _Unreadable) else str(error))
+            raise Unreadable(root.line, "the file must consist of `key: value` lines.")
+    except Unreadable as error:
+        problems.add_at(error.line, str(error))
         return None
     problems.lines[()] = root.line
     document: dict[str, Any] = _build(root, (), problems)
@@ -74,8 +69,10 @@ def _parse(text: str) -> _Node | None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return composer.document(iter(YAML(typ="safe", pure=True).parse(text)))
+    except Unreadable:
+        raise
     except ReaderError as error:
-        raise _Unreadable(
+        raise Unreadable(
             text.count("\n", 0, error.position) + 1,
             f"the character U+{error.character:04X} is not allowed. Is this a text file?",
         ) from None
@@ -83,10 +80,10 @@ def _parse(text: str) -> _Node | None:
         raise _syntax_error(error, text.split("\n")) from None
     # The parser reports a bad escape or `%YAML` version with Python's own exceptions.
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
-        raise _Unreadable(composer.line, f"this is not valid YAML: {error}.") from None
+        raise Unreadable(composer.line, f"this is not valid YAML: {error}.") from None
 
 
-def _syntax_error(error: MarkedYAMLError, lines: list[str]) -> _Unreadable:
+def _syntax_error(error: MarkedYAMLError, lines: list[str]) -> Unreadable:
     mark = error.problem_mark or error.context_mark
     number = min(mark.line, len(lines) - 1) + 1 if mark else 1
     line, problem = lines[number - 1], str(error.problem)
@@ -104,7 +101,7 @@ def _syntax_error(error: MarkedYAMLError, lines: list[str]) -> _Unreadable:
         hint = " Check the indentation, and put text that holds `: ` in quotes."
     elif "block" in str(error.context):
         hint = " Check the indentation."
-    return _Unreadable(number, f"{message}.{hint}")
+    return Unreadable(number, f"{message}.{hint}")
 
 
 class _Composer:
@@ -123,7 +120,7 @@ class _Composer:
                 if root is None or root.blank:
                     root = node
                 elif not node.blank:
-                    raise _Unreadable(
+                    raise Unreadable(
                         event.start_mark.line + 1,
                         "a second YAML document starts here. One file holds one; remove `---`.",
                     )
@@ -133,7 +130,7 @@ class _Composer:
         line = self.line = event.start_mark.line + 1
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _Unreadable(
+                raise Unreadable(
                     line,
                     f"`*{event.anchor}` refers to no anchor that is complete above it. "
                     "If it is a file pattern, put it in quotes.",
@@ -144,7 +141,7 @@ class _Composer:
         self._count(line, 1, depth)
         tag = event.tag
         if tag is not None and not _STANDARD_TAG.fullmatch(str(tag)):
-            raise _Unreadable(line, f"the tag `{tag}` is not supported. Put text in quotes.")
+            raise Unreadable(line, f"the tag `{tag}` is not supported. Put text in quotes.")
         node = _Node(line, span=(event.start_mark.index, event.end_mark.index))
         if isinstance(event, events.ScalarEvent):
             node.text = _checked_text(event.value, line)
@@ -164,9 +161,9 @@ class _Composer:
     def _count(self, line: int, values: int, depth: int) -> None:
         self._values += values
         if depth > MOST_DEPTH:
-            raise _Unreadable(line, f"the nesting is deeper than the limit of {MOST_DEPTH} levels.")
+            raise Unreadable(line, f"the nesting is deeper than the limit of {MOST_DEPTH} levels.")
         if self._values > MOST_VALUES:
-            raise _Unreadable(
+            raise Unreadable(
                 line,
                 f"with its aliases written out, the file holds more than the limit of "
                 f"{MOST_VALUES:,} values.",
@@ -177,7 +174,7 @@ def _checked_text(text: str, line: int) -> str:
     # JSON writes an emoji as two escapes, which the parser leaves apart.
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     if found := _CONTROL.search(text):
-        raise _Unreadable(
+        raise Unreadable(
             line, f"the text holds the control character U+{ord(found[0]):04X}. {_BACKSLASH}"
         )
     return text

@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError
 
 from safety_case.case.parsing.problems import Keys
 from safety_case.case.validation.explanations import explain
@@ -29,11 +29,9 @@ class Range(Section):
     stop: Number = Field(alias="to")
     steps: Whole = Field(ge=2, le=MOST_SETTINGS)
 
-    @model_validator(mode="after")
-    def _spans(self) -> Self:
+    def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.start == self.stop:
-            raise ValueError("`from` equals `to`. Give that one value without a range.")
-        return self
+            yield "to", "`from` equals `to`. Give that one value without a range."
 
     def values(self) -> list[int] | list[float]:
         # In decimal, so that the fourth step of 0.0002 is 0.0006 and not 0.0006000000000000001.

@@ -1,7 +1,7 @@
 """The `supervisors` section: entries, the presets that they name, and ensembles."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -40,7 +40,7 @@ class Library:
     """What a case can name without defining it."""
 
     presets: Mapping[str, Path | bytes]
-    entry_points: Callable[[], Collection[str]] | None
+    entry_points: Collection[str] | None
     """None where they cannot be known, so that any name is taken on trust."""
 
 
@@ -82,7 +82,8 @@ class SupervisorReader:
             self.places[name] = keys
             if spec := self._spec(name, entry, keys):
                 specs[name] = spec
-        return {name: self._with_members(spec, specs) for name, spec in specs.items()}
+        ensembles = [name for name, spec in specs.items() if spec.method == "ensemble"]
+        return specs | {name: self._with_members(specs[name], ensembles) for name in ensembles}
 
     def _entries(self, section: Any) -> Iterator[tuple[str, Any, Keys]]:
         if isinstance(section, Mapping):
@@ -153,10 +154,8 @@ class SupervisorReader:
 
         def report(where: Keys, message: str) -> None:
             key = str(where[0]) if where else ""
-            layer = next(
-                (x for x in layers if key in x.parameters or key in x.options.model_fields_set),
-                layers[0],
-            )
+            having = (x for x in layers if key in x.parameters or key in x.options.model_fields_set)
+            layer = next(having, layers[0])
             layer.problems.add((*layer.keys, *where), message)
 
         typed: dict[str, Any] = {}
@@ -167,11 +166,8 @@ class SupervisorReader:
         options = SupervisorOptions(**typed)
         method = options.method or ""
         if not self._is_method(method):
-            report(
-                ("method",),
-                f"unknown method `{method}`.{suggestion(method, METHODS)} "
-                "Your own is named as `file.py:Class`.",
-            )
+            hint = f"{suggestion(method, METHODS)} Your own is named as `file.py:Class`."
+            report(("method",), f"unknown method `{method}`.{hint}")
             return None
         if "members" in typed and method != "ensemble":
             report(("members",), "`members` belongs to the method `ensemble`. Remove it.")
@@ -180,45 +176,26 @@ class SupervisorReader:
         grid = read_grid(parameters, METHODS.get(method), report)
         if grid is None:
             return None
-        return SupervisorSpec(
-            name=name,
-            method=method,
-            grid=grid,
-            members=options.members,
-            tune_at=options.tune_at,
-            search=options.search,
-            description=options.description or "",
-            known_limits=options.known_limits,
-        )
+        given = options.model_dump(exclude={"preset"}, exclude_none=True)
+        return SupervisorSpec(name, grid=grid, **given)
 
     def _is_method(self, name: str) -> bool:
         installed = self._library.entry_points
-        return name in METHODS or ":" in name or installed is None or name in installed()
+        return name in METHODS or ":" in name or installed is None or name in installed
 
-    def _with_members(
-        self, spec: SupervisorSpec, specs: Mapping[str, SupervisorSpec]
-    ) -> SupervisorSpec:
-        if spec.method != "ensemble":
-            return spec
+    def _with_members(self, spec: SupervisorSpec, ensembles: Collection[str]) -> SupervisorSpec:
         keys = (*self.places[spec.name], "members")
-        ensembles = {name for name, other in specs.items() if other.method == "ensemble"}
         others = tuple(name for name in self.places if name not in ensembles)
         for index, member in enumerate(spec.members):
             if member in ensembles:
-                self._problems.add(
-                    (*keys, index),
-                    f"`{member}` is an ensemble, so it cannot be a member. List its members.",
-                )
+                fault = f"`{member}` is an ensemble, so it cannot be a member. List its members."
+                self._problems.add((*keys, index), fault)
             elif member not in others:
-                self._problems.add(
-                    (*keys, index),
-                    f"the member `{member}` is not a supervisor of this case."
-                    + suggestion(member, others),
-                )
+                fault = f"the member `{member}` is not a supervisor of this case."
+                self._problems.add((*keys, index), fault + suggestion(member, others))
         if not spec.members and len(others) < 2:
-            self._problems.add(
-                keys, f"the ensemble `{spec.name}` needs two or more other supervisors to combine."
-            )
+            fault = f"the ensemble `{spec.name}` needs two or more other supervisors to combine."
+            self._problems.add(keys, fault)
         return dataclasses.replace(spec, members=spec.members or others)
 
 

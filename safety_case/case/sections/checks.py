@@ -7,11 +7,11 @@ from decimal import Decimal
 from typing import Literal, cast
 
 from safety_case.errors import suggestion
-from safety_case.metrics import METRIC_NAMES, Metric, find_metric
+from safety_case.metrics import METRIC_NAMES, Metric, find_metric, verdict
+from safety_case.metrics.sample_sizes import Form
 from safety_case.values.scalars import read_decimal
 
 Comparator = Literal["<=", ">=", "<", ">"]
-Form = Literal["value", "spread", "drop"]
 
 _LONGEST_CHECK = 200
 _SIGNS = str.maketrans(dict.fromkeys("≤≦⩽", "<=") | dict.fromkeys("≥≧⩾", ">="))
@@ -91,18 +91,13 @@ def _refuse_wrong_way(typed: str, check: Expression, metric: Metric) -> None:
 
 def _refuse_foregone(typed: str, check: Expression, limit: Decimal) -> None:
     lowest = -1 if check.form == "drop" else 0
-    at_ends = {
-        {"<=": end <= check.limit, "<": end < check.limit, ">=": end >= check.limit}.get(
-            check.comparator, end > check.limit
-        )
-        for end in (lowest, 1)
-    }
-    if len(at_ends) == 2:
+    always = verdict(lowest, 1, check.comparator, check.limit)
+    if always == "inconclusive":
         return
     hint = " Choose a limit inside that range."
     if 1 <= limit < 100 and "%" not in typed:
         hint = f" Did you mean `{limit.normalize():f}%` or `{(limit / 100).normalize():f}`?"
     raise ValueError(
-        f"`{typed}` can never {'fail' if True in at_ends else 'pass'}: {check.quantity} lies "
+        f"`{typed}` can never {'fail' if always == 'pass' else 'pass'}: {check.quantity} lies "
         f"between {lowest} and 1.{hint}"
     )

@@ -1,9 +1,9 @@
 """The `data` section: where samples come from and how they are split."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from safety_case.names import INLIERS, TRAIN
 from safety_case.values.fields import (
@@ -12,7 +12,6 @@ from safety_case.values.fields import (
     Many,
     Mistakes,
     Number,
-    PathText,
     Section,
     Share,
     Text,
@@ -51,7 +50,7 @@ def _both_sides(value: Any) -> Any:
 class Source(Section):
     """One data set. With a score table it may hold only `role` and `covers`."""
 
-    path: PathText | None = None
+    path: Text | None = None
     """A folder of images, a `.npz`, `.npy` or `.mat` file, or CIFAR's batches. Beside `download`
     or `torchvision`, the folder that keeps the data."""
     download: Literal["cifar10", "cifar100", "svhn", "tiny_imagenet", "gtsrb"] | None = None
@@ -82,7 +81,7 @@ class Source(Section):
     """Where arrays have their channels, when the shape does not tell."""
     pixel_range: tuple[Number, Number] | None = None
     """The values that stand for black and white, such as `[0, 4095]` or `[-1, 1]`."""
-    annotations: PathText | None = None
+    annotations: Text | None = None
     """A table with a row for each image, or a `.npy` file of labels."""
     name_column: Text | None = None
     """The column that names each row's image, where its heading is not a usual one."""
@@ -100,7 +99,7 @@ class Source(Section):
     ] = ()
     """Keeps these classes: a list in the order of the network's outputs, or each with the
     position of its output, as in `{goldfish: 1, school bus: 779}`."""
-    class_file: PathText | None = None
+    class_file: Text | None = None
     """A text or JSON file that names all of the network's classes, in the order of its outputs."""
     class_order: ClassOrder | None = None
     """How to number folders whose names are numbers: sorted as text, or by their value."""
@@ -143,25 +142,12 @@ class Source(Section):
                 )
         return outputs
 
-    @field_validator("portion")
-    @classmethod
-    def _within_whole(cls, portion: tuple[float, float] | None) -> tuple[float, float] | None:
-        if portion and not 0 <= portion[0] < portion[1] <= 1:
-            raise ValueError("It must run upwards between 0 and 1, as in `[0, 0.6]`.")
-        return portion
-
-    @field_validator("pixel_range")
-    @classmethod
-    def _black_first(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
-        if ends and ends[0] >= ends[1]:
-            raise ValueError("It must run upwards from black to white, as in `[0, 255]`.")
-        return ends
-
-    @model_validator(mode="after")
-    def _keys_agree(self) -> Self:
-        if mistakes := dict(self._foreign_keys()) or dict(self._contradictions()):
-            raise Mistakes(mistakes)
-        return self
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.portion and not 0 <= self.portion[0] < self.portion[1] <= 1:
+            yield "portion", "`portion` must run upwards between 0 and 1, as in `[0, 0.6]`."
+        if self.pixel_range and self.pixel_range[0] >= self.pixel_range[1]:
+            yield "pixel_range", "`pixel_range` must run upwards, as in `[0, 255]`."
+        yield from list(self._foreign_keys()) or self._contradictions()
 
     def _foreign_keys(self) -> Iterator[tuple[str, str]]:
         kind = self.kind
@@ -202,13 +188,10 @@ class Split(Section):
     calibrate: Share = 0.1
     seed: Seed = 0
 
-    @model_validator(mode="after")
-    def _leaves_some_to_verify(self) -> Self:
+    def mistakes(self) -> Iterator[tuple[str, str]]:
         if round(self.tune + self.calibrate, 12) >= 1:
-            raise ValueError(
-                "`tune` and `calibrate` leave nothing to verify. Together they must be below 1."
-            )
-        return self
+            cause = "`tune` and `calibrate` leave nothing to verify"
+            yield "tune", f"{cause}. Together they must be below 1."
 
 
 class Data(Section):
@@ -221,6 +204,12 @@ class Data(Section):
     """`none` uses every sample for everything."""
     outlier_share: Annotated[Number, Field(gt=0, lt=1)] = 0.5
     """The share of outliers assumed in operation, for the coverage metrics."""
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """The sets that have images, with the inliers before the copies that are made of them."""
+        every = {TRAIN: self.train, INLIERS: self.in_distribution, **self.ood}
+        return {name: source for name, source in every.items() if source and source.has_images}
 
     @field_validator(TRAIN, INLIERS)
     @classmethod

@@ -1,41 +1,19 @@
 """The `models` section: networks, their preprocessing and their training."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from operator import le
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from safety_case.errors import suggestion
-from safety_case.values.fields import (
-    AlsoTyped,
-    Many,
-    Mistakes,
-    Number,
-    PathText,
-    Section,
-    Text,
-    Whole,
-)
+from safety_case.values.fields import AlsoTyped, Many, Number, Section, Text, Whole
 from safety_case.values.scalars import as_typed, read_whole
 
 BUILT_IN_MODELS = ("vgg16", "densenet121", "wrn-28-10", "wrn-40-10", "resnet-8", "resnet-20")
 LONGEST_SIDE = 8192
 
-_NETWORK_KEYS = (
-    "args",
-    "checkpoints",
-    "depends_on",
-    "state_key",
-    "output",
-    "features",
-    "rewrite",
-    "input",
-    "training",
-)
-
-
-def _require(holds: bool, key: str, message: str) -> None:
-    if not holds:
-        raise Mistakes({key: message})
+_TABLE_KEYS = {"factory", "scores", "confidence_column", "log"}
 
 
 class Input(Section):
@@ -77,46 +55,27 @@ class Input(Section):
         shorter_side = field.field_name == "resize" and len(sides) == 1
         return sides[0] if shorter_side else (sides[0], sides[-1])
 
-    @model_validator(mode="after")
-    def _normalisation_fits(self) -> Self:
+    def mistakes(self) -> Iterator[tuple[str, str]]:
         for key, values, largest in (("mean", self.mean, 1), ("std", self.std, 10)):
-            _require(
-                len(values) in (1, self.channels),
-                key,
-                f"There are {len(values)} values for {self.channels} channel(s). Give one value, "
-                "or one for each channel.",
-            )
-            _require(
-                self.transform is not None or max(map(abs, values)) <= largest,
-                key,
-                f"It applies to pixels scaled to 0..1, but {max(values, key=abs):g} looks like "
-                "the 0..255 scale. Divide `mean` and `std` by 255.",
-            )
-        _require(min(self.std) > 0, "std", "Every deviation must be above 0.")
-        _require(
-            self.transform is None or ":" in self.transform,
-            "transform",
-            "Write it as `file.py:callable`.",
-        )
-        return self
+            if len(values) not in (1, self.channels):
+                found = f"There are {len(values)} values for {self.channels} channel(s)."
+                yield key, f"{found} Give one value, or one for each channel."
+            elif self.transform is None and abs(top := max(values, key=abs)) > largest:
+                found = f"It applies to pixels scaled to 0..1, but {top:g} looks like the 0..255"
+                yield key, f"{found} scale. Divide `mean` and `std` by 255."
+        if any(deviation <= 0 for deviation in self.std):
+            yield "std", "Every deviation must be above 0."
+        if self.transform is not None and ":" not in self.transform:
+            yield "transform", "Write it as `file.py:callable`."
+        if isinstance(self.resize, int) and self.size is None:
+            yield "resize", "Resizing the shorter side leaves unequal shapes. Add `size`."
+        elif self.resize and self.size and not self._crop_fits(self.resize, self.size):
+            cause = "`size` is cropped from the resized image"
+            yield "resize", f"{cause}, so `resize` must be at least as large."
 
-    @model_validator(mode="after")
-    def _crop_fits(self) -> Self:
-        if self.size is None:
-            _require(
-                not isinstance(self.resize, int),
-                "resize",
-                "Resizing the shorter side leaves images of different shapes. Add `size`.",
-            )
-        elif self.resize is not None:
-            _require(
-                min(self.size) <= self.resize
-                if isinstance(self.resize, int)
-                else self.size[0] <= self.resize[0] and self.size[1] <= self.resize[1],
-                "resize",
-                "`size` is cropped from the resized image, so `resize` must be at least as large.",
-            )
-        return self
+    @staticmethod
+    def _crop_fits(resize: int | tuple[int, int], size: tuple[int, int]) -> bool:
+        return min(size) <= resize if isinstance(resize, int) else all(map(le, size, resize))
 
 
 class Training(Section):
@@ -139,14 +98,9 @@ class Training(Section):
     """The share of `data.train` kept aside to choose `best`; with 0, training accuracy chooses."""
     seed: Whole = Field(default=0, ge=0, lt=2**63)
 
-    @model_validator(mode="after")
-    def _drops_within_training(self) -> Self:
-        _require(
-            all(1 <= epoch < self.epochs for epoch in self.drop_after or ()),
-            "drop_after",
-            f"Name epochs from 1 to below `epochs`, which is {self.epochs}.",
-        )
-        return self
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if not all(1 <= epoch < self.epochs for epoch in self.drop_after or ()):
+            yield "drop_after", f"Name epochs from 1 to below `epochs`, which is {self.epochs}."
 
 
 class Model(Section):
@@ -154,9 +108,9 @@ class Model(Section):
     """`file.py:callable`, `package.module:callable` or a built-in name. It gives an nn.Module."""
     args: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments of the factory."""
-    checkpoints: Many[PathText] = ()
+    checkpoints: Many[Text] = ()
     """A path or a glob, or a list of them."""
-    depends_on: Many[PathText] = ()
+    depends_on: Many[Text] = ()
     """Files that the network's code reads: paths, globs or folders. They join its identity."""
     state_key: Text | None = None
     """The key of the weights in a checkpoint file, where it is not a usual one."""
@@ -167,11 +121,11 @@ class Model(Section):
     rewrite: bool = True
     """Whether searches, and checkpoints other than the candidate, may run on a fused copy."""
     input: Input = Input()
-    log: PathText | None = None
+    log: Text | None = None
     """The training curve, as a table with a row for each epoch."""
     training: Training | None = None
     """The recipe for `safety-case train`; `{}` takes the paper's."""
-    scores: PathText | None = None
+    scores: Text | None = None
     """A table of scores or logits computed elsewhere, in place of a network."""
     confidence_column: Text | None = None
     """A column of the score table in which higher means more normal, in place of `score`."""
@@ -194,32 +148,21 @@ class Model(Section):
             )
         return typed
 
-    @model_validator(mode="after")
-    def _network_or_table(self) -> Self:
+    def mistakes(self) -> Iterator[tuple[str, str]]:
         if (self.factory is None) == (self.scores is None):
             raise ValueError("Give exactly one of `factory` (a network) and `scores` (a table).")
         if self.scores is not None:
-            if unread := [key for key in _NETWORK_KEYS if key in self.model_fields_set]:
-                raise Mistakes(
-                    {key: f"A table of `scores` has no network. Remove `{key}`." for key in unread}
-                )
-            return self
-        _require(
-            self.confidence_column is None,
-            "confidence_column",
-            "It belongs to a table of `scores`, and this model is a network. Remove it.",
-        )
-        _require(
-            self.training is None or self.state_key is None,
-            "state_key",
-            "Training writes checkpoints that need no key. Remove it.",
-        )
-        if not self.checkpoints:
-            _require(self.training is None, "training", "Add `checkpoints`, the place to write to.")
-            _require(self.state_key is None, "state_key", "Add `checkpoints` to look it up in.")
-            _require(
-                self.factory not in BUILT_IN_MODELS,
-                "factory",
-                f"The built-in `{self.factory}` comes untrained. Add its `checkpoints`.",
-            )
-        return self
+            for key in sorted(self.model_fields_set - _TABLE_KEYS):
+                yield key, f"A table of `scores` has no network. Remove `{key}`."
+        elif self.confidence_column is not None:
+            cause = "It belongs to a table of `scores`, and this model is a network"
+            yield "confidence_column", f"{cause}. Remove it."
+        elif self.training and self.state_key:
+            yield "state_key", "Training writes checkpoints that need no key. Remove it."
+        elif self.training and not self.checkpoints:
+            yield "training", "Add `checkpoints`, the place to write to."
+        elif self.state_key and not self.checkpoints:
+            yield "state_key", "Add `checkpoints` to look it up in."
+        elif self.factory in BUILT_IN_MODELS and not self.checkpoints:
+            cause = f"The built-in `{self.factory}` comes untrained"
+            yield "factory", f"{cause}. Add its `checkpoints`."

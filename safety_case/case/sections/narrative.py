@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from safety_case.case.sections.checks import named_metric
-from safety_case.values.fields import Many, Mistakes, Number, PathText, Section, Text
+from safety_case.values.fields import Many, Mistakes, Number, Section, Text
 from safety_case.values.scalars import as_typed, read_number
 
 
@@ -20,6 +20,14 @@ class Context(Section):
     on_reject: Text | None = None
     """What the system does with a rejected input."""
     assumptions: Many[Text] = ()
+
+    @property
+    def statements(self) -> dict[str, str | None]:
+        return {
+            "function": self.function,
+            "operating domain": self.operating_domain,
+            "reaction to a rejection": self.on_reject,
+        }
 
 
 class Hazard(Section):
@@ -38,7 +46,7 @@ class CitedEvidence(Section):
 class ReportOptions(Section):
     gallery: bool = True
     """Whether the report and the bundle show images from the data sets."""
-    logo: PathText | None = None
+    logo: Text | None = None
     """An image for the first page."""
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -13,28 +13,15 @@ from pydantic import (
     PlainValidator,
     Tag,
     WithJsonSchema,
-    model_validator,
 )
 
-from safety_case.case.sections.checks import Comparator as Comparator
-from safety_case.case.sections.checks import Expression as Expression
-from safety_case.case.sections.checks import named_metric, parse_check
+from safety_case.case.sections.checks import Expression, named_metric, parse_check
 from safety_case.names import INDEPENDENCE
-from safety_case.values.fields import (
-    AlsoTyped,
-    Date,
-    Many,
-    Mistakes,
-    Number,
-    Section,
-    Text,
-    Whole,
-    none_for,
-)
+from safety_case.values.fields import AlsoTyped, Date, Many, Number, Section, Text, Whole, none_for
 from safety_case.values.scalars import as_typed
 
 DEFAULT_REJECTION_RATE = 0.05
-SCOPES = ("datasets", "models", "supervisors", "checkpoints")
+SCOPES = ("models", "checkpoints", "supervisors", "datasets")
 
 
 def _check(value: Any) -> Expression:
@@ -81,6 +68,7 @@ def _candidate_checkpoint(value: Any) -> Any:
 
 
 _Names = Annotated[Many[Text], AfterValidator(_distinct)]
+_Verdicts = Annotated[Many[Literal["fail", "inconclusive"]], AfterValidator(_distinct)]
 _Selection = Annotated[_Names | None, none_for("each", "all")]
 _Check = Annotated[Expression, PlainValidator(_check), WithJsonSchema({"type": "string"})]
 _Confidence = Annotated[
@@ -96,13 +84,11 @@ class EpochRange(Section):
     from_epoch: Whole | None = Field(default=None, ge=0)
     to_epoch: Whole | None = Field(default=None, ge=0)
 
-    @model_validator(mode="after")
-    def _holds_epochs(self) -> Self:
+    def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.from_epoch is None and self.to_epoch is None:
-            raise ValueError("give `from_epoch`, `to_epoch` or both.")
-        if self.to_epoch is not None and (self.from_epoch or 0) > self.to_epoch:
-            raise ValueError("`from_epoch` is after `to_epoch`, which selects nothing.")
-        return self
+            yield "from_epoch", "give `from_epoch`, `to_epoch` or both."
+        elif self.to_epoch is not None and (self.from_epoch or 0) > self.to_epoch:
+            yield "from_epoch", "`from_epoch` is after `to_epoch`, which selects nothing."
 
 
 _Checkpoints = Annotated[
@@ -143,13 +129,7 @@ class Requirement(Section):
     slice: Text | None = None
     """`class` or a column of the annotations: each of its values must meet the check."""
 
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if mistakes := dict(self._mistakes()):
-            raise Mistakes(mistakes)
-        return self
-
-    def _mistakes(self) -> Iterator[tuple[str, str]]:
+    def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.id.casefold() == INDEPENDENCE:
             yield "id", f"the id `{self.id}` belongs to the built-in check. Choose another."
         if re.search(r"[\n\t]", self.id):
@@ -166,7 +146,7 @@ class Requirement(Section):
                     yield key, f"`{key}` has no effect on a `test`, which runs once. Remove it."
 
     def _check_mistakes(self, check: Expression) -> Iterator[tuple[str, str]]:
-        for key, reason in absent_scopes(self).items():
+        for key, reason in self.absent_scopes().items():
             if getattr(self, key) is not None:
                 yield key, f"`{key}` has no effect: {reason}. Remove it."
         one = self.checkpoints == "release" or (
@@ -182,18 +162,17 @@ class Requirement(Section):
                 "release. Add `blocking: none`, or judge the estimate with `confidence: none`.",
             )
 
-
-def absent_scopes(requirement: Requirement) -> dict[str, str]:
-    """The coordinates that a requirement's checks do not have, each with the reason."""
-    if requirement.check is None:
-        return dict.fromkeys(SCOPES, f"`{requirement.id}` is a `test`, which runs once")
-    metric = named_metric(requirement.check.metric)
-    absent = {}
-    if not metric.needs_outliers:
-        absent["datasets"] = f"`{metric.name}` is measured on the inliers alone"
-    if not metric.needs_supervisor:
-        absent["supervisors"] = f"`{metric.name}` is measured without a supervisor"
-    return absent
+    def absent_scopes(self) -> dict[str, str]:
+        """The coordinates that its checks do not have, each with the reason."""
+        if self.check is None:
+            return dict.fromkeys(SCOPES, f"`{self.id}` is a `test`, which runs once")
+        metric = named_metric(self.check.metric)
+        absent = {}
+        if not metric.needs_outliers:
+            absent["datasets"] = f"`{metric.name}` is measured on the inliers alone"
+        if not metric.needs_supervisor:
+            absent["supervisors"] = f"`{metric.name}` is measured without a supervisor"
+        return absent
 
 
 class NamedCheckpoint(Section):
@@ -208,11 +187,9 @@ class ThresholdRule(Section):
     value: Number | None = None
     """Take this threshold: an input is accepted when its score is below it."""
 
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
+    def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.value is not None and "false_rejection_rate" in self.model_fields_set:
-            raise ValueError("give either `false_rejection_rate` or `value`, not both.")
-        return self
+            yield "value", "give either `false_rejection_rate` or `value`, not both."
 
 
 class Release(Section):
@@ -241,9 +218,7 @@ class Waiver(Section):
     checkpoints: _Selection = None
     slices: _Selection = None
     """Values of the requirement's `slice`. The others must still pass."""
-    verdicts: Annotated[Many[Literal["fail", "inconclusive"]], AfterValidator(_distinct)] | None = (
-        None
-    )
+    verdicts: _Verdicts | None = None
     """`inconclusive` accepts a lack of samples, but no outright failure."""
     reason: Text
     approved_by: Text

@@ -1,101 +1,143 @@
-"""Finds the source files that a user's module imports, without running any of them."""
+"""Finds the module that a case names, and the project's others that it imports. None is run.
+
+They are loaded anew for each run, and win over any namesake. What this misses, the cache's own
+check finds.
+"""
 
 import ast
-import hashlib
+import importlib
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import lru_cache
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from safety_case.errors import InputError
+from safety_case.case.parsing.paths import shown
+from safety_case.case.records import Case
+from safety_case.errors import InputError, os_errors, suggestion
 
-_SEARCH_DEPTH = 3
-
-
-@dataclass(frozen=True)
-class ModuleSource:
-    path: Path
-    """A `.py` file, or the folder of a package that has no `__init__.py`."""
-    digest: str
-    in_project: bool
-
-    @property
-    def folder(self) -> Path | None:
-        """Where its submodules are, if it is a package."""
-        if self.path.name == "__init__.py":
-            return self.path.parent
-        return self.path if self.path.is_dir() else None
+# Code that changes `sys.path` as it runs must not change its own digest.
+_FIRST_PATH = list(sys.path)
 
 
-@dataclass
 class Imports:
-    """A module and everything that it imports, transitively."""
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = folders
+        """Where the project's modules are looked for, in order."""
+        self.sources: dict[str, tuple[Path, bytes]] = {}
+        """The file and content of each. A package without `__init__.py` has only its folder."""
+        self.installed: set[str] = set()
+        """The top-level names of the packages outside the project."""
 
-    folders: Sequence[Path]
-    """Where the project's modules are looked for, in order."""
-    sources: dict[str, ModuleSource] = field(default_factory=dict)
-    installed: set[str] = field(default_factory=set)
-    """Top-level names of packages that an installer manages, which have a version."""
-    guessed: dict[Path, str] = field(default_factory=dict)
-    """Digests of the files that code which changes `sys.path` may be importing."""
-
-    def add_file(self, name: str, path: Path, *, in_project: bool = True) -> None:
-        content = read_source(path) if path.is_file() else b""
-        self.sources[name] = ModuleSource(path, hashlib.sha256(content).hexdigest(), in_project)
-        package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+    def add_file(self, name: str, path: Path) -> None:
+        self.sources[name] = path, (content := read_source(path))
+        package = (name if path.name == "__init__.py" else name.rpartition(".")[0]).split(".")
         for level, imported in imported_names(content):
-            base = package.split(".")[: len(package.split(".")) - level + 1] if level else []
-            absolute = ".".join(part for part in (*base, imported) if part)
-            if not self.add(absolute) and not level and b"sys.path" in content:
-                self._guess(imported, path)
+            base = package[: len(package) - level + 1] if level else []
+            self.add(".".join(filter(None, (*base, imported))), _FIRST_PATH)
 
-    def add(self, name: str) -> bool:
+    def add(self, name: str, search: Sequence[str] | None = None) -> bool:
         """Follow a dotted name as far as it names modules. False if its first part is unknown."""
-        top, *rest = name.split(".")
-        if top in sys.stdlib_module_names or top in ("safety_case", "__main__", ""):
+        name, *rest = name.split(".")
+        if is_reserved(name):
             return True
-        if top not in self.sources and top not in self.installed:
-            self._add_top(top)
-        name = top
-        for part in rest:
-            parent = self.sources.get(name)
-            if parent is None or parent.folder is None:
-                break
-            name = f"{name}.{part}"
-            if name not in self.sources and (path := locate(part, [parent.folder], bare=True)):
-                self.add_file(name, path, in_project=parent.in_project)
-        return top in self.sources or top in self.installed
+        if name not in self.sources and name not in self.installed:
+            self._add_top(name, search)
+        found = name in self.sources or name in self.installed
+        while rest and name in self.sources:
+            parent, name = self.sources[name][0], f"{name}.{rest[0]}"
+            folder = parent.parent if parent.name == "__init__.py" else parent
+            if (path := locate(rest.pop(0), [folder], bare=True)) and name not in self.sources:
+                self.add_file(name, path)
+        return found
 
-    def _add_top(self, name: str) -> None:
-        if path := locate(name, self.folders):
+    def is_own(self, path: Path) -> bool:
+        inside = any(map(path.resolve().is_relative_to, self.folders))
+        return inside and path.suffix in (".py", "") and not is_installed(path)
+
+    def _add_top(self, name: str, search: Sequence[str] | None) -> None:
+        if (path := locate(name, self.folders)) is None:
+            spec = importable(name, search)
+            places = spec and ([spec.origin] if spec.origin else spec.submodule_search_locations)
+            bare = None if spec and spec.origin else locate(name, self.folders, bare=True)
+            path = next(map(Path, places or ()), bare)
+            # As in Python itself, a mere folder loses to an installed package.
+            if path and not self.is_own(path) and (bare is None or is_installed(path)):
+                self.installed.add(name)
+                return
+            path = bare or path
+        if path:
             self.add_file(name, path)
-            return
-        spec = importable(name)
-        origin = Path(spec.origin) if spec and spec.origin else None
-        places = (
-            [origin] if origin else [*map(Path, (spec and spec.submodule_search_locations) or ())]
-        )
-        if any(map(is_installed, places)) or (origin and origin.suffix != ".py"):
-            self.installed.add(name)
-        elif path := origin or locate(name, self.folders, bare=True) or next(iter(places), None):
-            path = path.resolve()
-            self.add_file(name, path, in_project=any(map(path.is_relative_to, self.folders)))
 
-    def _guess(self, name: str, importer: Path) -> None:
-        """Hashing too many files costs a cache miss; hashing too few would give stale scores."""
-        for start in {*self.folders, importer.parent.parent}:
-            for folder in _folders_below(start, _SEARCH_DEPTH):
-                found = locate(name.partition(".")[0], [folder])
-                if found and found not in self.guessed:
-                    self.guessed[found] = ""
-                    other = Imports([folder, *self.folders], guessed=self.guessed)
-                    other.add(name)
-                    self.guessed |= {x.path: x.digest for x in other.sources.values()}
-                    self.installed |= other.installed
+
+def resolve(case: Case, reference: str) -> tuple[str, str, Imports]:
+    """The name of the module, the name within it, and what it imports."""
+    place = case.place_of(reference)
+    target, _, attribute = (part.strip() for part in reference.rpartition(":"))
+    is_file = target.lower().endswith(".py")
+    if not _is_dotted(attribute) or not (is_file or _is_dotted(target)):
+        raise InputError(
+            f"{place}: `{reference}` names no code. Write `file.py:name` or `package.module:name`."
+        )
+    importlib.invalidate_caches()
+    folders = [case.file.resolve().parent, case.root.resolve()]
+    if not is_file:
+        imports = Imports(folders)
+        if not imports.add(target):
+            raise InputError(
+                f"{place}: there is no module `{target}`. Install it, or name its file: "
+                f"`{target.replace('.', '/')}.py:{attribute}`."
+            )
+        return target, attribute, imports
+    file = case.path(target).resolve()
+    if not file.is_file():
+        hint = suggestion(file.name, (other.name for other in file.parent.glob("*.py")))
+        raise InputError(
+            f"{place}: there is no file {shown(file)}. Paths start at the case file.{hint}"
+        )
+    module, imports = _from_file(file, folders)
+    return module, attribute, imports
+
+
+def _is_dotted(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
+
+
+def _from_file(file: Path, folders: Sequence[Path]) -> tuple[str, Imports]:
+    """Name a file as a script beside it would, or within its package if it imports relatively."""
+    levels = max((level for level, _ in imported_names(read_source(file))), default=0)
+    packages = list(file.parents)[:levels]
+    while packages and (packages[-1].parent / "__init__.py").is_file() and packages[-1].name:
+        packages.append(packages[-1].parent)
+    above = [packages[-1].parent] if packages else []
+    imports = Imports([*above, file.parent, *folders])
+    name = ""
+    chain = [(folder.name, folder) for folder in reversed(packages)] + [(file.stem, file)]
+    for part, path in chain:
+        if not part.isidentifier() or (not name and _is_taken(part, path)):
+            part = re.sub(r"\W", "_", f"_case_{part}")
+        name = f"{name}.{part}".lstrip(".")
+        start = path / "__init__.py"
+        imports.add_file(name, start if path.is_dir() and start.is_file() else path)
+    return name, imports
+
+
+def _is_taken(name: str, path: Path) -> bool:
+    if is_reserved(name) or name == "conftest":
+        return True
+    spec = importable(name)
+    return bool(spec and spec.origin and not Path(spec.origin).resolve().is_relative_to(path))
+
+
+def is_reserved(name: str) -> bool:
+    return name in sys.stdlib_module_names or name in ("safety_case", "__main__", "")
+
+
+def is_installed(path: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(path.parts))
 
 
 def locate(name: str, folders: Sequence[Path], *, bare: bool = False) -> Path | None:
@@ -107,21 +149,20 @@ def locate(name: str, folders: Sequence[Path], *, bare: bool = False) -> Path | 
     return next((f / name for f in folders if (f / name).is_dir()), None) if bare else None
 
 
-def importable(name: str) -> ModuleSpec | None:
+def importable(name: str, path: Sequence[str] | None = None) -> ModuleSpec | None:
     """What `import name` would find afresh, were it not for the project's own modules."""
     for finder in sys.meta_path:
         if not type(finder).__module__.startswith("safety_case."):
-            spec = finder.find_spec(name, None) if hasattr(finder, "find_spec") else None
+            within = path if finder is PathFinder else None
+            spec = finder.find_spec(name, within) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 return spec
     return None
 
 
 def read_source(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: the file cannot be read: {error.strerror}.") from None
+    with os_errors(InputError, f"{path}: the file cannot be read"):
+        return b"" if path.is_dir() else path.read_bytes()
 
 
 @lru_cache(maxsize=4096)
@@ -148,19 +189,3 @@ def imported_names(source: bytes) -> tuple[tuple[int, str], ...]:
             ):
                 names.append((len(name) - len(name.lstrip(".")), name.lstrip(".")))
     return tuple(names)
-
-
-def is_installed(path: Path) -> bool:
-    return bool({"site-packages", "dist-packages"} & set(path.parts))
-
-
-def _folders_below(folder: Path, depth: int) -> Iterator[Path]:
-    yield folder
-    try:
-        with os.scandir(folder) as entries:
-            names = [x.name for x in entries if depth and x.is_dir(follow_symlinks=False)]
-    except OSError:
-        return
-    for name in sorted(names):
-        if not name.startswith(".") and not os.path.exists(folder / name / "pyvenv.cfg"):  # noqa: PTH110
-            yield from _folders_below(folder / name, depth - 1)

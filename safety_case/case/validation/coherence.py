@@ -7,13 +7,7 @@ from safety_case.case.parsing.problems import Keys
 from safety_case.case.sections.checks import named_metric
 from safety_case.case.sections.data import Data
 from safety_case.case.sections.models import Model
-from safety_case.case.sections.requirements import (
-    SCOPES,
-    Release,
-    Requirement,
-    Waiver,
-    absent_scopes,
-)
+from safety_case.case.sections.requirements import SCOPES, Release, Requirement, Waiver
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.names import INDEPENDENCE, INLIERS
 from safety_case.supervisors.protocol import TRAINING_NEEDS
@@ -149,7 +143,7 @@ def _waiver_scope(case: Sections, keys: Keys, waiver: Waiver) -> Conflicts:
         )
     for requirement in case.requirements.values():
         if requirement.id == waiver.requirement:
-            absent = absent_scopes(requirement)
+            absent = requirement.absent_scopes()
             if requirement.slice is None:
                 absent["slices"] = f"`{requirement.id}` has no `slice`"
     for key, reason in absent.items():

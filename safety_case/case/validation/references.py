@@ -11,28 +11,20 @@ from safety_case.errors import suggestion
 from safety_case.names import INDEPENDENCE, INLIERS, TRAIN
 from safety_case.values.scalars import as_typed
 
+Typed = Mapping[str, Any]
 _NOUNS = {"models": "model", "supervisors": "supervisor", "datasets": "outlier set"}
 
 
-def check_references(
-    document: Mapping[str, Any], supervisors: Collection[str], problems: Problems
-) -> None:
-    references = _References(document, supervisors, problems)
-    references.check_data()
-    references.check_requirements()
-    references.check_scopes()
-
-
-def _mapping(value: Any) -> Mapping[str, Any]:
+def _mapping(value: Any) -> Typed:
     return value if isinstance(value, Mapping) else {}
 
 
-def _items(value: Any, keys: Keys) -> Iterator[tuple[Keys, Mapping[str, Any]]]:
+def _items(value: Any, keys: Keys) -> Iterator[tuple[Keys, Typed]]:
     for index, item in enumerate(value if isinstance(value, list) else ()):
         yield (*keys, index), _mapping(item)
 
 
-def _names(section: Mapping[str, Any], keys: Keys, key: str) -> Iterator[tuple[Keys, str]]:
+def _names(section: Typed, keys: Keys, key: str) -> Iterator[tuple[Keys, str]]:
     value = section.get(key)
     if key in _NOUNS and isinstance(value, str) and value.casefold() in ("each", "all"):
         return
@@ -41,21 +33,20 @@ def _names(section: Mapping[str, Any], keys: Keys, key: str) -> Iterator[tuple[K
             yield (*keys, key, index), name
 
 
-class _References:
-    def __init__(
-        self, document: Mapping[str, Any], supervisors: Collection[str], problems: Problems
-    ) -> None:
+class References:
+    def __init__(self, document: Typed, supervisors: Collection[str], problems: Problems) -> None:
         self._document = document
         self._problems = problems
         self._models = _mapping(document.get("models"))
         self._data = _mapping(document.get("data"))
         self._outliers = _mapping(self._data.get("ood"))
         self._hazards = _mapping(document.get("hazards"))
-        self._declared = {
-            "models": self._models,
-            "supervisors": supervisors,
-            "datasets": self._outliers,
-        }
+        self._declared = dict(zip(_NOUNS, (self._models, supervisors, self._outliers), strict=True))
+
+    def check(self) -> None:
+        self._check_data()
+        self._check_requirements()
+        self._check_scopes()
 
     def _expect(self, keys: Keys, name: str, known: Collection[str], noun: str) -> None:
         if name in known or self._problems.full:
@@ -64,7 +55,7 @@ class _References:
             hint = suggestion(name, known) if known else " The case declares none."
             self._problems.add(keys, f"unknown {noun} `{name}`.{hint}")
 
-    def check_data(self) -> None:
+    def _check_data(self) -> None:
         conditions: dict[str, tuple[Keys, Any]] = {}
         for hazard, body in self._hazards.items():
             for name, text in _mapping(_mapping(body).get("triggering_conditions")).items():
@@ -82,7 +73,7 @@ class _References:
             for place, name in _names(_mapping(source), keys, "covers"):
                 self._expect(place, name, conditions, "triggering condition")
 
-    def check_requirements(self) -> None:
+    def _check_requirements(self) -> None:
         ids: dict[str, Keys] = {}
         for keys, requirement in _items(self._document.get("requirements"), ("requirements",)):
             for place, name in _names(requirement, keys, "id"):
@@ -99,7 +90,7 @@ class _References:
             for place, name in _names(waiver, keys, "requirement"):
                 self._expect(place, name, [*ids, INDEPENDENCE], "requirement")
 
-    def check_scopes(self) -> None:
+    def _check_scopes(self) -> None:
         for section in ("requirements", "waivers"):
             for keys, item in _items(self._document.get(section), (section,)):
                 self._check_scope(item, keys, {kind: kind for kind in _NOUNS})
@@ -109,7 +100,7 @@ class _References:
             self._check_scope(figure, keys, singular)
         self._check_scope(_mapping(self._document.get("release")), ("release",), singular)
 
-    def _check_scope(self, item: Mapping[str, Any], keys: Keys, spelt: Mapping[str, str]) -> None:
+    def _check_scope(self, item: Typed, keys: Keys, spelt: Mapping[str, str]) -> None:
         models = [name for _, name in _names(item, keys, spelt["models"])] or list(self._models)
         # Only its file knows a table's supervisors and sets, so planning checks those.
         networks = all("factory" in _mapping(self._models.get(model)) for model in models)

@@ -18,8 +18,9 @@ from safety_case.data.images.preprocessing import Transform, prepare
 from safety_case.data.images.store import EntryWriter, verified
 from safety_case.data.leakage.resemblance import mean_colour, sketch
 from safety_case.data.records import Names
-from safety_case.data.sources.listing import Reader, Rows, digest_of
+from safety_case.data.sources.listing import Reader, Rows
 from safety_case.errors import InputError
+from safety_case.files import digest_of
 from safety_case.progress import Progress
 from safety_case.version import tool_digest
 

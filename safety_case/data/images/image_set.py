@@ -14,7 +14,8 @@ from safety_case.data.images.decoding import Decoder, Preparation, Survey, readi
 from safety_case.data.images.pictures import Picture, to_pil
 from safety_case.data.images.preprocessing import describe, fit
 from safety_case.data.records import SampleSet
-from safety_case.data.sources.listing import Reader, Rows, digest_of
+from safety_case.data.sources.listing import Reader, Rows
+from safety_case.files import digest_of
 from safety_case.progress import Progress, silent
 
 _THUMBNAIL_SIDE = 96

@@ -9,7 +9,7 @@ from PIL import Image
 
 from safety_case.case.sections.models import Input
 from safety_case.data.images.pictures import Picture, check_size, to_pil
-from safety_case.errors import InputError
+from safety_case.errors import InputError, blaming
 
 Transform = Callable[[Image.Image], Any]
 
@@ -85,11 +85,9 @@ def _cropped(picture: Picture, size: tuple[int, int]) -> Picture:
 
 def _transformed(image: Image.Image, transform: Transform, name: str | None) -> NDArray[Any]:
     called = f"the transform `{name}`" if name else "the transform"
-    try:
+    with blaming(InputError, f"{called} raised"):
         result = transform(image)
         array = np.asarray(result.detach().cpu() if hasattr(result, "detach") else result)
-    except Exception as error:
-        raise InputError(f"{called} raised {type(error).__name__}: {error}") from error
     if array.dtype.kind != "f" or array.ndim != 3 or array.shape[0] > max(4, array.shape[2]):
         raise InputError(
             f"{called} returned a {type(result).__name__} of shape {array.shape} and type "

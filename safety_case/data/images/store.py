@@ -9,8 +9,7 @@ import os
 import struct
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,11 +17,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.data.images.pictures import to_float
-from safety_case.errors import SafetyCaseError
+from safety_case.errors import SafetyCaseError, os_errors
 
 _HEADER = 128
 _PIECE = 1 << 20
 _ABANDONED_AFTER_SECONDS = 3600
+
+
+def writing_cache(folder: Path) -> AbstractContextManager[None]:
+    way_out = "Free some space, or choose another folder with `--safety-cache`."
+    return os_errors(SafetyCaseError, f"{folder}: the cache cannot be written", way_out)
 
 
 def verified(path: Path) -> str | None:
@@ -44,14 +48,14 @@ class EntryWriter:
         self._dtype: np.dtype[Any] = np.dtype(np.uint8)
         self._count = 0
         self._scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
-        with self._writing():
+        with writing_cache(self.path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
             _sweep(path.parent)
             self._stream = self._scratch.open("w+b")
             self._stream.write(bytes(_HEADER))
 
     def append(self, row: NDArray[Any]) -> None:
-        with self._writing():
+        with writing_cache(self.path.parent):
             if row.dtype != np.uint8 and self._dtype == np.uint8:
                 self._widen()
             self._stream.write((row if self._dtype == np.uint8 else to_float(row)).tobytes())
@@ -62,7 +66,7 @@ class EntryWriter:
         shape = (self._count, *(self.shape or ()))
         fields = str({"descr": self._dtype.str, "fortran_order": False, "shape": shape})
         header = b"\x93NUMPY\x01\x00" + struct.pack("<H", _HEADER - 10) + fields.encode()
-        with self._writing():
+        with writing_cache(self.path.parent):
             size = self._stream.tell()
             self._stream.seek(0)
             self._stream.write(header.ljust(_HEADER - 1) + b"\n")
@@ -88,16 +92,6 @@ class EntryWriter:
             self._stream.write(to_float(piece).tobytes())
         self._stream.seek(_HEADER + 4 * size)
         self._dtype = np.dtype(np.float32)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise SafetyCaseError(
-                f"{self.path.parent}: the cache cannot be written ({error.strerror or error}). "
-                "Free some space, or choose another folder with `--safety-cache`."
-            ) from error
 
 
 def _digest(stream: IO[bytes], size: int) -> str:

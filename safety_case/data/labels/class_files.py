@@ -11,7 +11,7 @@ from safety_case.data.labels.annotations import plain
 from safety_case.errors import InputError, suggestion
 from safety_case.names import folded
 from safety_case.phrases import quoted
-from safety_case.values.encoding import UnknownEncoding, decode
+from safety_case.values.encoding import Unreadable, decode
 
 _SYNSET_FIRST = re.compile(r"(n[0-9]{8})\s+(.+)")
 
@@ -67,7 +67,7 @@ def _entries(path: Path) -> list[list[str]]:
         raise InputError(f"the class file {path} does not exist.")
     try:
         text = decode(path.read_bytes())
-    except UnknownEncoding as error:
+    except Unreadable as error:
         raise InputError(f"{path}:{error.line}: {error}") from error
     if path.suffix.lower() == ".json":
         return _from_json(path, text)

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -16,18 +15,19 @@ from safety_case.data.sources.listing import Rows
 _EXAMPLES = 5
 
 Kind = Literal["exact", "near", "group"]
+Use = Part | Literal["train", "all"]
 Pairs = list[tuple[int, int]]
 
 
-@dataclass(frozen=True, eq=False)
 class _Role:
     """The samples of one set that are put to one use."""
 
-    images: ImageSet
-    part: Part | Literal["train", "all"]
-    rows: Rows
-    prints: list[bytes]
-    likeness: Likeness | None
+    def __init__(self, images: ImageSet, part: Use, rows: Rows) -> None:
+        self.images, self.part, self.rows = images, part, rows
+        self.prints = [row.tobytes() for row in images.survey.fingerprints[rows]]
+        # Copies resemble whatever their originals do, and would only repeat those findings.
+        copies = images.samples.derived_from
+        self.likeness = None if copies else Likeness(images.survey.sketches[rows])
 
     def sighting(self, position: int) -> Sighting:
         samples = self.images.samples
@@ -64,7 +64,7 @@ def _roles(images: ImageSet, sets: Mapping[str, ImageSet]) -> Iterator[_Role]:
         # Glare can turn two different originals into one blank image, which leaks nothing.
         own &= np.ptp(images.survey.sketches, axis=1) > 0
     everywhere = samples.tune & samples.verify
-    masks: dict[Part | Literal["train", "all"], NDArray[np.bool_]] = {
+    masks: dict[Use, NDArray[np.bool_]] = {
         "train": np.full(len(samples), samples.kind == "train"),
         "all": everywhere,
         "tune": samples.tune & ~everywhere,
@@ -73,9 +73,7 @@ def _roles(images: ImageSet, sets: Mapping[str, ImageSet]) -> Iterator[_Role]:
     }
     for part, mask in masks.items():
         if len(kept := np.flatnonzero(mask & own)):
-            # Copies resemble whatever their originals do, and would only repeat those findings.
-            likeness = None if samples.derived_from else Likeness.of(images.survey.sketches[kept])
-            yield _Role(images, part, kept, [row.tobytes() for row in prints[kept]], likeness)
+            yield _Role(images, part, kept)
 
 
 def _compare(first: _Role, second: _Role) -> Iterator[tuple[Kind, Pairs]]:

@@ -6,8 +6,6 @@ skies would match.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,16 +34,10 @@ def sketch(picture: Picture) -> NDArray[np.uint8]:
     return np.asarray(small).ravel()
 
 
-@dataclass(frozen=True, eq=False)
 class Likeness:
     """Unit vectors for the images that have enough detail to be recognised by."""
 
-    positions: NDArray[np.intp]
-    outline: NDArray[np.float32]
-    detail: NDArray[np.float32]
-
-    @classmethod
-    def of(cls, sketches: NDArray[np.uint8]) -> Self:
+    def __init__(self, sketches: NDArray[np.uint8]) -> None:
         steps = np.arange(_SIDE)
         waves = np.cos(np.pi * np.outer(steps, steps + 0.5) / _SIDE)
         waves /= np.linalg.norm(waves, axis=1, keepdims=True)
@@ -55,9 +47,9 @@ class Likeness:
         # Flat images, even gradients and plain stripes look alike without being copies.
         across_both = (terms // _SIDE > 0) & (terms % _SIDE > 0)
         strength = np.linalg.norm(spectrum[:, across_both], axis=1) / _SIDE
-        positions = np.flatnonzero(strength >= _LEAST_DETAIL)
-        weighted = spectrum[positions] * frequencies[terms].astype(np.float32)
-        return cls(positions, _unit(weighted[:, :_OUTLINE_TERMS]), _unit(weighted))
+        self.positions = np.flatnonzero(strength >= _LEAST_DETAIL)
+        weighted = spectrum[self.positions] * frequencies[terms].astype(np.float32)
+        self.outline, self.detail = _unit(weighted[:, :_OUTLINE_TERMS]), _unit(weighted)
 
 
 def resembling(first: Likeness, second: Likeness) -> list[tuple[int, int]]:
@@ -69,7 +61,7 @@ def alike_within(
     sketches: NDArray[np.uint8], colours: NDArray[np.uint8]
 ) -> Iterator[tuple[int, int]]:
     """Pairs of near-identical images in one set. `colours` holds each one's mean colour."""
-    likeness = Likeness.of(sketches)
+    likeness = Likeness(sketches)
     for alike, later in _matches(likeness, likeness):
         yield from ((earlier, later) for earlier in alike.tolist())
     # Fog and darkness leave little detail to go by, so such images may match in their pixels.

@@ -17,17 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.case.sections.data import ChannelOrder, Source
-from safety_case.data.images.pictures import (
-    Picture,
-    PixelRange,
-    check_size,
-    find_channel_order,
-    from_array,
-)
+from safety_case.data.images import pictures
 from safety_case.data.labels.annotations import NAME_COLUMNS, as_column, find_column, with_names
-from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of
+from safety_case.data.sources.listing import Listing, Reader, Rows
 from safety_case.errors import InputError, suggestion
-from safety_case.files import file_digest
+from safety_case.files import digest_of, file_digest
 from safety_case.phrases import quoted
 
 _IMAGE_KEYS = ("images", "image", "imgs", "x", "data", "inputs", "arr_0")
@@ -80,16 +74,16 @@ class StoredArray:
 class ArrayReader(Reader):
     array: StoredArray
     channel_order: ChannelOrder | None
-    pixel_range: PixelRange | None
+    pixel_range: pictures.PixelRange | None
 
     def digest(self, rows: Rows) -> str:
         content = file_digest(self.array.path)
         return digest_of(content, self.array.member, self.channel_order, self.pixel_range, rows)
 
-    def read(self, rows: Rows) -> Iterator[Picture]:
+    def read(self, rows: Rows) -> Iterator[pictures.Picture]:
         for row, image in zip(rows.tolist(), self.array.rows(rows), strict=True):
             try:
-                yield from_array(
+                yield pictures.from_array(
                     image, channel_order=self.channel_order, pixel_range=self.pixel_range
                 )
             except InputError as error:
@@ -153,21 +147,15 @@ def _opened(path: Path, member: str | None) -> Iterator[IO[bytes]]:
             with zipfile.ZipFile(path) as archive, archive.open(member) as packed:
                 yield packed
     except _DAMAGE as error:
-        raise _damaged(path, error) from error
-
-
-def _damaged(path: Path, error: Exception) -> InputError:
-    return InputError(f"{path} is damaged or was not saved by NumPy ({error}). Restore the file.")
+        cause = f"{path} is damaged or was not saved by NumPy ({error})"
+        raise InputError(f"{cause}. Restore the file.") from error
 
 
 def _contents(path: Path) -> dict[str, StoredArray]:
     members: list[str | None] = [None]
     if path.suffix.lower() == ".npz":
-        try:
-            with zipfile.ZipFile(path) as archive:
-                members = [name for name in archive.namelist() if name.endswith(".npy")]
-        except zipfile.BadZipFile as error:
-            raise _damaged(path, error) from error
+        with _opened(path, None) as stream, zipfile.ZipFile(stream) as archive:
+            members = [name for name in archive.namelist() if name.endswith(".npy")]
     arrays = {}
     for member in members:
         with _opened(path, member) as stream:
@@ -224,7 +212,9 @@ def _label_keys(image_key: str) -> list[str]:
     return [*twins, *_LABEL_KEYS]
 
 
-def _encoding(images: StoredArray, source: Source) -> tuple[ChannelOrder | None, PixelRange | None]:
+def _encoding(
+    images: StoredArray, source: Source
+) -> tuple[ChannelOrder | None, pictures.PixelRange | None]:
     if images.dtype.kind not in "buif":
         raise InputError(
             f"the images are of type {images.dtype}. Save one array of numbers, or use a folder "
@@ -236,12 +226,14 @@ def _encoding(images: StoredArray, source: Source) -> tuple[ChannelOrder | None,
             f"the array has shape {shape}. Give N x H x W x C, N x C x H x W or, for grey, "
             "N x H x W."
         )
-    order = find_channel_order(shape[1:], source.channel_order) if len(shape) == 4 else None
-    check_size(*(shape[2:] if order == "first" else shape[1:3]))
+    order = (
+        pictures.find_channel_order(shape[1:], source.channel_order) if len(shape) == 4 else None
+    )
+    pictures.check_size(*(shape[2:] if order == "first" else shape[1:3]))
     return order, source.pixel_range or _probe_range(images)
 
 
-def _probe_range(images: StoredArray) -> PixelRange | None:
+def _probe_range(images: StoredArray) -> pictures.PixelRange | None:
     """Decided once for the array, since a dark image alone does not show its scale."""
     if images.dtype.itemsize == 1 or not images.shape[0]:
         return None

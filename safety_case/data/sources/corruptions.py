@@ -17,7 +17,8 @@ from safety_case.case.sections.data import Corruption
 from safety_case.data.images.pictures import Picture, to_bytes, to_float
 from safety_case.data.records import Names
 from safety_case.data.sources.generators import stream
-from safety_case.data.sources.listing import Reader, Rows, digest_of
+from safety_case.data.sources.listing import Reader, Rows
+from safety_case.files import digest_of
 
 Light = NDArray[np.floating[Any]]
 

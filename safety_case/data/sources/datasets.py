@@ -13,17 +13,11 @@ import numpy as np
 from PIL import Image
 
 from safety_case.case.sections.data import Source
-from safety_case.data.images.pictures import (
-    Picture,
-    as_array,
-    fingerprint,
-    from_array,
-    from_pil,
-    strict_decoding,
-)
+from safety_case.data.images import pictures
 from safety_case.data.labels.annotations import with_names
-from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of, texts
-from safety_case.errors import InputError, SafetyCaseError, suggestion
+from safety_case.data.sources.listing import Listing, Reader, Rows, texts
+from safety_case.errors import InputError, blaming, suggestion
+from safety_case.files import digest_of
 from safety_case.progress import Progress
 
 _END = object()
@@ -43,11 +37,11 @@ class DatasetReader(Reader):
     def digest(self, rows: Rows) -> str:
         return digest_of("pixels", [self.fingerprints[row].hex() for row in rows.tolist()])
 
-    def read(self, rows: Rows) -> Iterator[Picture]:
+    def read(self, rows: Rows) -> Iterator[pictures.Picture]:
         again = self.each(rows)
         for row in rows.tolist():
             picture, _ = next(again, (None, None))
-            if picture is None or fingerprint(picture) != self.fingerprints[row]:
+            if picture is None or pictures.fingerprint(picture) != self.fingerprints[row]:
                 raise InputError(
                     f"{self.title} gives other pixels for sample {row} each time it is read. "
                     "Remove random transforms and shuffling, or seed them by the index."
@@ -63,7 +57,7 @@ class DatasetReader(Reader):
         streamed = any(kind.__name__ == "IterableDataset" for kind in type(self.dataset).__mro__)
         return _call(self.title, lambda: len(self.dataset)) if indexed and not streamed else None
 
-    def each(self, rows: Rows | None) -> Iterator[tuple[Picture, Any]]:
+    def each(self, rows: Rows | None) -> Iterator[tuple[pictures.Picture, Any]]:
         """The samples at ascending rows, or all of them."""
         return itertools.starmap(self._decoded, self._items(rows))
 
@@ -83,13 +77,13 @@ class DatasetReader(Reader):
                 yield row, item
 
     def _fetched(self, row: int, fetch: Callable[[], Any]) -> Any:
-        with strict_decoding():
+        with pictures.strict_decoding():
             return _call(f"{self.title}, sample {row},", fetch)
 
-    def _decoded(self, row: int, item: Any) -> tuple[Picture, Any]:
+    def _decoded(self, row: int, item: Any) -> tuple[pictures.Picture, Any]:
         image, label = _unpacked(item)
         try:
-            with strict_decoding():
+            with pictures.strict_decoding():
                 return _picture(image, self.source), label
         except (InputError, OSError, SyntaxError, ValueError) as error:
             raise InputError(f"{self.title}, sample {row}: {error}") from error
@@ -117,7 +111,7 @@ def list_dataset(
     fingerprints, labels = [], []
     with progress(f"Reading {title}", total) as advance:
         for picture, label in itertools.islice(reader.each(None), needed):
-            fingerprints.append(fingerprint(picture))
+            fingerprints.append(pictures.fingerprint(picture))
             labels.append(_label(label))
             if label is not None and not labels[-1] and not outliers:
                 raise InputError(
@@ -168,12 +162,8 @@ def torchvision_factory(source: Source, root: Path) -> Callable[[], Any]:
 
 
 def _call(title: str, action: Callable[[], Any]) -> Any:
-    try:
+    with blaming(InputError, f"{title} raised"):
         return action()
-    except SafetyCaseError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{title} raised {type(error).__name__}: {error}") from error
 
 
 def _unpacked(item: Any) -> tuple[Any, Any]:
@@ -184,19 +174,19 @@ def _unpacked(item: Any) -> tuple[Any, Any]:
     return item, None
 
 
-def _picture(image: Any, source: Source) -> Picture:
+def _picture(image: Any, source: Source) -> pictures.Picture:
     if isinstance(image, Image.Image):
-        return from_pil(image, source.pixel_range)
+        return pictures.from_pil(image, source.pixel_range)
     order = source.channel_order
     if hasattr(image, "detach"):
-        image = as_array(image)
+        image = pictures.as_array(image)
         if order is None and image.ndim == 3 and image.shape[0] in (1, 3):
             order = "first"
     if not isinstance(image, np.ndarray):
         raise InputError(
             f"the image is a {type(image).__name__}. Give a PIL image, an array or a tensor."
         )
-    return from_array(image, channel_order=order, pixel_range=source.pixel_range)
+    return pictures.from_array(image, channel_order=order, pixel_range=source.pixel_range)
 
 
 def _label(label: Any) -> str:

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from safety_case.data.images.pictures import Picture, PixelRange, opened, read_file, strict_decoding
-from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of, texts
+from safety_case.data.sources.listing import Listing, Reader, Rows, texts
 from safety_case.errors import InputError
+from safety_case.files import digest_of
 from safety_case.names import natural_order
 from safety_case.phrases import quoted
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from safety_case.case.sections.data import Generator
 from safety_case.data.images.pictures import Picture, to_bytes
-from safety_case.data.sources.listing import Reader, Rows, digest_of
+from safety_case.data.sources.listing import Reader, Rows
+from safety_case.files import digest_of
 
 
 @dataclass(frozen=True)

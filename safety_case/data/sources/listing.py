@@ -1,7 +1,5 @@
 """What a source holds, before any image is decoded."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
@@ -94,12 +92,3 @@ class Listing:
 
 def texts(values: Iterable[object]) -> Names:
     return np.array([str(value) for value in values], dtype=np.str_)
-
-
-def digest_of(*parts: Any) -> str:
-    """Of JSON values and arrays."""
-    digest = hashlib.sha256()
-    for part in parts:
-        plain = part.tolist() if isinstance(part, np.ndarray) else part
-        digest.update(json.dumps(plain, sort_keys=True).encode() + b"\n")
-    return digest.hexdigest()

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.data.images.pictures import Picture
-from safety_case.data.sources.listing import Listing, Reader, Rows, digest_of
+from safety_case.data.sources.listing import Listing, Reader, Rows
 from safety_case.errors import InputError
-from safety_case.files import file_digest
+from safety_case.files import digest_of, file_digest
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 from safety_case.errors import InputError
 from safety_case.names import folded
@@ -22,15 +21,11 @@ _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)? ?%?")
 _Row = tuple[int, list[str]]
 
 
-@dataclass(frozen=True)
-class Delimited:
-    columns: list[tuple[str, list[str]]]
-    lines: list[int]
-    """Where each row starts."""
-    separator: str
+Columns = list[tuple[str, list[str]]]
 
 
-def read_delimited(text: str, file: str, expect: Collection[str]) -> Delimited:
+def read_delimited(text: str, file: str, expect: Collection[str]) -> tuple[Columns, list[int], str]:
+    """The named columns, the line on which each row starts, and the separator."""
     separators = _SEPARATORS
     if declared := re.match(r'(?i)"?sep=(.)"?[^\w\n]*\n', text):
         separators, text = declared[1], text[declared.end() - 1 :]
@@ -67,7 +62,7 @@ def read_delimited(text: str, file: str, expect: Collection[str]) -> Delimited:
         raise InputError(f"{file}:{lines[-1]}: the file ends within this row. Was it cut short?")
     # A column without a name is a data frame's index, or a spreadsheet's margin.
     named = [(name, cells) for name, cells in zip(names, columns, strict=True) if name]
-    return Delimited(named, lines, separator)
+    return named, lines, separator
 
 
 def _refuse_data_above(

@@ -21,6 +21,11 @@ def plain_class(cell: str) -> str:
     return "" if cell.lower() in _NO_CLASS else cell
 
 
+def plain_group(cell: str) -> str:
+    """A data frame writes whole numbers as `7.0` and blanks as `NaN` once any is missing."""
+    return re.sub(r"^([0-9]+)[.,]0$|^(?i:nan)$", r"\1", cell)
+
+
 def read_classes(
     table: Table, known: NDArray[np.bool_], logits: tuple[str, ...]
 ) -> tuple[Coded, Coded]:

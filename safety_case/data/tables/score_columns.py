@@ -13,17 +13,9 @@ from safety_case.data.tables.table import Table
 from safety_case.errors import InputError, suggestion
 from safety_case.names import caseless, folded, natural_order
 
-KNOWN_COLUMNS = (
-    "dataset",
-    "score",
-    "supervisor",
-    "checkpoint",
-    "epoch",
-    "sample",
-    "label",
-    "prediction",
-    "group",
-)
+_SERIES = ("dataset", "supervisor", "checkpoint", "epoch")
+_OF_A_SAMPLE = ("sample", "score", "label", "prediction", "group")
+KNOWN_COLUMNS = (*_SERIES, *_OF_A_SAMPLE)
 
 _LOGIT = re.compile(r"(?i)logits?(?:[\s_\-\[(]+|(?=[0-9]))(.+?)[\])]?")
 _SYNONYMS = {"method": "supervisor", "detector": "supervisor", "ckpt": "checkpoint"}
@@ -48,40 +40,31 @@ class Coded:
         return self.names[code] if self.names else str(code)
 
 
-@dataclass(frozen=True)
 class ColumnRoles:
-    values: tuple[str, ...]
-    """The one column of scores or confidences, or the columns of logits."""
-    classes: tuple[str, ...]
-    """For logits, the class of each column. Otherwise empty."""
-    annotations: tuple[str, ...]
+    def __init__(self, table: Table, confidence_column: str | None) -> None:
+        logits = {match[1]: name for name in table.columns if (match := _LOGIT.fullmatch(name))}
+        if all(re.fullmatch("[0-9]{1,9}", name) for name in logits):
+            logits = {str(int(name)): logits[name] for name in sorted(logits, key=int)}
+        scored = confidence_column is not None or table.has("score")
+        self.values = (confidence_column or "score",) if scored else tuple(logits.values())
+        """The one column of scores or confidences, or the columns of logits."""
+        self.classes = () if scored else tuple(logits)
+        """For logits, the class of each column."""
+        if not scored:
+            _check_logit_columns(table, self.classes)
+        used = {folded(name) for name in (*KNOWN_COLUMNS, *self.values, *logits.values())}
+        self.annotations = tuple(name for name in table.columns if folded(name) not in used)
+        _refuse_lookalikes(table, self.annotations)
 
 
-def find_layout(table: Table, confidence_column: str | None) -> ColumnRoles:
-    logits = {match[1]: name for name in table.columns if (match := _LOGIT.fullmatch(name))}
-    if all(re.fullmatch("[0-9]{1,9}", name) for name in logits):
-        logits = {str(int(name)): logits[name] for name in sorted(logits, key=int)}
-    classes: tuple[str, ...] = ()
-    values: tuple[str, ...]
-    if confidence_column is not None or table.has("score"):
-        values = (confidence_column or "score",)
-    elif len(logits) > 1:
-        classes, values = tuple(logits), tuple(logits.values())
-        _check_logit_columns(table, classes)
-    else:
+def _check_logit_columns(table: Table, classes: tuple[str, ...]) -> None:
+    if len(classes) < 2:
         confidence = next((name for name in table.columns if "conf" in name.lower()), "NAME")
         raise InputError(
             f"{table}: there is no column `score`, nor `logit_0`, `logit_1` and so on."
             f"{suggestion('score', table.columns)} For a column in which higher means more normal, "
             f"give the model `confidence_column: {confidence}`."
         )
-    used = {folded(name) for name in (*KNOWN_COLUMNS, *values, *logits.values())}
-    annotations = tuple(name for name in table.columns if folded(name) not in used)
-    _refuse_lookalikes(table, annotations)
-    return ColumnRoles(values, classes, annotations)
-
-
-def _check_logit_columns(table: Table, classes: tuple[str, ...]) -> None:
     if table.has("supervisor"):
         raise InputError(
             f"{table}: a table of logits has no column `supervisor`. The case's supervisors are "
@@ -118,11 +101,6 @@ def name_cells(table: Table, column: str, respell: Callable[[str], str] = str) -
     cells = table.text(column)
     spelling = {cell: respell(unicodedata.normalize("NFC", cell)) for cell in set(cells)}
     return [spelling[cell] for cell in cells]
-
-
-def plain_group(cell: str) -> str:
-    """A data frame writes whole numbers as `7.0` and blanks as `NaN` once any is missing."""
-    return re.sub(r"^([0-9]+)[.,]0$|^(?i:nan)$", r"\1", cell)
 
 
 def coordinate(table: Table, column: str, cells: list[str], declared: Iterable[str]) -> Coded:

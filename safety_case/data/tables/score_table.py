@@ -15,14 +15,13 @@ from safety_case.case.sections.requirements import Requirement, Waiver
 from safety_case.data.leakage.repeats import Firsts, TableRows, repeated_rows, split_names
 from safety_case.data.records import Names, SampleSet, kind_of
 from safety_case.data.splits import split_masks
-from safety_case.data.tables.score_classes import plain_class, read_classes
+from safety_case.data.tables.score_classes import plain_class, plain_group, read_classes
 from safety_case.data.tables.score_columns import (
     KNOWN_COLUMNS,
     Coded,
+    ColumnRoles,
     coordinate,
-    find_layout,
     name_cells,
-    plain_group,
 )
 from safety_case.data.tables.table import Table, read_table
 from safety_case.errors import InputError, suggestion
@@ -60,7 +59,7 @@ class ScoreTable:
         self._confidence_column = case.models[model].confidence_column
         expect = [*KNOWN_COLUMNS, "logit_0", "logit_1", self._confidence_column or "score"]
         self.table = table = read_table(case.path(self.source), expect=expect)
-        self._layout = find_layout(table, self._confidence_column)
+        self._layout = ColumnRoles(table, self._confidence_column)
         self.has_logits = bool(self._layout.classes)
         datasets = _datasets(table, case)
         self._checkpoints = _checkpoints(table)
@@ -109,15 +108,10 @@ class ScoreTable:
         kind = kind_of(name)
         labels, classes = self._outlier_labels(found) if kind == "outlier" else self._labels(found)
         groups = self._groups(found)
-        data = self._case.data
-        repeats = self._repeats[name]
-        tune, calibrate, verify = split_masks(
-            split_names(found.samples, repeats),
-            groups,
-            kind=kind,
-            role=data.ood[name].role if name in data.ood else None,
-            split=data.split,
-        )
+        data, repeats = self._case.data, self._repeats[name]
+        units = split_names(found.samples, repeats)
+        role = data.ood[name].role if name in data.ood else None
+        tune, calibrate, verify = split_masks(units, groups, kind=kind, role=role, split=data.split)
         parts = [None if x is None else x.tolist() for x in (found.samples, labels, groups)]
         return SampleSet(
             name=name,

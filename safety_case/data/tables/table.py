@@ -16,7 +16,7 @@ from safety_case.data.tables.cells import DecimalMark, evident_mark, fits_both_m
 from safety_case.data.tables.delimited import read_delimited
 from safety_case.errors import InputError, suggestion
 from safety_case.names import folded
-from safety_case.values.encoding import UnknownEncoding, decode
+from safety_case.values.encoding import Unreadable, decode
 
 _Cells = list[str] | NDArray[Any]
 _ROWS_SAMPLED = 1000
@@ -36,7 +36,6 @@ class Table:
         path: Path,
         digest: str,
         columns: Sequence[tuple[str, _Cells]],
-        *,
         lines: Sequence[int] | None = None,
         separator: str = ",",
     ) -> None:
@@ -155,8 +154,7 @@ def read_table(path: Path, *, expect: Collection[str] = ()) -> Table:
     if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         table = Table(path, digest, _read_arrays(content, file))
     else:
-        found = read_delimited(_read_text(content, file), file, expect)
-        table = Table(path, digest, found.columns, lines=found.lines, separator=found.separator)
+        table = Table(path, digest, *read_delimited(_read_text(content, file), file, expect))
     if not len(table):
         raise InputError(f"{file}: the table has no rows.")
     return table
@@ -172,7 +170,7 @@ def _read_text(content: bytes, file: str) -> str:
             raise _not_a_table(file, what)
     try:
         text = decode(content)
-    except UnknownEncoding as error:
+    except Unreadable as error:
         raise InputError(f"{file}:{error.line}: {error}") from None
     if "\0" in text:
         raise _not_a_table(file, "damaged, or not text")

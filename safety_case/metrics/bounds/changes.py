@@ -6,15 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from safety_case.errors import MeasurementError
+from safety_case.metrics.bounds import intervals
 from safety_case.metrics.bounds.delong import Aurocs
-from safety_case.metrics.bounds.intervals import (
-    Interval,
-    Rigour,
-    enclosing,
-    interval_at,
-    permitted_error,
-    point,
-)
 from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.estimates.points import exact_estimate
 from safety_case.metrics.observations import Observations
@@ -30,7 +23,7 @@ def drop_interval(
     *,
     paired: bool,
     versions: Versions | None = None,
-) -> Interval:
+) -> intervals.Interval:
     """Bounds on how much a metric has worsened.
 
     Args:
@@ -55,9 +48,11 @@ def drop_interval(
     worse, better = (new, old) if metric.higher_is_better else (old, new)
     value = float(exact_estimate(metric, better) - exact_estimate(metric, worse))
     if confidence is None:
-        return point(value)
+        return intervals.point(value)
     version = version_of("drop_bound", versions)
-    found = _DROP[version](metric, old, new, paired, value, permitted_error(confidence), versions)
+    found = _DROP[version](
+        metric, old, new, paired, value, intervals.permitted_error(confidence), versions
+    )
     return replace(found, version=version)
 
 
@@ -69,15 +64,15 @@ def _drop(
     value: float,
     alpha: float,
     versions: Versions | None,
-) -> Interval:
+) -> intervals.Interval:
     if paired and metric.family == "auroc" and _same_units([old, new]):
-        margin = Aurocs.of([old, new]).margin(np.array([1.0, -1.0]), alpha)
+        margin = Aurocs([old, new]).margin(np.array([1.0, -1.0]), alpha)
         bounds = value - margin, value + margin
-        return enclosing(value, bounds, "paired DeLong", "simulated", floor=-1.0)
+        return intervals.enclosing(value, bounds, "paired DeLong", "simulated", floor=-1.0)
     order = (old, new) if metric.higher_is_better else (new, old)
-    high, low = (interval_at(metric, obs, alpha / 2, versions) for obs in order)
+    high, low = (intervals.interval_at(metric, obs, alpha / 2, versions) for obs in order)
     bounds = high.lower - low.upper, high.upper - low.lower
-    return enclosing(value, bounds, "separate bounds", _weakest([high, low]), floor=-1.0)
+    return intervals.enclosing(value, bounds, "separate bounds", _weakest([high, low]), floor=-1.0)
 
 
 def spread_interval(
@@ -86,7 +81,7 @@ def spread_interval(
     confidence: float | None,
     *,
     versions: Versions | None = None,
-) -> Interval:
+) -> intervals.Interval:
     """Bounds on how far a metric varies.
 
     Args:
@@ -113,9 +108,9 @@ def spread_interval(
     values = [exact_estimate(metric, obs) for obs in series]
     value = float(max(values) - min(values))
     if confidence is None:
-        return point(value)
+        return intervals.point(value)
     version = version_of("spread_bound", versions)
-    found = _SPREAD[version](metric, series, value, permitted_error(confidence), versions)
+    found = _SPREAD[version](metric, series, value, intervals.permitted_error(confidence), versions)
     return replace(found, version=version)
 
 
@@ -125,25 +120,25 @@ def _spread(
     value: float,
     alpha: float,
     versions: Versions | None,
-) -> Interval:
+) -> intervals.Interval:
     # The upper bound fails only if that of the one truly widest pair does, so it needs no
     # correction. The lower bound could be lifted by luck in any pair, so it pays for them all.
     count = len(series)
     if metric.family == "auroc" and _same_units(series):
-        aurocs = Aurocs.of(series)
+        aurocs = Aurocs(series)
         differences = aurocs.values[:, None] - aurocs.values[None, :]
         bounds = (
             _widest_pair(differences - aurocs.difference_margins(alpha / (count * (count - 1)))),
             _widest_pair(differences + aurocs.difference_margins(alpha)),
         )
-        return enclosing(value, bounds, "paired DeLong", "simulated")
-    each = [interval_at(metric, obs, alpha / 2, versions) for obs in series]
-    jointly = [interval_at(metric, obs, alpha / (2 * count), versions) for obs in series]
+        return intervals.enclosing(value, bounds, "paired DeLong", "simulated")
+    each = [intervals.interval_at(metric, obs, alpha / 2, versions) for obs in series]
+    jointly = [intervals.interval_at(metric, obs, alpha / (2 * count), versions) for obs in series]
     bounds = (
         _widest_pair(np.subtract.outer([i.lower for i in jointly], [i.upper for i in jointly])),
         _widest_pair(np.subtract.outer([i.upper for i in each], [i.lower for i in each])),
     )
-    return enclosing(value, bounds, "separate bounds", _weakest(each))
+    return intervals.enclosing(value, bounds, "separate bounds", _weakest(each))
 
 
 _DROP, _SPREAD = {1: _drop}, {1: _spread}
@@ -165,6 +160,6 @@ def _widest_pair(differences: F64) -> float:
     return float(differences[~np.eye(len(differences), dtype=np.bool_)].max())
 
 
-def _weakest(intervals: Sequence[Interval]) -> Rigour:
-    order: tuple[Rigour, ...] = ("approximate", "simulated", "exact")
-    return min((found.rigour for found in intervals), key=order.index)
+def _weakest(bounds: Sequence[intervals.Interval]) -> intervals.Rigour:
+    order: tuple[intervals.Rigour, ...] = ("approximate", "simulated", "exact")
+    return min((found.rigour for found in bounds), key=order.index)

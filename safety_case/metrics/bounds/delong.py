@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -11,25 +10,17 @@ from safety_case.metrics.observations import Observations
 from safety_case.metrics.sides import F64, Side
 
 
-@dataclass(frozen=True, eq=False)
 class Aurocs:
     """Several AUROCs on the same samples, such as one for each checkpoint."""
 
-    values: F64
-    covariance: F64
-    units: int
-    """On the smaller side."""
-
-    @classmethod
-    def of(cls, series: Sequence[Observations]) -> "Aurocs":
+    def __init__(self, series: Sequence[Observations]) -> None:
         inliers = np.stack([_placements(obs.inlier_side, obs.outlier_side) for obs in series])
         outliers = np.stack([_placements(obs.outlier_side, obs.inlier_side) for obs in series])
         inliers, outliers = _in_fixed_order(inliers), _in_fixed_order(outliers)
-        return cls(
-            outliers.mean(axis=1),
-            _covariance_of_means(inliers) + _covariance_of_means(outliers),
-            min(inliers.shape[1], outliers.shape[1]),
-        )
+        self.values: F64 = outliers.mean(axis=1)
+        self.covariance = _covariance_of_means(inliers) + _covariance_of_means(outliers)
+        self.units: int = min(inliers.shape[1], outliers.shape[1])
+        """On the smaller side."""
 
     def margin(self, contrast: F64, alpha: float) -> float:
         """How far the true `contrast @ values` may lie from the measured one, to one side."""

@@ -1,6 +1,7 @@
 """A metric with its one-sided confidence bounds, and the verdict that they give."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -18,6 +19,7 @@ from safety_case.metrics.estimates.points import RATES, classes, estimate, rate_
 from safety_case.metrics.observations import Observations
 from safety_case.metrics.versions import Versions, version_of
 
+_COMPARE = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 Rigour = Literal["exact", "simulated", "approximate"]
 
 BOUND_METHODS: dict[str, str] = {
@@ -73,13 +75,8 @@ def enclosing(
     lower, upper = bounds
     if math.isnan(lower) or math.isnan(upper):
         raise MeasurementError(f"The {method} bound cannot be computed on these samples.")
-    return Interval(
-        value,
-        float(min(max(lower, floor), value)),
-        float(max(min(upper, 1), value)),
-        method,
-        rigour,
-    )
+    lower, upper = min(max(lower, floor), value), max(min(upper, 1), value)
+    return Interval(value, float(lower), float(upper), method, rigour)
 
 
 def permitted_error(confidence: float) -> float:
@@ -134,7 +131,7 @@ def _rate(metric: Metric, obs: Observations, value: float, alpha: float) -> Inte
 
 
 def _auroc(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
-    margin = Aurocs.of([obs]).margin(np.ones(1), alpha)
+    margin = Aurocs([obs]).margin(np.ones(1), alpha)
     return enclosing(value, (value - margin, value + margin), "padded DeLong", "simulated")
 
 
@@ -196,8 +193,5 @@ def verdict(
     """
     if math.isnan(lower) or math.isnan(upper) or math.isnan(limit):
         raise MeasurementError("A bound or the limit is not a number.")
-    met = [
-        {"<=": end <= limit, "<": end < limit, ">=": end >= limit, ">": end > limit}[comparator]
-        for end in (lower, upper)
-    ]
+    met = [_COMPARE[comparator](end, limit) for end in (lower, upper)]
     return "pass" if all(met) else "inconclusive" if any(met) else "fail"

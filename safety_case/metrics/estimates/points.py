@@ -95,10 +95,6 @@ def classes(metric: Metric, obs: Observations) -> tuple[Side, Side]:
     return obs.outlier_side, obs.inlier_side
 
 
-def risk_limit(metric: Metric, obs: Observations) -> Fraction:
-    return obs.inlier_side.error_rate if metric.level is None else metric.level
-
-
 def precision_area(found: F64, mistaken: F64) -> F64:
     """Average precision from the weights of true and false positives, threshold by threshold
     along the last axis; the weight of all positives is 1."""
@@ -133,7 +129,8 @@ def _average_precision(positives: Side, negatives: Side) -> float:
 
 def _coverage(metric: Metric, obs: Observations) -> Fraction:
     inliers, outliers = obs.inlier_side, obs.outlier_side
-    share, limit = as_typed(obs.outlier_share), risk_limit(metric, obs)
+    share = as_typed(obs.outlier_share)
+    limit = inliers.error_rate if metric.level is None else metric.level
     whole = share.denominator * inliers.total * outliers.total
     largest = whole * limit.denominator
     per_inlier = (share.denominator - share.numerator) * outliers.total

@@ -14,13 +14,11 @@ class Backend(Protocol):
     """Takes batches of normalised images. What it cannot do raises `MeasurementError`."""
 
     classes: int
+    device: torch.device
     weights_digest: str | None
     """None where it has no weights that can be read."""
     on_pass: Callable[[int], None]
     """Hears of every batch that goes through, forwards or backwards, with its size."""
-
-    @property
-    def device(self) -> torch.device: ...
 
     def move(self, device: torch.device) -> None: ...
 

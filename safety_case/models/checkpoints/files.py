@@ -12,7 +12,7 @@ from typing import Any, Literal
 import safetensors
 import torch
 
-from safety_case.errors import InputError
+from safety_case.errors import InputError, os_errors
 
 _DAMAGED = "If a training run is still writing it, wait; otherwise copy or save it again."
 _CONVERT = (
@@ -61,15 +61,13 @@ _ALLOW_LIST = threading.Lock()
 
 def read_file(path: Path, *, tensors: bool = True) -> object:
     """All that a checkpoint holds, on the CPU. Without `tensors`, only its small fields count."""
-    try:
+    with os_errors(InputError, f"{path}: cannot be read"):
         form = _form(path)
         if form == "safetensors":
             return _read_safetensors(path, tensors=tensors)
         if form == "zip":
             _check_archive(path, contents=tensors)
         return _unpickle(path, lazily=form == "zip" and not tensors)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from error
 
 
 def _form(path: Path) -> Literal["safetensors", "zip", "pickle"]:

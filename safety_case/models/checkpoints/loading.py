@@ -49,7 +49,8 @@ def load_weights(module: nn.Module, path: Path, *, key: str | None = None) -> No
     complete.update(state)
     try:
         with torch.no_grad():
-            module.load_state_dict(complete, assign=_has_no_storage(module))
+            no_storage = any(parameter.is_meta for parameter in module.parameters())
+            module.load_state_dict(complete, assign=no_storage)
     except Exception as error:
         raise InputError(f"{path}: the network refused the weights: {error}") from error
 
@@ -88,10 +89,6 @@ def _described(value: object) -> str:
     if not isinstance(value, Tensor):
         return type(value).__name__
     return f"{list(value.shape)} {str(value.dtype).removeprefix('torch.')}"
-
-
-def _has_no_storage(module: nn.Module) -> bool:
-    return any(parameter.is_meta for parameter in module.parameters())
 
 
 def _way_out(wanted: Mapping[str, str], offered: Mapping[str, str], key: str | None) -> str:

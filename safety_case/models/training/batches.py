@@ -12,6 +12,8 @@ from torch.nn import functional
 
 from safety_case.case.sections.models import Input, Training
 
+Labelled = Iterator[tuple[Tensor, Tensor]]
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
@@ -33,7 +35,7 @@ class Batches:
         self._mean = torch.tensor(spec.mean, device=device).view(1, -1, 1, 1)
         self._std = torch.tensor(spec.std, device=device).view(1, -1, 1, 1)
 
-    def shuffled(self, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    def shuffled(self, generator: torch.Generator) -> Labelled:
         rows = np.flatnonzero(~self._data.held_out)
         rows = rows[torch.randperm(len(rows), generator=generator).numpy()]
         # BatchNorm cannot learn from a batch of one, so a lone last image waits for another epoch.
@@ -44,7 +46,7 @@ class Batches:
             )
             yield (images - self._mean) / self._std, labels
 
-    def in_order(self, mask: NDArray[np.bool_]) -> Iterator[tuple[Tensor, Tensor]]:
+    def in_order(self, mask: NDArray[np.bool_]) -> Labelled:
         rows = np.flatnonzero(mask)
         for start in range(0, len(rows), self._recipe.batch_size):
             images, labels = self._read(rows[start : start + self._recipe.batch_size])

@@ -1,7 +1,6 @@
 """One epoch of SGD, which depends on nothing but the state before it, the seed and its number."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch.nn import functional
 from safety_case.case.sections.models import Training
 from safety_case.errors import InputError
 from safety_case.models.backends.module.returned import as_rows, logits_key, named_outputs
-from safety_case.models.training.batches import Batches
+from safety_case.models.training.batches import Batches, Labelled
 from safety_case.models.training.journal import Row
 from safety_case.progress import Advance
 
@@ -47,28 +46,20 @@ class Learner:
         order = torch.Generator().manual_seed(seed_for(self._recipe, epoch, stream=1))
         self.module.train()
         with torch.enable_grad():
-            loss, accuracy = self._go_through(batches.shuffled(order), advance)
-        if not math.isfinite(loss):
+            measured = self._go_through("train", batches.shuffled(order), advance)
+        if not math.isfinite(loss := measured["train_loss"]):
             raise InputError(
                 f"the loss became {loss} in epoch {epoch}. Lower `learning_rate`, and check `mean` "
                 "and `std`."
             )
-        return {
-            "epoch": epoch,
-            "learning_rate": rate,
-            "train_loss": loss,
-            "train_accuracy": accuracy,
-        }
+        return {"epoch": epoch, "learning_rate": rate} | measured
 
-    def validate(self, batches: Iterable[tuple[Tensor, Tensor]], advance: Advance) -> Row:
+    def validate(self, batches: Labelled, advance: Advance) -> Row:
         self.module.eval()
         with torch.no_grad():
-            loss, accuracy = self._go_through(batches, advance)
-        return {"validation_loss": loss, "validation_accuracy": accuracy}
+            return self._go_through("validation", batches, advance)
 
-    def _go_through(
-        self, batches: Iterable[tuple[Tensor, Tensor]], advance: Advance
-    ) -> tuple[float, float]:
+    def _go_through(self, part: str, batches: Labelled, advance: Advance) -> Row:
         """Mean loss and accuracy. Where gradients are on, each batch is also a step of SGD."""
         # Sums stay on the device until the end, so that the host never waits for a batch.
         sums = []
@@ -85,7 +76,7 @@ class Learner:
             seen += len(labels)
             advance(len(labels))
         mean_loss, accuracy = (torch.stack(sums).double().sum(dim=0) / seen).tolist()
-        return mean_loss, accuracy
+        return {f"{part}_loss": mean_loss, f"{part}_accuracy": accuracy}
 
     def _logits(self, images: Tensor) -> Tensor:
         outputs = named_outputs(self.module(images))

@@ -54,9 +54,10 @@ def open_journal(destination: Destination, recipe: dict[str, str], others: list[
             f"it cannot be continued. {way_out}"
         ) from error
     changes = [
-        f"{key} was {journal.recipe.get(key)} and is now {value}"
+        f"{key} was {journal.recipe[key]} and is now {value}"
         for key, value in recipe.items()
-        if journal.recipe.get(key) != value
+        # An earlier release may not have recorded it, or not in the same way.
+        if journal.recipe.get(key, value) != value
     ]
     if changes:
         raise InputError(

@@ -29,7 +29,6 @@ def train_model(
     model: str,
     data: TrainingData,
     destination: Destination,
-    *,
     device: torch.device,
     progress: Progress,
 ) -> list[Path]:
@@ -58,12 +57,8 @@ def train_model(
                         row = learner.learn(epoch, batches, advance)
                         if data.held_out.any():
                             row |= learner.validate(batches.in_order(data.held_out), advance)
-                    journal = Journal(
-                        journal.recipe,
-                        [*journal.rows, row],
-                        module.state_dict(),
-                        learner.optimizer.state_dict(),
-                    )
+                    states = module.state_dict(), learner.optimizer.state_dict()
+                    journal = Journal(journal.recipe, [*journal.rows, row], *states)
                     save_journal(journal, destination)
                     written += publish(journal, destination)
         if journal.weights:
@@ -73,14 +68,10 @@ def train_model(
 
 def _identity(case: Case, model: str, recipe: Training, data: TrainingData) -> dict[str, str]:
     spec = case.models[model]
-    settings = {
-        "factory": spec.factory,
-        "args": dict(sorted(spec.args.items())),
-        **spec.input.model_dump(),
-        **recipe.model_dump(),
-    }
+    network = {"factory": spec.factory, "args": dict(sorted(spec.args.items()))}
+    settings = network | spec.input.model_dump() | recipe.model_dump()
     return {f"`{key}`": str(value) for key, value in settings.items()} | {
-        "the digest of the network's code": code_digest(case, model)[:16],
+        "the digest of the network's source": code_digest(case, model)[:16],
         "the digest of the training data": data.digest[:16],
     }
 

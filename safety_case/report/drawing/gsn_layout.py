@@ -5,13 +5,13 @@ what supports it. A supporter whose own support is only leaves is drawn with the
 a diagram of its own.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Literal
 
 from safety_case.assessment.records import Node
+from safety_case.names import grouped
 from safety_case.report.drawing.gsn_shapes import Shape, shape, side_inset
 from safety_case.report.drawing.svg import Point
 
@@ -70,34 +70,18 @@ class Layout:
         return lowest + 0.6
 
 
-@dataclass(frozen=True)
 class _Block:
     """A supporter, with whatever of its own is drawn with it."""
 
-    main: Shape
-    sides: tuple[Shape, ...] = ()
-    leaves: tuple[Shape, ...] = ()
-    elsewhere: bool = False
-
-    @property
-    def head_width(self) -> float:
-        return self.main.width + (_LINK + _SMALL_SIDE if self.sides else 0)
-
-    @property
-    def leaves_width(self) -> float:
-        return _span([leaf.width for leaf in self.leaves])
-
-    @property
-    def width(self) -> float:
-        return max(self.head_width, self.leaves_width)
-
-    @property
-    def head_height(self) -> float:
-        return max(self.main.height, _span([side.height for side in self.sides]))
-
-    @property
-    def height(self) -> float:
-        return self.head_height + max((_DROP + leaf.height for leaf in self.leaves), default=0)
+    def __init__(self, main: Shape, sides: Sequence[Shape], leaves: Sequence[Shape]) -> None:
+        self.main, self.sides, self.leaves = main, sides, leaves
+        self.elsewhere = False
+        """Whether its own support is left to another diagram."""
+        self.head_width = main.width + (_LINK + _SMALL_SIDE if sides else 0)
+        self.head_height = max(main.height, _span([side.height for side in sides]))
+        self.leaves_width = _span([leaf.width for leaf in leaves])
+        self.width = max(self.head_width, self.leaves_width)
+        self.height = self.head_height + max((_DROP + leaf.height for leaf in leaves), default=0)
 
 
 def _span(sizes: Sequence[float]) -> float:
@@ -115,15 +99,12 @@ def lay_out(nodes: Sequence[Node]) -> list[Layout]:
 class _Planner:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = {node.id: node for node in nodes}
-        self.challenges = defaultdict(list)
-        for node in nodes:
-            if node.challenges:
-                self.challenges[node.challenges].append(node)
+        self.challenges = grouped(nodes, lambda node: node.challenges)
         self.diagrams: list[tuple[Node, list[_Block]]] = []
         self.home: dict[str, int] = {}
 
     def beside(self, node: Node) -> list[Node]:
-        return [*(self.nodes[name] for name in node.in_context_of), *self.challenges[node.id]]
+        return [self.nodes[name] for name in node.in_context_of] + self.challenges.get(node.id, [])
 
     def plan(self, head: Node) -> None:
         children = [self.nodes[name] for name in head.supported_by]
@@ -146,7 +127,9 @@ class _Planner:
         whole = self._whole(node, width)
         if whole and (node.id not in self.home or not (whole.leaves or whole.sides)):
             return whole
-        return _Block(shape(node, width), elsewhere=True)
+        alone = _Block(shape(node, width), (), ())
+        alone.elsewhere = True
+        return alone
 
     def _whole(self, node: Node, width: float) -> _Block | None:
         leaves = [self.nodes[name] for name in node.supported_by]

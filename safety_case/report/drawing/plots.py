@@ -18,7 +18,6 @@ from safety_case.report.drawing.typeface import text_width
 
 COLOURS = ("#17406b", "#d9822b", "#2a8a78", "#9a3b6e", "#7f8b96", "#5aa5d6", "#6b5b1f", "#111111")
 MARKERS = "os^DvP<X>*ph"
-DASHES = ("", "1.3 0.7", "0.35 0.55")
 
 
 @dataclass(frozen=True)
@@ -51,14 +50,20 @@ class Axis:
     high: float
     whole: bool = False
 
-    def ticks(self) -> list[float]:
+    def ticks(self) -> dict[float, str]:
+        """Each with the shortest label that tells it from the others."""
         locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=self.whole, min_n_ticks=1)
         slack = (self.high - self.low) * 1e-9
-        found = locator.tick_values(self.low, self.high)
         low, high = self.low - slack, self.high + slack
         if self.title.endswith("%"):
             low, high = max(low, 0), min(high, 100)
-        return [float(t) + 0.0 for t in found if low <= t <= high]
+        at = [float(t) + 0.0 for t in locator.tick_values(self.low, self.high) if low <= t <= high]
+        for digits in range(4, 16):
+            texts = [f"{tick:.{digits}g}".replace("-", "−") for tick in at]
+            if len(set(texts)) == len(texts):
+                break
+        step = 2 if any(len(text) > 6 for text in texts) else 1
+        return dict(zip(at[::step], texts[::step], strict=True))
 
 
 def fitted(title: str, values: Iterable[float], *, whole: bool = False) -> Axis:
@@ -71,7 +76,7 @@ def fitted(title: str, values: Iterable[float], *, whole: bool = False) -> Axis:
 
 def plot(x: Axis, y: Axis, series: Iterable[Curve], *, width: float, height: float) -> str:
     """The plot as a `data:` address."""
-    x_ticks, y_ticks = _labelled(x), _labelled(y)
+    x_ticks, y_ticks = x.ticks(), y.ticks()
     left = 4.4 + max([4.2, *(text_width(text, 6) for text in y_ticks.values())])
     right, top, bottom = width - 2.4, 1.3, height - 7.2
 
@@ -83,10 +88,11 @@ def plot(x: Axis, y: Axis, series: Iterable[Curve], *, width: float, height: flo
 
     grid = [svg.through([(across(t), top), (across(t), bottom + 0.6)]) for t in x_ticks]
     grid += [svg.through([(left - 0.6, down(t)), (right, down(t))]) for t in y_ticks]
+    placed = (([(across(a), down(b)) for a, b in s.points], s.pen) for s in series)
     elements = [
         svg.path("".join(grid), stroke=svg.RULE, width=0.15),
         svg.path(svg.through([(left, top), (left, bottom), (right, bottom)]), stroke=svg.MUTED),
-        *(_drawn([(across(a), down(b)) for a, b in s.points], s.pen) for s in series if s.points),
+        *(_line(points, pen) + _markers(points, pen) for points, pen in placed if points),
         *(svg.label(across(t), bottom + 3, text) for t, text in x_ticks.items()),
         *(svg.label(left - 1, down(t) + 0.75, text, anchor="end") for t, text in y_ticks.items()),
         svg.label((left + right) / 2, height - 1, x.title),
@@ -101,21 +107,6 @@ def swatch(pen: Pen) -> str:
     if pen.fill and not pen.marker:
         line = [(0.3, 2.9), (0.3, 0.6), (6.2, 0.6), (6.2, 2.9)]
     return svg.picture(6.5, 3.4, [_line(line, pen), _markers([(3.25, 1.7)], pen)])
-
-
-def _labelled(axis: Axis) -> dict[float, str]:
-    ticks = axis.ticks()
-    texts = []
-    for digits in range(4, 16):
-        texts = [f"{tick:.{digits}g}".replace("-", "−") for tick in ticks]
-        if len(set(texts)) == len(texts):
-            break
-    step = 2 if any(len(text) > 6 for text in texts) else 1
-    return dict(zip(ticks[::step], texts[::step], strict=True))
-
-
-def _drawn(points: Sequence[Point], pen: Pen) -> str:
-    return _line(points, pen) + _markers(points, pen)
 
 
 def _line(points: Sequence[Point], pen: Pen) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from html import escape
+from typing import Any
 
 from safety_case.report.drawing.typeface import POINT
 from safety_case.report.embedding import data_address
@@ -39,11 +40,9 @@ def paint(*, stroke: str = "none", width: float = 0.2, fill: str = "none", dash:
     return f'fill="{fill}" stroke="{stroke}" stroke-width="{width}"{dashes}'
 
 
-def path(
-    data: str, *, stroke: str = "none", width: float = 0.2, fill: str = "none", dash: str = ""
-) -> str:
-    painted = paint(stroke=stroke, width=width, fill=fill, dash=dash)
-    return f'<path d="{data}" {painted}/>' if data else ""
+def path(data: str, **style: Any) -> str:
+    """`style` is as for `paint`."""
+    return f'<path d="{data}" {paint(**style)}/>' if data else ""
 
 
 def label(

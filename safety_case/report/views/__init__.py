@@ -1,1 +1,1 @@
-"""Typed records that the templates lay out, one module for each part of the report."""
+"""From a bundle to the text and numbers that the templates lay out, a module for each part."""

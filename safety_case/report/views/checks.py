@@ -1,32 +1,13 @@
 """A check as a row of a table, and the order that puts the worst first."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
-from safety_case.assessment.records import WORST_FIRST, CheckResult, SliceResult, Verdict
+from safety_case.assessment.checks.plan import is_on
+from safety_case.assessment.records import WORST_FIRST, CheckResult, SliceResult
 from safety_case.bundle.records import Bundle
 from safety_case.report.wording import MISSING, exact_percent, joined, percent
 
 _SIGNS = {"<=": "≤", ">=": "≥"}
-
-
-@dataclass(frozen=True)
-class CheckRow:
-    id: str
-    requirement: str
-    anchor: str
-    """Of the requirement's entry in the list of all checks."""
-    subject: str
-    verdict: Verdict
-    waived: bool
-    blocking: bool
-    criterion: str
-    value: str
-    bounds: str
-    confidence: str
-    inliers: str
-    outliers: str
-    note: str
 
 
 def worst_first(checks: Iterable[CheckResult]) -> list[CheckResult]:
@@ -88,36 +69,35 @@ def samples(number: int | None, groups: int | None = None) -> str:
     return f"{number:,}" + (f" [{groups:,}]" if groups else "")
 
 
-def check_row(bundle: Bundle, check: CheckResult) -> CheckRow:
-    return CheckRow(
-        id=check.id,
-        requirement=check.requirement,
-        anchor=anchor(bundle, check.requirement),
-        subject=_subject(bundle, check),
-        verdict=check.verdict,
-        waived=check.waived,
-        blocking=check.blocking,
-        criterion=criterion(check),
-        value=value_of(check),
-        bounds=bounds(check, check),
-        confidence=_unusual_confidence(check),
-        inliers=samples(check.inliers, check.inlier_groups),
-        outliers=samples(check.outliers, check.outlier_groups),
-        note=_note(check),
-    )
+class CheckRow:
+    def __init__(self, bundle: Bundle, check: CheckResult) -> None:
+        self.id, self.requirement = check.id, check.requirement
+        self.anchor = anchor(bundle, check.requirement)
+        """Of the requirement's entry in the list of all checks."""
+        self.subject = _subject(bundle, check)
+        self.verdict, self.waived, self.blocking = check.verdict, check.waived, check.blocking
+        self.criterion = criterion(check)
+        self.value, self.bounds = value_of(check), bounds(check, check)
+        usual = check.value is None or check.confidence in (None, 0.95)
+        self.confidence = "" if usual else f"at {exact_percent(check.confidence or 0)} confidence"
+        self.inliers = samples(check.inliers, check.inlier_groups)
+        self.outliers = samples(check.outliers, check.outlier_groups)
+        self.note = _note(check)
 
 
-def _unusual_confidence(check: CheckResult) -> str:
-    if check.value is None or check.confidence in (None, 0.95):
-        return ""
-    return f"at {exact_percent(check.confidence or 0)} confidence"
+class SliceRow:
+    def __init__(self, check: CheckResult, part: SliceResult) -> None:
+        self.name, self.verdict = part.name, part.verdict
+        self.value = percent(part.value, limit=check.limit, unit=unit(check.kind))
+        self.bounds = bounds(check, part)
+        self.inliers, self.outliers = samples(part.inliers), samples(part.outliers)
 
 
 def _subject(bundle: Bundle, check: CheckResult) -> str:
     """Its coordinates, without those that it shares with the candidate."""
     candidate = bundle.assessment.candidate
     pair = (check.model, check.checkpoint, check.supervisor)
-    if candidate and concerns_candidate(bundle, check):
+    if candidate and is_on(check, candidate):
         pair = (None, None, None)
     inliers = "inliers" if check.metric and not check.dataset else None
     return joined(*pair, check.dataset or inliers, span_of(check), worst_slice(check))
@@ -129,17 +109,6 @@ def span_of(check: CheckResult) -> str:
 
 def worst_slice(check: CheckResult) -> str:
     return f"worst slice: {check.slices[0].name}" if check.slices else ""
-
-
-def concerns_candidate(bundle: Bundle, check: CheckResult) -> bool:
-    candidate = bundle.assessment.candidate
-    return (
-        candidate is not None
-        and check.model in (None, candidate.model)
-        and check.checkpoint in (None, candidate.checkpoint)
-        and check.supervisor in (None, candidate.supervisor)
-        and (not check.span or candidate.checkpoint in check.span)
-    )
 
 
 def _note(check: CheckResult) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from safety_case.assessment.records import Candidate, Threshold
+from safety_case.assessment.records import Candidate, Threshold, threshold_of
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import TABLE_TYPE, shorten
@@ -88,18 +88,11 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> tuple[Fact, ...]:
 
 
 def _threshold(bundle: Bundle, candidate: Candidate) -> str:
-    found = threshold_of(bundle, candidate.model, candidate.checkpoint, candidate.supervisor)
+    found = threshold_of(bundle.assessment.thresholds, *candidate.pair)
     if candidate.threshold is None:
         return f"none: {found.error}" if found and found.error else "none was set"
     rule = f"; {_threshold_origin(found)}" if found else ""
     return f"accept below {candidate.threshold!r}{rule}"
-
-
-def threshold_of(bundle: Bundle, model: str, checkpoint: str, supervisor: str) -> Threshold | None:
-    for each in bundle.assessment.thresholds:
-        if (each.model, each.checkpoint, each.supervisor) == (model, checkpoint, supervisor):
-            return each
-    return None
 
 
 def _threshold_origin(threshold: Threshold) -> str:

@@ -1,16 +1,15 @@
 """Questions that several sections ask of a bundle."""
 
+from safety_case.assessment.checks.grounds import Coordinates
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.metrics import PAPER_METRICS, find_metric
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import CheckpointScores
 
-Coordinates = tuple[str, str, str | None, str | None, str]
-"""Model, checkpoint, supervisor, data set and metric."""
 
-
-def measured(bundle: Bundle) -> dict[Coordinates, float]:
+def measured(bundle: Bundle) -> dict[tuple[*Coordinates, str], float]:
+    """By the coordinates and the name of the metric."""
     return {
         (m.model, m.checkpoint, m.supervisor, m.dataset, m.metric): m.value
         for m in bundle.assessment.measurements
@@ -49,10 +48,6 @@ def hardest_sets_first(bundle: Bundle, model: str, checkpoint: str, supervisor: 
     """Sets with an unmet blocking check come first, and then those with the lowest AUROC."""
     values = measured(bundle)
     unmet = {c.dataset for c in bundle.assessment.checks if c.blocking and c.verdict != "pass"}
-    return sorted(
-        bundle.evidence.outline[model].datasets,
-        key=lambda name: (
-            name not in unmet,
-            values.get((model, checkpoint, supervisor, name, "auroc"), 2.0),
-        ),
-    )
+    sets = bundle.evidence.outline[model].datasets
+    auroc = {name: values.get((model, checkpoint, supervisor, name, "auroc"), 2.0) for name in sets}
+    return sorted(sets, key=lambda name: (name not in unmet, auroc[name]))

@@ -13,7 +13,7 @@ import safetensors.torch
 from filelock import FileLock
 from torch import Tensor
 
-from safety_case.errors import SafetyCaseError
+from safety_case.data.images.store import writing_cache
 
 _CHECKSUM_BYTES = 32
 _LOCK = "lock"
@@ -55,7 +55,7 @@ class CheckpointCache:
         payload = json.dumps(entry.facts).encode() + b"\n" + tensors
         scratch = self._path / f"{uuid.uuid4().hex}.partial"
         # No fsync: it would cost more than most entries do, and the checksum finds a lost write.
-        with _writing(self._cache):
+        with writing_cache(self._cache):
             try:
                 scratch.write_bytes(self._checksum(key, payload) + payload)
                 scratch.replace(self._path / key[:32])
@@ -64,7 +64,7 @@ class CheckpointCache:
 
     def drop_model(self) -> None:
         """Remove the entries of every checkpoint of the model."""
-        with _writing(self._cache):
+        with writing_cache(self._cache):
             for file in self._path.parent.glob("*/*"):
                 if file.name != _LOCK and not file.suffix:
                     file.unlink(missing_ok=True)
@@ -73,7 +73,7 @@ class CheckpointCache:
     def locked(self) -> Iterator[None]:
         """Wait for any other run that works here. The system frees a killed run's lock."""
         lock = FileLock(self._path / _LOCK)
-        with _writing(self._cache):
+        with writing_cache(self._cache):
             self._path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         try:
@@ -93,19 +93,8 @@ class CheckpointCache:
 
 def make_cache(cache: Path) -> None:
     """Create the folder, marked so that git and backups pass it by. One in use is left as it is."""
-    with _writing(cache):
+    with writing_cache(cache):
         cache.mkdir(parents=True, exist_ok=True)
         if not any(cache.iterdir()):
             (cache / ".gitignore").write_text("*\n")
             (cache / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
-
-
-@contextmanager
-def _writing(cache: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SafetyCaseError(
-            f"{cache}: the cache cannot be written ({error.strerror or error}). Make room there or"
-            " name another folder with --safety-cache. The next run keeps the finished work."
-        ) from error

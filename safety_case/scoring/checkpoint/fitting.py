@@ -13,22 +13,17 @@ import torch
 from torch import Tensor
 
 from safety_case.case.sections.supervisors import Parameters
+from safety_case.case.usercode.digests import source_digest
 from safety_case.case.usercode.loader import load_object
 from safety_case.errors import MeasurementError
+from safety_case.files import digest_of
 from safety_case.names import INLIERS, TRAIN
-from safety_case.scoring.cache.keys import code_key, key_of
 from safety_case.scoring.checkpoint.blocks import Feed, first_not_finite
 from safety_case.scoring.checkpoint.outputs import Outputs
 from safety_case.scoring.checkpoint.requests import Request
 from safety_case.scoring.faults import out_of_memory
 from safety_case.scoring.schedule.jobs import Job
-from safety_case.supervisors.protocol import (
-    NETWORK_NEEDS,
-    TRAINING_NEEDS,
-    FitData,
-    Need,
-    Supervisor,
-)
+from safety_case.supervisors import protocol
 from safety_case.supervisors.registry import create, is_ours, restored, supervisor_class
 from safety_case.supervisors.state import checked_state
 
@@ -52,7 +47,7 @@ class Fitter:
         self.cls = supervisor_class(self._method, partial(load_object, job.case))
         self._fits: dict[str, State | str] = {}
 
-    def fitted(self, setting: Parameters) -> Supervisor:
+    def fitted(self, setting: Parameters) -> protocol.Supervisor:
         """A new instance with nothing but the fitted state, as the deployed guard makes it."""
         supervisor, read = create(self.cls, setting), self.cls.fit_parameters
         needs = frozenset(supervisor.needs)
@@ -60,19 +55,19 @@ class Fitter:
             if reason := self.outputs.lacks(need):
                 raise MeasurementError(f"`{self.name}` cannot serve this model: {reason}")
         shared = {name: value for name, value in setting.items() if read is None or name in read}
-        if (key := key_of(shared, sorted(needs - NETWORK_NEEDS))) not in self._fits:
+        if (key := digest_of(shared, sorted(needs - protocol.NETWORK_NEEDS))) not in self._fits:
             self._fits[key] = self._fit(supervisor, self._data(needs))
         if isinstance(state := self._fits[key], str):
             raise Refused(state)
         return restored(self.cls, setting, state)
 
-    def key(self, fitted: Iterable[Supervisor], *settings: object) -> str:
+    def key(self, fitted: Iterable[protocol.Supervisor], *settings: object) -> str:
         """For scores that take network passes. The fits are made anew on every run."""
         states = [_digest(supervisor.state) for supervisor in fitted]
-        code = code_key(self._job.case, self._method, self.cls.__mro__)
-        return key_of(code, settings, states)
+        code = source_digest(self._job.case, self._method, self.cls.__mro__)
+        return digest_of(code, settings, states)
 
-    def _fit(self, supervisor: Supervisor, data: FitData) -> State | str:
+    def _fit(self, supervisor: protocol.Supervisor, data: protocol.FitData) -> State | str:
         try:
             with torch.no_grad(), nullcontext() if is_ours(self.cls) else _seeded():
                 supervisor.fit(data)
@@ -83,10 +78,10 @@ class Fitter:
         device = self.outputs.feeder.device
         return {name: value.to(device) for name, value in checked_state(supervisor).items()}
 
-    def _data(self, needs: frozenset[Need]) -> FitData:
+    def _data(self, needs: frozenset[protocol.Need]) -> protocol.FitData:
         outputs = self.outputs
         logits = features = labels = None
-        if needs & TRAINING_NEEDS:
+        if needs & protocol.TRAINING_NEEDS:
             training = self._training()
             samples = training.samples
             if "labels" in needs:
@@ -105,7 +100,7 @@ class Fitter:
         if "members" in needs:
             members = {name: self._on_tuning_inliers(name) for name in self.members}
         head = outputs.head() if "head" in needs else None
-        return FitData(logits, features, labels, head, members)
+        return protocol.FitData(logits, features, labels, head, members)
 
     def _on_tuning_inliers(self, member: str) -> Tensor:
         inliers = self.outputs.feeds[INLIERS]

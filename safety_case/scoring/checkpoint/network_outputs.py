@@ -11,17 +11,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from safety_case.errors import MeasurementError
+from safety_case.files import digest_of
 from safety_case.guard.scorer import Scorer
 from safety_case.models.backends.protocol import Rewrite
 from safety_case.models.code import model_digest
 from safety_case.models.devices import describe
 from safety_case.names import INLIERS
 from safety_case.scoring.cache.entries import CheckpointCache, Entry
-from safety_case.scoring.cache.keys import key_of, model_key
+from safety_case.scoring.cache.keys import model_key
 from safety_case.scoring.cache.spot_check import require_same, sample_size
+from safety_case.scoring.checkpoint.backend import inspected, probe_of
 from safety_case.scoring.checkpoint.blocks import Block
 from safety_case.scoring.checkpoint.feeding import Feeder, default_batch_size
-from safety_case.scoring.checkpoint.opening import inspected, probe_of
 from safety_case.scoring.checkpoint.outputs import Outputs
 from safety_case.scoring.checkpoint.passes import BlockPass, PassCounter
 from safety_case.scoring.checkpoint.requests import BlockScores, Request, Result
@@ -103,11 +104,11 @@ class NetworkOutputs(Outputs):
     @cached_property
     def _was_written(self) -> bool:
         """Results that an earlier run made with the network as written serve as well."""
-        return self.cache.has(key_of("logits", False, self.feeds[INLIERS].blocks[-1].key))
+        return self.cache.has(digest_of("logits", False, self.feeds[INLIERS].blocks[-1].key))
 
     def _key(self, wanted: Wanted, block: Block) -> str:
         name = wanted if isinstance(wanted, str) else wanted.key
-        return key_of(name, self._is_fused(wanted), block.key)
+        return digest_of(name, self._is_fused(wanted), block.key)
 
     def _recall(self, wanted: Wanted, block: Block) -> bool:
         if (wanted, block) in self._held:

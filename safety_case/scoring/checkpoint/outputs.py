@@ -75,9 +75,8 @@ class Outputs(ABC):
             if isinstance(single := alone(request, picked), str):
                 results[request] = f"{single} (given one sample alone)"
                 continue
-            differ = scores_differ(
-                single.numpy(), scores.numpy()[picked], scores.numpy(), ANY_DEVICE
-            )
+            together = scores.numpy()
+            differ = scores_differ(single.numpy(), together[picked], together, ANY_DEVICE)
             if differ.mean() > (JUMPING if request.fitted.runs_network else 0):
                 results[request] = (
                     f"`{request.fitted.name}` gives a sample of `{block.dataset}` another score "

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from safety_case.case.sections.supervisors import SupervisorSpec
-from safety_case.case.usercode.loader import source_digest
+from safety_case.case.usercode.digests import source_digest
 from safety_case.errors import InputError, MeasurementError
 from safety_case.guard.scorer import FittedSupervisor
 from safety_case.names import TRAIN
@@ -107,7 +107,7 @@ class Pairs:
         if planned.error is not None:
             raise InputError(planned.error)
         fitter = Fitter(job, spec.name, self._outputs, members)
-        if ":" in spec.method and source_digest(job.case, spec.method) != planned.code:
+        if source_digest(job.case, spec.method) != planned.code:
             raise InputError(
                 f"The source of `{spec.method}` is not what it was when the run began. Run again."
             )

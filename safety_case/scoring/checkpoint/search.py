@@ -7,10 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from safety_case.case.sections.checks import named_metric
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.errors import MeasurementError
 from safety_case.guard.scorer import FittedSupervisor, checked
-from safety_case.metrics import Observations, estimate, find_metric
+from safety_case.metrics import Observations, estimate
 from safety_case.names import INLIERS
 from safety_case.scoring.checkpoint.blocks import Feed
 from safety_case.scoring.checkpoint.fitting import Fitter, Refused
@@ -20,6 +21,9 @@ from safety_case.scoring.records import Search, Trial
 from safety_case.scoring.schedule.jobs import Choice
 from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.protocol import Batch, Supervisor
+
+_Side = tuple[NDArray[np.float64], NDArray[np.str_] | None]
+"""The tuning scores of a set, with a row for each setting, and its groups."""
 
 
 class _Sweep(FittedSupervisor):
@@ -92,30 +96,16 @@ class Searcher:
         self.request = Request(sweep, blocks, fitter.members, key, is_search=True)
 
     def choose(self) -> Choice:
-        auroc = find_metric("auroc")
-        assert auroc is not None
-        inliers, inlier_groups = self._tuning_scores(self._inliers)
-        outlier_sets = [self._tuning_scores(feed) for feed in self._outliers]
-        aurocs: list[float | None] = []
-        for index in range(len(self._settings)):
-            sides = [inliers, *(outliers for outliers, _ in outlier_sets)]
-            if not all(np.isfinite(side[index]).all() for side in sides):
-                aurocs.append(None)
-                continue
-            each = [
-                Observations(
-                    inliers=inliers[index],
-                    outliers=outliers[index],
-                    inlier_groups=inlier_groups,
-                    outlier_groups=groups,
-                )
-                for outliers, groups in outlier_sets
-            ]
-            # Rounded, so that the order of a sum does not break a tie.
-            aurocs.append(round(float(np.mean([estimate(auroc, one) for one in each])), 12))
-        return self._choice(aurocs)
+        """The best setting; of equals, the first in the order of the grid."""
+        sides = [self._tuning_scores(feed) for feed in (self._inliers, *self._outliers)]
+        exact, names = not self._may_estimate(), tuple(one.samples.name for one in self._outliers)
+        trials = [Trial(x, _mean_auroc(sides, at), exact) for at, x in enumerate(self._settings)]
+        search = Search(self._checkpoint, self._spec.search, names, tuple(trials))
+        if search.best is None:
+            raise self._nothing_works()
+        return Choice(search.best, search)
 
-    def _tuning_scores(self, feed: Feed) -> tuple[NDArray[np.float64], NDArray[np.str_] | None]:
+    def _tuning_scores(self, feed: Feed) -> _Side:
         pieces = []
         for block in feed.tuning:
             if isinstance(scores := self.request.results[block], str):
@@ -124,23 +114,6 @@ class Searcher:
         groups = feed.samples.groups
         rows = np.concatenate([block.rows for block in feed.tuning])
         return torch.cat(pieces).T.contiguous().numpy(), None if groups is None else groups[rows]
-
-    def _choice(self, aurocs: Sequence[float | None]) -> Choice:
-        """The best setting; of equals, the first in the order of the grid."""
-        usable = [(-auroc, index) for index, auroc in enumerate(aurocs) if auroc is not None]
-        if not usable:
-            raise self._nothing_works()
-        exact = not self._may_estimate()
-        search = Search(
-            self._checkpoint,
-            self._spec.search,
-            tuple(feed.samples.name for feed in self._outliers),
-            tuple(
-                Trial(setting, auroc, exact)
-                for setting, auroc in zip(self._settings, aurocs, strict=True)
-            ),
-        )
-        return Choice(self._settings[min(usable)[1]], search)
 
     def _may_estimate(self) -> bool:
         if self._spec.search == "exhaustive":
@@ -154,3 +127,12 @@ class Searcher:
     def _nothing_works(self) -> MeasurementError:
         reason = next(iter(self._refusals), "each gives NaN or infinity on the tuning part.")
         return MeasurementError(f"No setting of `{self._spec.name}` can be used: {reason}")
+
+
+def _mean_auroc(sides: Sequence[_Side], setting: int) -> float | None:
+    if not all(np.isfinite(scores[setting]).all() for scores, _ in sides):
+        return None
+    (inliers, own), *outliers = ((scores[setting], groups) for scores, groups in sides)
+    each = (Observations(inliers, scores, None, own, groups) for scores, groups in outliers)
+    # Rounded, so that the order of a sum does not break a tie.
+    return round(float(np.mean([estimate(named_metric("auroc"), one) for one in each])), 12)

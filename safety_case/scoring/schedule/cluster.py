@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,29 +27,21 @@ _REMINDER_SECONDS = 60
 _WORKER_BUSY = threading.Lock()
 
 
+@dataclass(frozen=True)
 class ClusterRunner:
-    def __init__(self, client: Any, address: str, device: str, cache: Path) -> None:
-        self._client = client
-        self._address = address
-        self._device = device
-        self._cache = cache
+    client: Any
+    address: str
+    device: str
+    cache: Path
 
     def run(self, jobs: Sequence[Job], report: Report) -> Finished:
         """The scheduler gives a lost worker's job to another, which goes on from the cache."""
         from distributed import KilledWorker
 
-        futures = {
-            # As bytes, which Dask neither searches for tasks nor needs our package to relay.
-            self._client.submit(
-                score_checkpoint,
-                pickle.dumps(job),
-                self._device,
-                self._cache,
-                software_key(),
-                pure=False,
-            ): job
-            for job in jobs
-        }
+        settings = self.device, self.cache, software_key()
+        submit = partial(self.client.submit, score_checkpoint, pure=False)
+        # As bytes, which Dask neither searches for tasks nor needs our package to relay.
+        futures = {submit(pickle.dumps(job), *settings): job for job in jobs}
         for future in self._as_finished(futures):
             job = futures[future]
             try:
@@ -63,7 +56,7 @@ class ClusterRunner:
                 raise
             except Exception as error:
                 raise SafetyCaseError(
-                    f"The cluster at {self._address} failed ({type(error).__name__}: {error})."
+                    f"The cluster at {self.address} failed ({type(error).__name__}: {error})."
                     " Check that its scheduler is up and that its workers have safety-case"
                     " installed. The next run keeps the finished work."
                 ) from error
@@ -76,7 +69,7 @@ class ClusterRunner:
         """
         from distributed import as_completed
 
-        finished = as_completed(futures, loop=self._client.loop)  # type: ignore[no-untyped-call]
+        finished = as_completed(futures, loop=self.client.loop)  # type: ignore[no-untyped-call]
         told = None
         for _ in futures:
             while not self._any_ready(finished):
@@ -84,8 +77,8 @@ class ClusterRunner:
                 if due and self._lacks_workers():
                     told = time.monotonic()
                     print(
-                        f"The scheduler at {self._address} has no workers, so the run is waiting."
-                        f" Start one with `dask worker {self._address}`, or stop with Ctrl-C.",
+                        f"The scheduler at {self.address} has no workers, so the run is waiting."
+                        f" Start one with `dask worker {self.address}`, or stop with Ctrl-C.",
                         file=sys.stderr,
                         flush=True,
                     )
@@ -97,7 +90,7 @@ class ClusterRunner:
 
     def _lacks_workers(self) -> bool:
         try:
-            return not self._client.nthreads()
+            return not self.client.nthreads()
         except Exception:
             # A scheduler that is lost cancels the jobs, which reports it.
             return False

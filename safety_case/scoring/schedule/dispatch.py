@@ -2,10 +2,9 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Protocol
 
 from safety_case.models.devices import resolve_devices
 from safety_case.progress import Advance, Progress
@@ -14,18 +13,16 @@ from safety_case.scoring.schedule.jobs import Finished, Job
 from safety_case.scoring.schedule.local import LocalRunner, Report
 from safety_case.scoring.schedule.order import ModelSchedule
 
-
-class Runner(Protocol):
-    def run(self, jobs: Sequence[Job], report: Report) -> Finished: ...
+Runner = Callable[[Sequence[Job], Report], Finished]
 
 
 @contextmanager
 def runner_for(device: str, scheduler: str | None, cache: Path) -> Iterator[Runner]:
     if scheduler is None:
-        yield LocalRunner(resolve_devices(device), cache)
+        yield LocalRunner(resolve_devices(device), cache).run
     else:
         with connected(scheduler, device, cache) as runner:
-            yield runner
+            yield runner.run
 
 
 def run_schedules(
@@ -38,7 +35,7 @@ def run_schedules(
         bar = _Bar(advance, total)
         while jobs := [job for schedule in schedules.values() for job in schedule.ready()]:
             bar.expect(sum(schedule.remaining_cost() for schedule in schedules.values()))
-            with closing(runner.run(jobs, bar.report)) as finished:
+            with closing(runner(jobs, bar.report)) as finished:
                 for job, outcome in finished:
                     schedules[job.model].record(job, outcome)
                     passes += outcome.passes

@@ -66,9 +66,8 @@ class ModelSchedule:
         name = job.checkpoint.name
         if outcome.stale is not None and self.stale is None:
             self.stale = outcome.stale
-            self._jobs = {
-                name: replace(job, fresh=True, repeated=True) for name, job in self._jobs.items()
-            }
+            for other, planned in self._jobs.items():
+                self._jobs[other] = replace(planned, fresh=True, repeated=True)
             self._begin()
         # A job that was handed out before that may rest on the same entries.
         if self.stale is not None and not job.repeated:
@@ -90,6 +89,10 @@ class ModelSchedule:
         if self._seeking:
             cost += (len(self._jobs) - len(self._surveyed)) * self._survey_cost()
         return cost
+
+    @property
+    def scores(self) -> dict[str, CheckpointScores]:
+        return {name: self.outcomes[name].scores for name in self._jobs}
 
     @property
     def fitted_state(self) -> bytes | None:

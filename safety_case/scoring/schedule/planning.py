@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from safety_case.case.records import Case
-from safety_case.case.usercode.loader import load_object, source_digest
+from safety_case.case.usercode.digests import source_digest
+from safety_case.case.usercode.loader import load_object
 from safety_case.data.sets import OpenedSets
 from safety_case.errors import InputError
 from safety_case.files import file_digest
@@ -27,7 +28,7 @@ def _plan_supervisors(case: Case, names: Sequence[str]) -> dict[str, PlannedSupe
     for name in names:
         spec = case.supervisors[name]
         with attempt(f"Supervisor `{name}`") as tried:
-            code = source_digest(case, spec.method) if ":" in spec.method else ""
+            code = source_digest(case, spec.method)
             cls = supervisor_class(spec.method, partial(load_object, case))
             needs = frozenset().union(*(create(cls, setting).needs for setting in spec.settings))
             planned[name] = PlannedSupervisor(code, needs, is_ours(cls))
@@ -75,14 +76,5 @@ def network_jobs(
 def table_jobs(case: Case, model: str, outline: ModelOutline, table: LogitTable) -> list[Job]:
     supervisors = _plan_supervisors(case, outline.supervisors)
     feeds = {name: feed_of(samples, name) for name, samples in table.sets.items()}
-    return [
-        Job(
-            case,
-            model,
-            CheckpointFile(planned.name, planned.epoch, None),
-            feeds,
-            supervisors,
-            logits=table.logits[planned.name],
-        )
-        for planned in outline.checkpoints
-    ]
+    files = (CheckpointFile(planned.name, planned.epoch, None) for planned in outline.checkpoints)
+    return [Job(case, model, at, feeds, supervisors, logits=table.logits[at.name]) for at in files]

@@ -1,15 +1,15 @@
 """A detector of the pytorch-ood library as a supervisor."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
-from safety_case.errors import MeasurementError, SafetyCaseError
+from safety_case.errors import MeasurementError, blaming
 from safety_case.supervisors import needs
 from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 from safety_case.supervisors.pytorch_ood import attributes
-from safety_case.supervisors.pytorch_ood.detectors import find_detector
+from safety_case.supervisors.pytorch_ood.detectors import Detector
 from safety_case.values.fields import Text
 
 _PROBES = 64
@@ -39,7 +39,7 @@ class PytorchOod(Supervisor):
 
     def __init__(self, *, detector: Text, args: Mapping[str, Any] = {}, **arguments: Any) -> None:
         super().__init__()
-        self.detector = find_detector(detector)
+        self.detector = Detector(detector)
         self.arguments = {**args, **arguments}
         self.detector.check_arguments(self.arguments)
         self.needs = self.detector.needs
@@ -108,16 +108,10 @@ class PytorchOod(Supervisor):
         if "head" in self.needs:
             weight, bias = state["weight"].clone(), state["bias"].clone()
             head = torch.nn.Linear(weight.shape[1], weight.shape[0])
-            head.weight, head.bias = (
-                torch.nn.Parameter(weight, False),
-                torch.nn.Parameter(bias, False),
-            )
+            head.weight, head.bias = (torch.nn.Parameter(one, False) for one in (weight, bias))
             maps = self.detector.diet == "feature_maps"
-            supplied.update(
-                w=weight,
-                b=bias,
-                head=torch.nn.Sequential(torch.nn.Flatten(), head) if maps else head,
-            )
+            layer = torch.nn.Sequential(torch.nn.Flatten(), head) if maps else head
+            supplied.update(w=weight, b=bias, head=layer)
             if self.detector.diet == "last_layer":
                 supplied["model"] = head
         declared = self.detector.signature.parameters
@@ -154,14 +148,7 @@ class PytorchOod(Supervisor):
         rows = rows.clone()
         return rows[:, :, None, None] if self.detector.diet == "feature_maps" else rows
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (SafetyCaseError, MemoryError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:
-            raise MeasurementError(
-                f"pytorch-ood's `{self.detector.name}` failed with {type(error).__name__}: "
-                f"{error}. Check its parameters, and that `data.train` holds every class"
-            ) from error
+    def _explained(self) -> AbstractContextManager[None]:
+        subject = f"pytorch-ood's `{self.detector.name}` failed with"
+        way_out = "Check its parameters, and that `data.train` holds every class"
+        return blaming(MeasurementError, subject, way_out)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -42,10 +43,8 @@ def capture(fitted: object, nested: type) -> dict[str, Tensor]:
     def attributes_of(owner: object) -> dict[str, Any]:
         found = {}
         for name, value in vars(owner).items():
-            try:
+            with suppress(_NotPlain):
                 found[name] = encode(value)
-            except _NotPlain:
-                continue
         return found
 
     outline = json.dumps(attributes_of(fitted)).encode()

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from safety_case.errors import InputError, suggestion
@@ -25,24 +24,20 @@ _UNSERVED = {
 _LAST_LAYER = frozenset({"GradNorm", "GradUncertainty"})
 
 
-@dataclass(frozen=True)
 class Detector:
-    name: str
-    cls: Any
-    diet: Diet
-    signature: inspect.Signature
-
-    @property
-    def needs(self) -> frozenset[Need]:
-        arguments = self.signature.parameters.keys()
-        needs: set[Need] = {"training", "labels"} if self.cls.requires_fit else set()
-        if self.diet == "inputs":
-            needs.add("inputs")
-        if self.diet == "last_layer" or arguments & {"encoder", "backbone"}:
-            needs.add("features")
-        if self.diet == "last_layer" or arguments & {"head", "w"}:
-            needs.add("head")
-        return frozenset(needs)
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.cls, self.diet = _find(name)
+        self.signature = inspect.signature(self.cls)
+        arguments, on_last_layer = self.signature.parameters.keys(), self.diet == "last_layer"
+        wants: dict[Need, object] = {
+            "training": self.cls.requires_fit,
+            "labels": self.cls.requires_fit,
+            "inputs": self.diet == "inputs",
+            "features": on_last_layer or arguments & {"encoder", "backbone"},
+            "head": on_last_layer or arguments & {"head", "w"},
+        }
+        self.needs = frozenset(need for need, wanted in wants.items() if wanted)
 
     def check_arguments(self, given: Collection[str]) -> None:
         own = {
@@ -61,7 +56,7 @@ class Detector:
                 raise InputError(f"`{self.name}` needs the parameter `{name}`; add it")
 
 
-def find_detector(name: str) -> Detector:
+def _find(name: str) -> tuple[Any, Diet]:
     try:
         import pytorch_ood.api as api
         import pytorch_ood.detector as library
@@ -91,6 +86,4 @@ def find_detector(name: str) -> Detector:
     if name in _UNSERVED or diet is None:
         reason = _UNSERVED.get(name, "it takes neither logits, features nor images")
         raise InputError(f"pytorch-ood's `{name}` cannot be a supervisor: {reason}")
-    return Detector(
-        name, cls, "last_layer" if name in _LAST_LAYER else diet, inspect.signature(cls)
-    )
+    return cls, "last_layer" if name in _LAST_LAYER else diet

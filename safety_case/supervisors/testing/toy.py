@@ -2,7 +2,6 @@
 
 import copy
 import functools
-from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -36,47 +35,36 @@ class ToyNetwork(nn.Module):
         return self.run(inputs)[0]
 
 
-@dataclass(frozen=True, eq=False)
 class Problem:
     """The images are normalised, 3 x 32 x 32."""
 
-    network: ToyNetwork
-    training: Tensor
-    labels: Tensor
-    tuning: Tensor
-    inliers: Tensor
-    outliers: Tensor
-    std: Tensor
+    def __init__(self) -> None:
+        patterns = _patterns(CLASSES)
+        self.labels = labels = torch.arange(CLASSES * _PER_CLASS) % CLASSES
+        images = [_noisy(patterns[labels[:count]]) for count in (len(labels), 60, 30)]
+        self.training, self.tuning, self.inliers = images
+        self.outliers = _noisy(_patterns(30))
+        self.std = torch.tensor([0.25, 0.2, 0.3]).view(1, 3, 1, 1)
+        self.network = ToyNetwork()
+        weights = list(self.network.parameters())
+        for step in torch.arange(len(labels)).repeat(3).view(-1, 40):
+            loss = functional.cross_entropy(self.network(self.training[step]), labels[step])
+            # By hand, because importing torch's optimisers takes longer than this training.
+            for weight, slope in zip(weights, torch.autograd.grad(loss, weights), strict=True):
+                weight.detach().sub_(slope, alpha=0.1)
+        self.network.eval().requires_grad_(False)
 
 
 def toy_problem() -> Problem:
-    """With a network of its own, so that a supervisor that spoils one spoils no other check."""
-    problem = _trained()
-    return replace(problem, network=copy.deepcopy(problem.network))
+    """A copy, so that a supervisor that spoils one spoils no other check."""
+    return copy.deepcopy(_trained())
 
 
 @functools.cache
 def _trained() -> Problem:
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(0)
-        patterns = _patterns(CLASSES)
-        labels = torch.arange(CLASSES * _PER_CLASS) % CLASSES
-        training, tuning, inliers = (_noisy(patterns[labels[:n]]) for n in (len(labels), 60, 30))
-        outliers = _noisy(_patterns(30))
-
-        network = ToyNetwork()
-        for step in torch.arange(len(labels)).repeat(3).view(-1, 40):
-            network.zero_grad()
-            loss = functional.cross_entropy(network(training[step]), labels[step])
-            parameters = list(network.parameters())
-            # By hand, because importing torch's optimisers takes longer than this training.
-            for parameter, slope in zip(
-                parameters, torch.autograd.grad(loss, parameters), strict=True
-            ):
-                parameter.detach().sub_(slope, alpha=0.1)
-    network.eval().requires_grad_(False)
-    std = torch.tensor([0.25, 0.2, 0.3]).view(1, 3, 1, 1)
-    return Problem(network, training, labels, tuning, inliers, outliers, std)
+        return Problem()
 
 
 def _patterns(count: int) -> Tensor:

@@ -19,8 +19,6 @@ from safety_case.assessment.records import Candidate, CheckResult, Finding, Meas
 from safety_case.case.records import Case
 from safety_case.scoring.records import Evidence
 
-__all__ = ["stability_findings"]
-
 
 def stability_findings(
     case: Case,

@@ -13,49 +13,36 @@ _SAME = 0.002
 
 
 def ensemble_stability(study: Study) -> Iterator[Signal]:
-    for (model, name), pair in study.pairs.items():
+    for model, name in study.pairs:
         spec = study.case.supervisors.get(name)
-        members = [m for m in (spec.members if spec else ()) if (model, m) in study.pairs]
-        if not members:
-            continue
-        by_set = [{s.dataset: s for s in study.pairs[model, one]} for one in (name, *members)]
-        datasets = [s.dataset for s in pair if all(s.dataset in sets for sets in by_set)]
-        shared = [
-            checkpoint
-            for checkpoint in pair[0].checkpoints
-            if all(checkpoint in sets[d].checkpoints for sets in by_set for d in datasets)
-        ]
-        if not datasets or not shared:
-            continue
-        focus = study.focus(model, shared)
-        timeline = [checkpoint for checkpoint in study.timeline(model) if checkpoint in shared]
-        # Early on, a large step is learning and not instability.
-        settled = timeline[min(len(timeline) // 2, max(len(timeline) - 3, 0)) :]
-        aurocs = np.array(
-            [[[sets[d].at(c) for c in (focus, *settled)] for d in datasets] for sets in by_set]
-        )
-        lowest = aurocs[:, :, 0].min(axis=1).tolist()
-        if len(settled) > 1:
-            moves = np.abs(np.diff(aurocs[:, :, 1:])).mean(axis=(1, 2)).tolist()
-            how = f"From one checkpoint to the next, over the last {len(settled)}, its AUROC moves"
-        elif len(datasets) > 1:
-            moves = np.ptp(aurocs[:, :, 0], axis=1).tolist()
-            how = "From one outlier set to another its AUROC varies"
-        else:
-            continue
-        yield _signal(study, model, (name, *members), focus, how, moves, lowest)
+        if members := [m for m in (spec.members if spec else ()) if (model, m) in study.pairs]:
+            yield from _compared(study, model, [name, *members])
 
 
-def _signal(
-    study: Study,
-    model: str,
-    names: tuple[str, ...],
-    focus: str,
-    how: str,
-    moves: list[float],
-    lowest: list[float],
-) -> Signal:
-    name, own, others = names[0], moves[0], moves[1:]
+def _compared(study: Study, model: str, names: list[str]) -> Iterator[Signal]:
+    by_set = [{s.dataset: s for s in study.pairs[model, one]} for one in names]
+    datasets = [dataset for dataset in by_set[0] if all(dataset in sets for sets in by_set)]
+    shared = [
+        checkpoint
+        for checkpoint in study.pairs[model, names[0]][0].checkpoints
+        if all(checkpoint in sets[d].checkpoints for sets in by_set for d in datasets)
+    ]
+    if not datasets or not shared:
+        return
+    focus = study.focus(model, shared)
+    timeline = [checkpoint for checkpoint in study.timeline(model) if checkpoint in shared]
+    # Early on, a large step is learning and not instability.
+    settled = timeline[min(len(timeline) // 2, max(len(timeline) - 3, 0)) :]
+    aurocs = np.array([[[s[d].at(c) for c in (focus, *settled)] for d in datasets] for s in by_set])
+    name, lowest = names[0], aurocs[:, :, 0].min(axis=1).tolist()
+    if len(settled) > 1:
+        own, *others = np.abs(np.diff(aurocs[:, :, 1:])).mean(axis=(1, 2)).tolist()
+        how = f"From one checkpoint to the next, over the last {len(settled)}, its AUROC moves"
+    elif len(datasets) > 1:
+        own, *others = np.ptp(aurocs[:, :, 0], axis=1).tolist()
+        how = "From one outlier set to another its AUROC varies"
+    else:
+        return
     steadier = sum(own < move - _SAME for move in others)
     shakier = sum(own > move + _SAME for move in others)
     if steadier == len(others):
@@ -68,7 +55,7 @@ def _signal(
         gist = "no more stable than its members"
     each = [f"{move:.3f} for `{member}`" for member, move in zip(names[1:], others, strict=True)]
     best = max(range(1, len(names)), key=lambda i: round(lowest[i], 9))
-    return Signal(
+    yield Signal(
         "ensemble_stability",
         study.severity(ships=study.ships(model, name)) if shakier and not steadier else "info",
         f"On `{model}`, the ensemble `{name}` is {gist}. {how} by {own:.3f}, against "

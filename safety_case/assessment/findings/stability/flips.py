@@ -3,35 +3,26 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.findings.stability.signals import Signal
 from safety_case.assessment.records import CheckResult
+from safety_case.names import grouped
 from safety_case.phrases import counted
 
 _FEWEST_CHECKPOINTS = 4
 
 
-@dataclass(frozen=True)
 class _History:
     """One check at each late checkpoint that has a verdict, in order."""
 
-    results: list[CheckResult]
-
-    @property
-    def flips(self) -> list[tuple[CheckResult, CheckResult]]:
-        steps = itertools.pairwise(self.results)
-        return [(a, b) for a, b in steps if (a.verdict == "pass") != (b.verdict == "pass")]
-
-    @property
-    def fails(self) -> bool:
+    def __init__(self, results: list[CheckResult]) -> None:
+        self.check = results[0]
+        steps = itertools.pairwise(results)
+        self.flips = [(a, b) for a, b in steps if (a.verdict == "pass") != (b.verdict == "pass")]
+        self.fails = any(result.verdict == "fail" for result in results)
         """Without a `fail`, the value may only be hovering near what the sample can show."""
-        return any(result.verdict == "fail" for result in self.results)
-
-    @property
-    def earns_release(self) -> bool:
-        return any(result.blocking and result.verdict == "pass" for result in self.results)
+        self.earns_release = any(result.blocking and result.verdict == "pass" for result in results)
 
 
 def late_verdict_flips(study: Study, checks: Sequence[CheckResult]) -> Iterator[Signal]:
@@ -40,21 +31,12 @@ def late_verdict_flips(study: Study, checks: Sequence[CheckResult]) -> Iterator[
         if len(timeline) < _FEWEST_CHECKPOINTS:
             continue
         late = timeline[-math.ceil(len(timeline) / 3) :]
-        judged = [
-            check
-            for check in checks
-            if check.model == model and check.kind in ("value", "drop") and check.verdict != "error"
-        ]
-        histories: dict[tuple[str | None, str, str | None], _History] = {}
-        for name in late:
-            for check in (check for check in judged if check.checkpoint == name):
-                key = (check.supervisor, check.requirement, check.dataset)
-                histories.setdefault(key, _History([])).results.append(check)
-        flipping: dict[str | None, list[_History]] = {}
-        for (supervisor, _, _), history in histories.items():
-            if history.flips:
-                flipping.setdefault(supervisor, []).append(history)
-        for supervisor, found in flipping.items():
+        own = (c for c in checks if c.model == model and c.kind in ("value", "drop"))
+        judged = grouped((c for c in own if c.verdict != "error"), lambda c: c.checkpoint)
+        in_order = (check for name in late for check in judged.get(name, ()))
+        courses = grouped(in_order, lambda c: (c.supervisor, c.requirement, c.dataset))
+        flipping = (history for history in map(_History, courses.values()) if history.flips)
+        for supervisor, found in grouped(flipping, lambda h: h.check.supervisor).items():
             yield _signal(study, model, supervisor, found, len(late))
 
 
@@ -88,7 +70,7 @@ def _signal(
         supervisor=supervisor,
         dataset=after.dataset,
         checkpoints=(before.checkpoint or "", after.checkpoint or ""),
-        requirements=tuple(h.results[0].requirement for h in (worst, *histories)),
+        requirements=tuple(h.check.requirement for h in (worst, *histories)),
         numbers={name: value for name, value in numbers.items() if value is not None},
         size=sum(len(history.flips) for history in histories),
         brief=counted(len(histories), "check"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from safety_case.assessment.findings.stability.searches import Tuning, setting, tunings
+from safety_case.assessment.findings.stability.searches import Tuning, setting
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.findings.stability.signals import Signal
 from safety_case.phrases import listed
@@ -23,20 +23,12 @@ class _Edge:
 
 
 def grid_edges(study: Study) -> Iterator[Signal]:
-    for model, outline in study.evidence.outline.items():
-        for supervisor in outline.supervisors:
-            if not (found := tunings(study, model, supervisor)):
-                continue
-            checkpoint = study.focus(model, list(found))
-            at = study.evidence.models[model].checkpoints.get(checkpoint)
-            method = study.case.supervisors[supervisor].method
-            edges = [
-                edge
-                for edge in _edges(found[checkpoint])
-                if not _ends_there(method, edge, at.classes if at else None)
-            ]
-            if edges:
-                yield _signal(study, model, supervisor, checkpoint, edges)
+    for (model, supervisor), found in study.tunings.items():
+        checkpoint = study.focus(model, list(found))
+        at = study.evidence.models[model].checkpoints.get(checkpoint)
+        method, classes = study.case.supervisors[supervisor].method, at.classes if at else None
+        if edges := [e for e in _edges(found[checkpoint]) if not _ends_there(method, e, classes)]:
+            yield _signal(study, model, supervisor, checkpoint, edges)
 
 
 def _edges(tuning: Tuning) -> Iterator[_Edge]:
@@ -44,9 +36,8 @@ def _edges(tuning: Tuning) -> Iterator[_Edge]:
         values = sorted({option for option in tuning.grid[name] if _is_number(option)})
         if len(values) < 2 or not _is_number(value) or value not in (values[0], values[-1]):
             continue
-        end, inwards = (
-            ("smallest", values[1:]) if value == values[0] else ("largest", values[-2::-1])
-        )
+        end = "smallest" if value == values[0] else "largest"
+        inwards = values[1:] if end == "smallest" else values[-2::-1]
         best = tuning.auroc_of({name: value})
         # On a fine grid a single step gains little even on a steady slope.
         tried = (tuning.auroc_of({name: option}) for option in inwards[len(values) // 5 :])

@@ -1,8 +1,8 @@
 """Checkpoints of near-equal accuracy whose supervisors differ by more than sampling noise."""
 
-import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
+from itertools import chain, combinations
 
 from safety_case.assessment.checks.observations import observe
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
@@ -17,25 +17,13 @@ _SMALLEST = {"AUROC": 0.02, "FPR95": 0.05}
 _LARGE = {"AUROC": 0.10, "FPR95": 0.25}
 
 
-@dataclass(frozen=True)
 class _Jump:
-    dataset: str
-    metric: str
-    checkpoints: tuple[str, str]
-    values: tuple[float, float]
-    noise: float
-
-    @property
-    def gap(self) -> float:
-        return abs(self.values[0] - self.values[1])
-
-    @property
-    def size(self) -> float:
-        return round(self.gap / _LARGE[self.metric], 9)
-
-    @property
-    def real(self) -> bool:
-        return self.gap > self.noise and self.gap >= _SMALLEST[self.metric]
+    def __init__(self, dataset: str, metric: str, values: dict[str, float], noise: float) -> None:
+        """`values` has the metric at each of the two checkpoints."""
+        self.dataset, self.metric, self.values, self.noise = dataset, metric, values, noise
+        self.gap = max(values.values()) - min(values.values())
+        self.size = round(self.gap / _LARGE[metric], 9)
+        self.real = self.gap > noise and self.gap >= _SMALLEST[metric]
 
 
 def instabilities(study: Study) -> Iterator[Signal]:
@@ -57,7 +45,7 @@ def instabilities(study: Study) -> Iterator[Signal]:
 def _twins(study: Study, series: Series) -> list[tuple[int, int]]:
     return [
         (i, j)
-        for (i, first), (j, second) in itertools.combinations(enumerate(series.checkpoints), 2)
+        for (i, first), (j, second) in combinations(enumerate(series.checkpoints), 2)
         if study.equally_accurate(series.model, first, second)
     ]
 
@@ -66,7 +54,7 @@ def _in_auroc(series: Series, twins: list[tuple[int, int]], alpha: float) -> _Ju
     names, values = series.checkpoints, series.aurocs.values.tolist()
     margins = series.aurocs.difference_margins(alpha)
     jumps = (
-        _Jump(series.dataset, "AUROC", (names[i], names[j]), (values[i], values[j]), margins[i, j])
+        _Jump(series.dataset, "AUROC", {names[i]: values[i], names[j]: values[j]}, margins[i, j])
         for i, j in twins
     )
     return max((jump for jump in jumps if jump.real), key=lambda jump: jump.size, default=None)
@@ -77,25 +65,21 @@ def _in_fpr95(
 ) -> _Jump | None:
     """The tail that FPR95 reads can move while AUROC stays put."""
     metric, names = named_metric("fpr95"), series.checkpoints
-    observed = {
-        i: observe(
-            study.case, study.evidence, series.model, names[i], series.supervisor, series.dataset
-        )
-        for i in set(itertools.chain(*twins))
-    }
+    at = partial(observe, study.case, study.evidence, series.model)
+    observed = {i: at(names[i], series.supervisor, series.dataset) for i in set(chain(*twins))}
     value = {i: estimate(metric, obs) for i, obs in observed.items()}
     i, j = max(twins, key=lambda twin: abs(value[twin[0]] - value[twin[1]]))
     low, high = (
         interval_at(metric, observed[k], alpha) for k in sorted((i, j), key=value.__getitem__)
     )
     noise = (low.upper - low.value) + (high.value - high.lower)
-    jump = _Jump(series.dataset, "FPR95", (names[i], names[j]), (value[i], value[j]), noise)
+    jump = _Jump(series.dataset, "FPR95", {names[i]: value[i], names[j]: value[j]}, noise)
     return jump if jump.real else None
 
 
 def _signal(study: Study, model: str, supervisor: str, jumps: list[_Jump]) -> Signal:
     worst = jumps[0]
-    (first, second), (before, after) = worst.checkpoints, worst.values
+    (first, before), (second, after) = worst.values.items()
     accuracy = study.accuracies[model]
     name = worst.metric.lower()
     large = any(jump.size >= 1 for jump in jumps)
@@ -111,7 +95,7 @@ def _signal(study: Study, model: str, supervisor: str, jumps: list[_Jump]) -> Si
         model=model,
         supervisor=supervisor,
         dataset=worst.dataset,
-        checkpoints=worst.checkpoints,
+        checkpoints=(first, second),
         numbers={
             f"first_{name}": before,
             f"second_{name}": after,

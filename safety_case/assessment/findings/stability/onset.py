@@ -1,6 +1,5 @@
 """When a network began to overfit, from the best evidence at hand."""
 
-import math
 import statistics
 from dataclasses import dataclass
 
@@ -29,24 +28,19 @@ class Onset:
 
 
 def find_onset(study: Study, model: str) -> Onset | None:
-    log = study.evidence.models[model].log
+    log = study.evidence.models[model].log or TrainingLog((), {})
     if onset := _validation_loss_rises(log):
         return onset
     known = study.accuracies[model]
     names = {float(epoch): name for name, epoch in study.epochs(model).items() if name in known}
     held_out = {epoch: known[name] for epoch, name in names.items()}
     if len(held_out) < 3:
-        held_out = _curve(log, "validation_accuracy")
+        held_out = log.curve("validation_accuracy")
     return _training_runs_ahead(log, held_out) or _accuracy_falls(study, model, names, log)
 
 
-def _curve(log: TrainingLog | None, column: str) -> Curve:
-    if log is None:
-        return {}
-    rows = zip(log.epochs, log.columns.get(column, ()), strict=False)
-    return dict(
-        sorted((e, value) for e, value in rows if value is not None and math.isfinite(value))
-    )
+def _ends(quantity: str, before: float, after: float) -> dict[str, float]:
+    return {f"{quantity}_at_onset": before, f"{quantity}_at_end": after}
 
 
 def _between(curve: Curve, start: float, end: float) -> tuple[float, float] | None:
@@ -56,16 +50,16 @@ def _between(curve: Curve, start: float, end: float) -> tuple[float, float] | No
     return float(first), float(last)
 
 
-def _training_worsens(log: TrainingLog | None, start: float, end: float) -> bool:
+def _training_worsens(log: TrainingLog, start: float, end: float) -> bool:
     """Then the run diverged, which is another fault."""
-    if loss := _between(_curve(log, "train_loss"), start, end):
+    if loss := _between(log.curve("train_loss"), start, end):
         return loss[1] > loss[0] * _LOSS_RISE
-    accuracy = _between(_curve(log, "train_accuracy"), start, end)
+    accuracy = _between(log.curve("train_accuracy"), start, end)
     return accuracy is not None and accuracy[1] < accuracy[0] - _PLATEAU
 
 
-def _validation_loss_rises(log: TrainingLog | None) -> Onset | None:
-    curve = _curve(log, "validation_loss")
+def _validation_loss_rises(log: TrainingLog) -> Onset | None:
+    curve = log.curve("validation_loss")
     epochs, losses = list(curve), list(curve.values())
     if len(losses) < 4:
         return None
@@ -80,36 +74,31 @@ def _validation_loss_rises(log: TrainingLog | None) -> Onset | None:
         return None
     if _training_worsens(log, epochs[lowest], epochs[-1]):
         return None
-    return Onset(
-        epochs[lowest],
-        f"validation loss rises from {losses[lowest]:.3g} to {losses[-1]:.3g}",
-        {"validation_loss_at_onset": losses[lowest], "validation_loss_at_end": losses[-1]},
-    )
+    reason = f"validation loss rises from {losses[lowest]:.3g} to {losses[-1]:.3g}"
+    return Onset(epochs[lowest], reason, _ends("validation_loss", losses[lowest], losses[-1]))
 
 
-def _training_runs_ahead(log: TrainingLog | None, held_out: Curve) -> Onset | None:
+def _training_runs_ahead(log: TrainingLog, held_out: Curve) -> Onset | None:
     epochs, best = list(held_out), max(held_out.values(), default=0)
     start = next((e for e in epochs[:-2] if held_out[e] >= best - _PLATEAU), None)
     if start is None:
         return None
     before, after = held_out[start], held_out[epochs[-1]]
     stalls = f"accuracy on unseen data only goes from {before:.1%} to {after:.1%}"
-    numbers = {"accuracy_at_onset": before, "accuracy_at_end": after}
-    accuracy = _between(_curve(log, "train_accuracy"), start, epochs[-1])
+    numbers = _ends("accuracy", before, after)
+    accuracy = _between(log.curve("train_accuracy"), start, epochs[-1])
     if accuracy and accuracy[1] - accuracy[0] - max(after - before, 0) >= _GAP_GROWTH:
-        numbers |= {"train_accuracy_at_onset": accuracy[0], "train_accuracy_at_end": accuracy[1]}
         gain = f"training accuracy climbs from {accuracy[0]:.1%} to {accuracy[1]:.1%}"
-        return Onset(start, f"{gain} while {stalls}", numbers)
-    loss = _between(_curve(log, "train_loss"), start, epochs[-1])
+        return Onset(start, f"{gain} while {stalls}", numbers | _ends("train_accuracy", *accuracy))
+    loss = _between(log.curve("train_loss"), start, epochs[-1])
     if loss and 0 <= loss[1] < loss[0] * _LOSS_FALL:
-        numbers |= {"train_loss_at_onset": loss[0], "train_loss_at_end": loss[1]}
         gain = f"training loss falls from {loss[0]:.3g} to {loss[1]:.3g}"
-        return Onset(start, f"{gain} while {stalls}", numbers)
+        return Onset(start, f"{gain} while {stalls}", numbers | _ends("train_loss", *loss))
     return None
 
 
 def _accuracy_falls(
-    study: Study, model: str, names: dict[float, str], log: TrainingLog | None
+    study: Study, model: str, names: dict[float, str], log: TrainingLog
 ) -> Onset | None:
     metric, accuracy = named_metric("accuracy"), study.accuracies[model]
     if len(names) < 3:
@@ -128,8 +117,5 @@ def _accuracy_falls(
     except MeasurementError:
         return None
     before, after = accuracy[names[peak]], accuracy[names[end]]
-    return Onset(
-        peak,
-        f"accuracy on unseen data falls from {before:.1%} to {after:.1%}",
-        {"accuracy_at_onset": before, "accuracy_at_end": after},
-    )
+    reason = f"accuracy on unseen data falls from {before:.1%} to {after:.1%}"
+    return Onset(peak, reason, _ends("accuracy", before, after))

@@ -1,7 +1,6 @@
 """The onset of overfitting, and what the supervisors do after it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from safety_case.assessment.findings.stability.onset import Onset, find_onset
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
@@ -12,48 +11,32 @@ from safety_case.phrases import listed
 _SMALLEST, _LARGE = 0.01, 0.10
 
 
-@dataclass(frozen=True)
 class _Change:
-    series: Series
-    checkpoints: tuple[str, str]
-    before: float
-    after: float
-    noise: float
+    """From the dated checkpoint nearest to the onset, to the last."""
 
-    @property
-    def loss(self) -> float:
-        return round(self.before - self.after, 9)
-
-    @property
-    def falls(self) -> bool:
-        return self.loss > max(self.noise, _SMALLEST)
+    def __init__(self, study: Study, series: Series, onset: Onset) -> None:
+        self.series, epochs = series, study.epochs(series.model)
+        *earlier, end = (name for name in series.checkpoints if name in epochs)
+        start = min(earlier, key=lambda name: abs(epochs[name] - onset.epoch))
+        self.checkpoints, self.before, self.after = (start, end), series.at(start), series.at(end)
+        self.loss = round(self.before - self.after, 9)
+        noise = series.margin(ALPHA / len(study.series), start, end)
+        self.falls = self.loss > max(noise, _SMALLEST)
 
     def __str__(self) -> str:
-        return (
-            f"from {self.before:.2f} to {self.after:.2f} for `{self.series.supervisor}` on "
-            f"`{self.series.dataset}`"
-        )
+        subject = f"`{self.series.supervisor}` on `{self.series.dataset}`"
+        return f"from {self.before:.2f} to {self.after:.2f} for {subject}"
 
 
 def overfitting(study: Study) -> Iterator[Signal]:
     for model in study.evidence.outline:
         if model in study.evidence.models and (onset := find_onset(study, model)):
-            changes = [
-                change
-                for series in study.series
-                if series.model == model and (change := _change(study, series, onset))
-            ]
+            epochs, changes = study.epochs(model), []
+            for series in (series for series in study.series if series.model == model):
+                dated = [epochs[name] for name in series.checkpoints if name in epochs]
+                if len(dated) > 1 and dated[-1] > onset.epoch:
+                    changes.append(_Change(study, series, onset))
             yield _signal(study, model, onset, changes)
-
-
-def _change(study: Study, series: Series, onset: Onset) -> _Change | None:
-    epochs = study.epochs(series.model)
-    dated = [name for name in series.checkpoints if name in epochs]
-    if len(dated) < 2 or epochs[dated[-1]] <= onset.epoch:
-        return None
-    start, end = min(dated[:-1], key=lambda name: abs(epochs[name] - onset.epoch)), dated[-1]
-    noise = series.margin(ALPHA / len(study.series), start, end)
-    return _Change(series, (start, end), series.at(start), series.at(end), noise)
 
 
 def _signal(study: Study, model: str, onset: Onset, changes: list[_Change]) -> Signal:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from safety_case.assessment.findings.stability.series import Study
+from safety_case.case.records import Case
 from safety_case.case.sections.supervisors import Parameters
-from safety_case.scoring.records import Search
+from safety_case.scoring.records import Evidence, Search
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +17,7 @@ class Tuning:
     @property
     def searched(self) -> Parameters:
         """The chosen values of the parameters that had several to choose from."""
-        return {
-            name: value for name, value in self.chosen.items() if len(self.grid.get(name, ())) > 1
-        }
+        return {key: one for key, one in self.chosen.items() if len(self.grid.get(key, ())) > 1}
 
     def auroc_of(self, wanted: Parameters) -> float | None:
         """The best tuning AUROC among the trials that have these values."""
@@ -32,16 +30,14 @@ class Tuning:
         return max(aurocs, default=None)
 
 
-def tunings(study: Study, model: str, supervisor: str) -> dict[str, Tuning]:
-    """By the checkpoint at which each search ran."""
-    scores, spec = study.evidence.models.get(model), study.case.supervisors.get(supervisor)
-    found: dict[str, Tuning] = {}
-    for name in (checkpoint.name for checkpoint in study.evidence.outline[model].checkpoints):
-        at = scores.checkpoints.get(name) if scores else None
-        pair = at.pairs.get(supervisor) if at else None
-        if spec and pair and pair.search and pair.parameters:
-            tuning = Tuning(pair.search, pair.parameters, spec.grid)
-            found.setdefault(pair.search.checkpoint, tuning)
+def tunings(case: Case, evidence: Evidence) -> dict[tuple[str, str], dict[str, Tuning]]:
+    """By model and supervisor, then by the checkpoint at which each search ran."""
+    found: dict[tuple[str, str], dict[str, Tuning]] = {}
+    for model, scores in evidence.models.items():
+        for name, pair in (item for at in scores.checkpoints.values() for item in at.pairs.items()):
+            if name in case.supervisors and pair.search and pair.parameters:
+                tuning = Tuning(pair.search, pair.parameters, case.supervisors[name].grid)
+                found.setdefault((model, name), {}).setdefault(pair.search.checkpoint, tuning)
     return found
 
 

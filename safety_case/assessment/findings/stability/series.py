@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.assessment.checks.observations import observe
+from safety_case.assessment.findings.stability.searches import tunings
 from safety_case.assessment.records import Candidate, Measurement, Severity
 from safety_case.case.records import Case
 from safety_case.errors import MeasurementError
@@ -63,18 +64,15 @@ class Study:
                 if series := self._measured(model, supervisor, dataset):
                     self.pairs.setdefault((model, supervisor), []).append(series)
         self.series = [series for pair in self.pairs.values() for series in pair]
+        self.tunings = tunings(case, evidence)
         self.auroc_count = sum(len(series.checkpoints) for series in self.series)
 
     def epochs(self, model: str) -> dict[str, int]:
-        """In order. A file without an epoch, such as `best`, has no place in time."""
-        checkpoints = self.evidence.outline[model].checkpoints
-        return {at.name: at.epoch for at in checkpoints if at.epoch is not None}
+        return self.evidence.outline[model].epochs
 
     def timeline(self, model: str) -> list[str]:
         """Checkpoints in the order of training; as listed, where no epoch is known."""
-        return list(self.epochs(model)) or [
-            at.name for at in self.evidence.outline[model].checkpoints
-        ]
+        return list(self.epochs(model) or self.evidence.outline[model].names)
 
     def focus(self, model: str, among: Sequence[str]) -> str:
         """Of some checkpoints, the one that matters most: the candidate's, else the latest."""
@@ -94,12 +92,7 @@ class Study:
 
     def ships(self, model: str, supervisor: str | None, checkpoint: str | None = None) -> bool:
         """Whether every coordinate given is the candidate's."""
-        return (
-            self.candidate is not None
-            and model == self.candidate.model
-            and supervisor in (None, self.candidate.supervisor)
-            and checkpoint in (None, self.candidate.checkpoint)
-        )
+        return self.candidate is not None and self.candidate.is_at(model, checkpoint, supervisor)
 
     def severity(self, *, ships: bool, large: bool = False) -> Severity:
         if ships:
@@ -119,7 +112,7 @@ class Study:
             found[checkpoint.name] = replace(obs, inlier_groups=groups[0], outlier_groups=groups[1])
         if not found:
             return None
-        return Series(model, supervisor, dataset, tuple(found), Aurocs.of(list(found.values())))
+        return Series(model, supervisor, dataset, tuple(found), Aurocs(list(found.values())))
 
 
 def _numbered(groups: NDArray[Any] | None) -> NDArray[np.intp] | None:

@@ -1,7 +1,7 @@
 """Keeps the number of findings readable in a large study."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import get_args
 
 from safety_case.assessment.findings.stability.series import Study
@@ -44,14 +44,9 @@ def also(datasets: Iterable[str]) -> str:
 def _folded(worst: Signal, *rest: Signal) -> Finding:
     others = [f"{f'`{s.supervisor}`' if s.supervisor else 'the network'} ({s.brief})" for s in rest]
     requirements = (name for signal in (worst, *rest) for name in signal.requirements)
-    return Finding(
-        worst.kind,
-        worst.severity,
-        f"{worst.text} Others on this model: {listed(others)}." if rest else worst.text,
-        model=worst.model,
-        supervisor=worst.supervisor,
-        dataset=worst.dataset,
-        checkpoints=worst.checkpoints,
+    return replace(
+        Finding(**{field.name: getattr(worst, field.name) for field in fields(Finding)}),
+        text=f"{worst.text} Others on this model: {listed(others)}." if rest else worst.text,
         requirements=tuple(dict.fromkeys(requirements)),
         # Rounded, so that another machine's last bits give the same record.
         numbers={name: round(float(value), 6) for name, value in worst.numbers.items()},

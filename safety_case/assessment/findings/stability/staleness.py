@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
-from safety_case.assessment.findings.stability.searches import Tuning, setting, tunings
+from safety_case.assessment.findings.stability.searches import Tuning, setting
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
 from safety_case.assessment.findings.stability.signals import Signal
 from safety_case.names import INLIERS
@@ -23,18 +23,13 @@ class _Loss:
 
 
 def stale_parameters(study: Study) -> Iterator[Signal]:
-    for model, outline in study.evidence.outline.items():
-        for supervisor in outline.supervisors:
-            if not (found := tunings(study, model, supervisor)):
-                continue
-            retuned = len(found) > 1
-            if retuned:
-                losses = list(_in_searches(study, model, found))
-            else:
-                losses = list(_in_scores(study, model, supervisor, *found.values()))
-            if losses:
-                worst = max(losses, key=lambda loss: round(loss.size, 9))
-                yield _signal(study, model, supervisor, worst, retuned=retuned)
+    for (model, supervisor), found in study.tunings.items():
+        if retuned := len(found) > 1:
+            losses = _in_searches(study, model, found)
+        else:
+            losses = _in_scores(study, model, supervisor, *found.values())
+        if worst := max(losses, key=lambda loss: round(loss.size, 9), default=None):
+            yield _signal(study, model, supervisor, worst, retuned=retuned)
 
 
 def _in_searches(study: Study, model: str, found: dict[str, Tuning]) -> Iterator[_Loss]:
@@ -42,23 +37,16 @@ def _in_searches(study: Study, model: str, found: dict[str, Tuning]) -> Iterator
     here = found[study.focus(model, list(found))]
     best = here.auroc_of(here.chosen)
     sets = study.evidence.models[model].sets
-    sizes = [
-        len(set((samples.names if samples.groups is None else samples.groups)[samples.tune]))
-        for name in (INLIERS, *here.search.datasets)
-        if (samples := sets.get(name))
-    ]
+    tuning = (sets[name] for name in (INLIERS, *here.search.datasets) if name in sets)
+    sizes = [len(set(samples.units[samples.tune])) for samples in tuning]
     # Trials keep no scores, so take the largest standard error that an AUROC can have.
     noise = 0.5 / math.sqrt(max(min(sizes, default=1), 1))
     for other in found.values():
         stale = here.auroc_of(other.chosen)
         if best is not None and stale is not None and best - stale >= max(noise, _SMALLEST):
-            yield _Loss(
-                other,
-                here.search.checkpoint,
-                best - stale,
-                f"their tuning AUROC is {stale:.2f}, against {best:.2f} for that checkpoint's own",
-                {"stale_auroc": stale, "retuned_auroc": best},
-            )
+            why = f"their tuning AUROC is {stale:.2f}, against {best:.2f} for that checkpoint's own"
+            numbers = {"stale_auroc": stale, "retuned_auroc": best}
+            yield _Loss(other, here.search.checkpoint, best - stale, why, numbers)
 
 
 def _in_scores(study: Study, model: str, supervisor: str, tuned: Tuning) -> Iterator[_Loss]:
@@ -109,7 +97,7 @@ def _control(study: Study, model: str, tuned: Tuning, sets: int) -> list[Series]
     untuned = [
         name
         for name in study.evidence.outline[model].supervisors
-        if not tunings(study, model, name) and not (name in specs and specs[name].members)
+        if (model, name) not in study.tunings and not (name in specs and specs[name].members)
     ]
     untuned.sort(key=lambda name: name not in specs or specs[name].method != "baseline")
     options = (_tuning_sets(study, model, name, tuned) for name in untuned)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
+from safety_case.assessment.findings.stability.series import ALPHA, Study
 from safety_case.assessment.findings.stability.signals import Signal, also
 
 _BACKWARDS = 0.25
@@ -35,7 +35,8 @@ def worse_than_chance(study: Study) -> Iterator[Signal]:
         if not sure:
             text += " There are too few samples to rule out bad luck."
             severity = "medium" if study.ships(model, supervisor, checkpoint) else "low"
-        if _always_backwards(pair) and study.evidence.models[model].from_table:
+        always = all(each.aurocs.values.max() < 0.5 for each in pair)
+        if always and study.evidence.models[model].from_table:
             text += " Check the table's direction: a higher score must mean more anomalous."
         yield Signal(
             "worse_than_chance",
@@ -53,10 +54,6 @@ def worse_than_chance(study: Study) -> Iterator[Signal]:
             size=-value,
             brief=f"AUROC {value:.2f} on `{series.dataset}` at `{checkpoint}`",
         )
-
-
-def _always_backwards(pair: list[Series]) -> bool:
-    return all(series.aurocs.values.max() < 0.5 for series in pair)
 
 
 def uneven_across_sets(study: Study) -> Iterator[Signal]:

@@ -1,13 +1,13 @@
 """What a trial pass reveals: whether a network gives steady logits, and where they come from."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from safety_case.errors import MeasurementError, SafetyCaseError
+from safety_case.errors import MeasurementError, blaming
 from safety_case.models.backends.module.returned import as_rows
 from safety_case.models.devices import holds_values
 
@@ -20,19 +20,11 @@ _ROUNDING = 1e-4
 _TF32_ROUNDING = 5e-3
 
 
-@contextmanager
-def blaming_network(probe: Tensor) -> Iterator[None]:
-    try:
-        yield
-    except (SafetyCaseError, torch.OutOfMemoryError):
-        raise
-    except Exception as error:
-        shape = " x ".join(map(str, probe.shape[1:]))
-        raise MeasurementError(
-            f"The network fails on images of {shape} (channels x height x width) with "
-            f"{type(error).__name__}: {error}. Check `size` and `channels` under the model's "
-            "`input`."
-        ) from error
+def blaming_network(probe: Tensor) -> AbstractContextManager[None]:
+    shape = " x ".join(map(str, probe.shape[1:]))
+    subject = f"The network fails on images of {shape} (channels x height x width) with"
+    way_out = "Check `size` and `channels` under the model's `input`."
+    return blaming(MeasurementError, subject, way_out)
 
 
 def identical(one: Tensor, other: Tensor) -> bool:

@@ -35,10 +35,6 @@ class _Tap:
 _PASS = threading.local()
 
 
-def _unheard(images: int) -> None:
-    pass
-
-
 def _note_input(name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
     tap: _Tap | None = getattr(_PASS, "tap", None)
     if tap is not None and name in tap.layers and inputs and isinstance(inputs[0], Tensor):
@@ -58,15 +54,14 @@ class Network(nn.Module):
         device: torch.device | str = "cpu",
     ) -> None:
         super().__init__()
-        with torch.inference_mode(False), torch.no_grad():
-            self.module = private_module(module, device)
+        self.module = private_module(module, device)
         self.module.eval()
         for parameter in self.module.parameters():
             parameter.requires_grad = False
         self.training = False
 
         self.weights_digest = module_digest(module)
-        self.on_pass: Callable[[int], None] = _unheard
+        self.on_pass: Callable[[int], None] = lambda images: None
         self.channels_last = False
         self.classes = 0
         self.no_features: str | None = _NOT_INSPECTED
@@ -79,14 +74,10 @@ class Network(nn.Module):
         self._named_features = features
         self._head_layer: str | None = None
         self._tapped: set[str] = set()
-        self._device = torch.device(device)
-
-    @property
-    def device(self) -> torch.device:
-        return self._device
+        self.device = torch.device(device)
 
     def move(self, device: torch.device) -> None:
-        self.module, self._device = private_module(self.module, device), device
+        self.module, self.device = private_module(self.module, device), device
 
     def code(self) -> set[type]:
         return {base for part in self.module.modules() for base in type(part).__mro__}

@@ -29,11 +29,7 @@ def as_rows(tensor: Tensor) -> Tensor:
 
 
 def logits_key(
-    outputs: Mapping[str, Tensor],
-    *,
-    images: int,
-    named: str | None,
-    derived: Collection[str] = (),
+    outputs: Mapping[str, Tensor], *, images: int, named: str | None, derived: Collection[str] = ()
 ) -> str:
     """Which output holds the logits. `derived` ones are known to be features or probabilities."""
     if named is not None and named not in outputs:

@@ -1,29 +1,22 @@
 """The appendix that maps the report to the clauses of ISO 21448, as guidance."""
 
-from dataclasses import dataclass
-
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import counted, listed
 
+_PLACES = {"scope": 1, "traceability": 2, "argument": 3, "method": 4, "results": 5}
 
-@dataclass(frozen=True)
+
 class Clause:
-    number: int
-    topic: str
-    offered: str
-    """Empty where this case offers nothing."""
-    anchor: str
-    section: int
-    not_covered: str
+    def __init__(self, number: int, topic: str, offered: str, anchor: str, missing: str) -> None:
+        self.number, self.topic, self.not_covered = number, topic, missing
+        self.anchor, self.section = anchor, _PLACES[anchor]
+        self.offered = offered
+        """Empty where this case offers nothing."""
 
 
 def clauses(bundle: Bundle) -> tuple[Clause, ...]:
     case = bundle.case
-    stated = {
-        "function": case.context.function,
-        "operating domain": case.context.operating_domain,
-        "reaction to a rejection": case.context.on_reject,
-    }
+    stated = case.context.statements
     described = listed((name for name, text in stated.items() if text), most=None)
     conditions = [name for each in case.hazards.values() for name in each.triggering_conditions]
     tested = {c.dataset for c in bundle.assessment.checks if c.dataset and c.value is not None}
@@ -37,7 +30,6 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             "Specification and design",
             f"The {described}, as the case states them." if described else "",
             "scope",
-            1,
             "The vehicle-level function, the sensors, the system's architecture and its "
             "interaction with people.",
         ),
@@ -47,7 +39,6 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             f"{counted(len(case.hazards), 'hazard')}, as the case states them."
             * bool(case.hazards),
             "traceability",
-            2,
             "The hazard analysis itself: completeness, severity, controllability and the "
             "acceptance criteria for residual risk.",
         ),
@@ -57,7 +48,6 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             f"Measurements for {sum(name in covered for name in conditions)} of "
             f"{counted(len(conditions), 'triggering condition')}." * bool(conditions),
             "traceability",
-            2,
             "A systematic search for further conditions, and how often each occurs."
             + (f" No measured evidence for {bare}." if bare else ""),
         ),
@@ -67,7 +57,6 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             f"{counted(len(case.requirements), 'requirement')}, with the data and methods that "
             "judge them.",
             "method",
-            4,
             "Validation targets derived from the acceptance criteria, and any test of the "
             "integrated system.",
         ),
@@ -76,7 +65,6 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             "Evaluation of known scenarios",
             f"Results on {counted(len(tested), 'outlier set')}." * bool(tested),
             "results",
-            5,
             "Sensing, planning and actuation; sequences of frames; tests in the vehicle.",
         ),
         Clause(
@@ -84,7 +72,6 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             "Evaluation of unknown scenarios",
             f"Weak evidence only: results on {unseen}, which tuning never saw." * bool(unseen),
             "results",
-            5,
             "The residual risk from unknown scenarios. No finite set of outliers bounds it.",
         ),
         Clause(
@@ -92,7 +79,6 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             "Evaluation of the achievement of the SOTIF, and release",
             f"An argument for this component, and the decision: {bundle.assessment.decision}.",
             "argument",
-            3,
             "The argument for the whole system, its independent review, and the release itself.",
         ),
     )

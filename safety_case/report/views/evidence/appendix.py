@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
+from safety_case.names import grouped
 from safety_case.phrases import listed
 from safety_case.report.views.checks import anchor, criterion, samples, span_of, worst_slice
 from safety_case.report.wording import chunks, exact_percent, joined, percent
@@ -17,38 +17,52 @@ _NARROW_CARD = 43
 """Characters that fit a third of the page."""
 
 
-@dataclass(frozen=True)
 class Card:
-    title: str
-    counts: str
-    heading: str
-    lines: tuple[str, ...]
+    def __init__(self, title: str, entries: Sequence[tuple[str, CheckResult]]) -> None:
+        counts = [_counts(check) for _, check in entries]
+        differ = len({tuple(each.items()) for each in counts if each}) > 1
+        sides = next(filter(None, counts), {})
+        figures = [_figures(check) for _, check in entries]
+        width = max(len(figure) for row in figures for figure in row) if entries[0][1].metric else 0
+
+        def line(verdict: str, cells: Sequence[str], name: str) -> str:
+            numbers = [cell.rjust(max(width, 5)) for cell in cells] if width else []
+            # The name comes last, where neither its length nor its script can upset the columns.
+            return " ".join([verdict.ljust(8), *numbers, name]).rstrip()
+
+        self.title = title
+        shared = ", ".join(f"{side} {number}" for side, number in sides.items())
+        self.counts = f"in parentheses: {'; '.join(sides)}" if differ else shared
+        self.heading = line("", ("value", "lower", "upper"), "")
+        self.lines = []
+        for (name, check), cells, own in zip(entries, figures, counts, strict=True):
+            flag = "W" if check.waived else "B" if check.blocking else ""
+            label = joined(name, worst_slice(check))
+            if differ and own:
+                label += f" ({'; '.join(own.values())})"
+            self.lines.append(line(f"{_VERDICTS[check.verdict]} {flag}", cells, label))
 
 
-@dataclass(frozen=True)
 class RequirementChecks:
-    id: str
-    anchor: str
-    criterion: str
-    basis: str
-    tally: str
-    wide: bool
-    rows: tuple[tuple[Card, ...], ...]
-    notes: tuple[str, ...]
+    def __init__(self, bundle: Bundle, checks: Sequence[CheckResult]) -> None:
+        first, cards = checks[0], _cards(checks)
+        self.id, self.anchor = first.requirement, anchor(bundle, first.requirement)
+        self.criterion, self.basis, self.tally = criterion(first), _basis(checks), tally(checks)
+        longest = max(len(line) for card in cards for line in card.lines)
+        self.wide = first.metric is None or longest > _NARROW_CARD
+        self.rows = chunks(cards, 1 if self.wide else 3)
+        self.notes = _notes(checks)
 
 
-def appendix_view(bundle: Bundle) -> tuple[RequirementChecks, ...]:
-    by_requirement = defaultdict(list)
-    for check in bundle.assessment.checks:
-        by_requirement[check.requirement].append(check)
-    return tuple(_requirement(bundle, checks) for checks in by_requirement.values())
+def every_check(bundle: Bundle) -> list[RequirementChecks]:
+    groups = grouped(bundle.assessment.checks, lambda check: check.requirement)
+    return [RequirementChecks(bundle, checks) for checks in groups.values()]
 
 
-def _requirement(bundle: Bundle, checks: Sequence[CheckResult]) -> RequirementChecks:
-    first = checks[0]
+def _cards(checks: Sequence[CheckResult]) -> list[Card]:
     checkpoints = {(c.model, c.checkpoint) for c in checks}
     by_checkpoint = len(checkpoints) > 2 * len({c.model for c in checks})
-    groups: dict[tuple[str, str], list[tuple[str, CheckResult]]] = defaultdict(list)
+    groups: dict[str, list[tuple[str, CheckResult]]] = defaultdict(list)
     for c in checks:
         if by_checkpoint:
             title, name = joined(c.model, c.supervisor, c.dataset), c.checkpoint or ""
@@ -56,25 +70,8 @@ def _requirement(bundle: Bundle, checks: Sequence[CheckResult]) -> RequirementCh
             title, name = joined(c.model, c.checkpoint, c.supervisor), c.dataset
         else:
             title, name = joined(c.model, c.checkpoint), c.supervisor or ""
-        groups[title, span_of(c)].append((name, c))
-    cards = [
-        _card(joined(*title), part)
-        for title, entries in groups.items()
-        for part in chunks(entries, _CARD_LINES)
-    ]
-    wide = first.metric is None or any(
-        len(line) > _NARROW_CARD for card in cards for line in card.lines
-    )
-    return RequirementChecks(
-        id=first.requirement,
-        anchor=anchor(bundle, first.requirement),
-        criterion=criterion(first),
-        basis=_basis(checks),
-        tally=tally(checks),
-        wide=wide,
-        rows=chunks(cards, 1 if wide else 3),
-        notes=_notes(checks),
-    )
+        groups[joined(title, span_of(c))].append((name, c))
+    return [Card(title, part) for title in groups for part in chunks(groups[title], _CARD_LINES)]
 
 
 def _notes(checks: Sequence[CheckResult]) -> tuple[str, ...]:
@@ -97,35 +94,6 @@ def _basis(checks: Sequence[CheckResult]) -> str:
     approximate = any(check.rigour == "approximate" for check in measured)
     level = exact_percent(measured[0].confidence)
     return f"{'approximate ' if approximate else ''}bounds at {level} confidence"
-
-
-def _card(title: str, entries: Sequence[tuple[str, CheckResult]]) -> Card:
-    counts = [_counts(check) for _, check in entries]
-    shared = {tuple(each.items()) for each in counts if each}
-    sides = next(filter(None, counts), {})
-    figures = [_figures(check) for _, check in entries]
-    width = max(len(figure) for row in figures for figure in row) if entries[0][1].metric else 0
-
-    def line(verdict: str, cells: Sequence[str], name: str) -> str:
-        numbers = [cell.rjust(max(width, 5)) for cell in cells] if width else []
-        # The name comes last, where neither its length nor its script can upset the columns.
-        return " ".join([verdict.ljust(8), *numbers, name]).rstrip()
-
-    lines = []
-    for (name, check), cells, own in zip(entries, figures, counts, strict=True):
-        flag = "W" if check.waived else "B" if check.blocking else ""
-        label = joined(name, worst_slice(check))
-        if len(shared) > 1 and own:
-            label += f" ({'; '.join(own.values())})"
-        lines.append(line(f"{_VERDICTS[check.verdict]} {flag}", cells, label))
-    return Card(
-        title=title,
-        counts=f"in parentheses: {'; '.join(sides)}"
-        if len(shared) > 1
-        else ", ".join(f"{side} {number}" for side, number in sides.items()),
-        heading=line("", ("value", "lower", "upper"), ""),
-        lines=tuple(lines),
-    )
 
 
 def _figures(check: CheckResult) -> list[str]:

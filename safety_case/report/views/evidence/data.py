@@ -1,11 +1,10 @@
 """Section 4, first half: the data."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
 from safety_case.bundle.records import Bundle
-from safety_case.data.records import Mask, Overlap, SampleSet, Sighting
+from safety_case.data.records import Mask, Overlap, SampleSet
+from safety_case.metrics.observations import group_count
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.identity import Fact, facts_of, source_of
@@ -17,72 +16,57 @@ _OVERLAPS = {"exact": "Same pixels", "near": "Near-duplicates", "group": "Shared
 _MOST_FILES = 8
 
 
-@dataclass(frozen=True)
 class Count:
-    samples: str
-    groups: str
+    def __init__(self, samples: SampleSet, part: Mask) -> None:
+        self.samples = f"{int(part.sum()):,}" if part.any() else MISSING
+        groups = None if samples.groups is None else group_count(samples.groups[part])
+        self.groups = f"[{groups:,}]" if groups else ""
 
 
-@dataclass(frozen=True)
 class SetRow:
-    name: str
-    role: str
-    source: str
-    digest: str
-    counts: tuple[Count, ...]
-    """In all, then for tuning, calibration and verification."""
+    def __init__(self, bundle: Bundle, samples: SampleSet) -> None:
+        source = bundle.case.data.ood.get(samples.name)
+        role = _ROLES.get(source.role or "") if source else None
+        origin = f"made from {samples.derived_from}" if samples.derived_from else None
+        self.name, self.source, self.digest = samples.name, samples.source, samples.digest
+        self.role = joined(_KINDS[samples.kind], role, origin, by=", ")
+        models = bundle.evidence.models
+        users = [x for x in models if _which(samples) in map(_which, models[x].sets.values())]
+        if len(users) < len(models):
+            self.role += f"; for {listed(users, most=None)}"
+        parts = (np.ones(len(samples), dtype=bool), samples.tune, samples.calibrate, samples.verify)
+        self.counts = [Count(samples, part) for part in parts]
+        """In all, then for tuning, calibration and verification."""
 
 
-@dataclass(frozen=True)
 class OverlapRow:
-    kind: str
-    count: str
-    examples: tuple[str, ...]
+    def __init__(self, overlap: Overlap) -> None:
+        self.kind, self.count = _OVERLAPS[overlap.kind], f"{overlap.count:,}"
+        self.examples = [" and ".join(one.text() for one in pair) for pair in overlap.examples[:3]]
 
 
-@dataclass(frozen=True)
 class ModelFacts:
-    name: str
-    facts: tuple[Fact, ...]
+    def __init__(self, bundle: Bundle, name: str) -> None:
+        self.name, self.facts = name, _model_facts(bundle, name)
 
 
-@dataclass(frozen=True)
 class DataView:
-    split: str
-    sets: tuple[SetRow, ...]
-    name_width: float
-    grouped: bool
-    overlaps: tuple[OverlapRow, ...]
-    compared_pixels: bool
-    has_table: bool
-    models: tuple[ModelFacts, ...]
+    def __init__(self, bundle: Bundle) -> None:
+        models, every_set = bundle.evidence.models, bundle.evidence.sets
+        checks, distinct = bundle.assessment.checks, {_which(one): one for one in every_set}
+        self.split = _split(bundle)
+        self.sets = [SetRow(bundle, samples) for samples in distinct.values()]
+        self.name_width = column_width((samples.name for samples in every_set), least=33, most=41)
+        self.grouped = any(samples.groups is not None for samples in every_set)
+        self.overlaps = [OverlapRow(overlap) for overlap in bundle.evidence.overlaps]
+        unread = any(c.kind == "independence" and c.verdict == "error" for c in checks)
+        self.compared_pixels = not unread and any(s.fingerprints is not None for s in every_set)
+        self.has_table = any(scores.from_table for scores in models.values())
+        self.models = [ModelFacts(bundle, name) for name in bundle.case.models]
 
 
-def data_view(bundle: Bundle) -> DataView:
-    users: dict[SetRow, list[str]] = {}
-    models = bundle.evidence.models
-    for model, scores in models.items():
-        for samples in scores.sets.values():
-            users.setdefault(_set_row(bundle, samples), []).append(model)
-    every_set = [samples for scores in models.values() for samples in scores.sets.values()]
-    return DataView(
-        split=_split(bundle),
-        sets=tuple(
-            row
-            if len(names) == len(models)
-            else replace(row, role=f"{row.role}; for {listed(names, most=None)}")
-            for row, names in users.items()
-        ),
-        name_width=column_width((samples.name for samples in every_set), least=33, most=41),
-        grouped=any(samples.groups is not None for samples in every_set),
-        overlaps=tuple(map(_overlap_row, bundle.evidence.overlaps)),
-        compared_pixels=any(samples.fingerprints is not None for samples in every_set)
-        and not any(
-            c.kind == "independence" and c.verdict == "error" for c in bundle.assessment.checks
-        ),
-        has_table=any(scores.from_table for scores in models.values()),
-        models=tuple(ModelFacts(name, _model_facts(bundle, name)) for name in bundle.case.models),
-    )
+def _which(samples: SampleSet) -> tuple[str, str, str]:
+    return samples.name, samples.source, samples.digest
 
 
 def _split(bundle: Bundle) -> str:
@@ -98,36 +82,6 @@ def _split(bundle: Bundle) -> str:
         "role only; the rest verifies. The parts are disjoint and the same for every checkpoint. "
         "Checks use only the verification part."
     )
-
-
-def _set_row(bundle: Bundle, samples: SampleSet) -> SetRow:
-    source = bundle.case.data.ood.get(samples.name)
-    role = _ROLES.get(source.role or "") if source else None
-    origin = f"made from {samples.derived_from}" if samples.derived_from else None
-    parts = (np.ones(len(samples), dtype=bool), samples.tune, samples.calibrate, samples.verify)
-    return SetRow(
-        name=samples.name,
-        role=joined(_KINDS[samples.kind], role, origin, by=", "),
-        source=samples.source,
-        digest=samples.digest,
-        counts=tuple(_count(samples, part) for part in parts),
-    )
-
-
-def _count(samples: SampleSet, part: Mask) -> Count:
-    if not part.any():
-        return Count(MISSING, "")
-    groups = "" if samples.groups is None else f"[{len(np.unique(samples.groups[part])):,}]"
-    return Count(f"{int(part.sum()):,}", groups)
-
-
-def _overlap_row(overlap: Overlap) -> OverlapRow:
-    def place(sighting: Sighting) -> str:
-        part = "" if sighting.part in ("train", "all") else f" ({sighting.part})"
-        return f"{sighting.sample} of {sighting.dataset}{part}"
-
-    examples = tuple(f"{place(one)} and {place(other)}" for one, other in overlap.examples[:3])
-    return OverlapRow(_OVERLAPS[overlap.kind], f"{overlap.count:,}", examples)
 
 
 def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:

@@ -1,110 +1,67 @@
 """Section 7: findings, how steady each supervisor is, and what all of them miss."""
 
-from dataclasses import dataclass
 from statistics import fmean
 from typing import get_args
 
-from safety_case.assessment.records import Finding, Severity
+from safety_case.assessment.checks.messages import severity_tally
+from safety_case.assessment.records import CommonMisses, Finding, Severity
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import listed
-from safety_case.report.views.evidence.gallery import GalleryStrip, gallery
+from safety_case.report.views.evidence.gallery import gallery
 from safety_case.report.views.lookup import measured
 from safety_case.report.views.study.comparison import Grid, GridGroup, GridRow
-from safety_case.report.views.study.figures import Figure
 from safety_case.report.views.study.illustration import illustration
 from safety_case.report.wording import MISSING, joined, percent, score
 
 _MOST_STABILITY_FINDINGS = 30
 
 
-@dataclass(frozen=True)
 class FindingRow:
-    severity: Severity
-    kind: str
-    text: str
-    numbers: str
-    about_candidate: bool
-
-
-@dataclass(frozen=True)
-class MissRow:
-    pair: str
-    dataset: str
-    supervisors: str
-    missed: str
-    share: str
-    samples: str
-
-
-@dataclass(frozen=True)
-class Findings:
-    tally: str
-    single_checkpoint: bool
-    stability: tuple[FindingRow, ...]
-    figure: Figure | None
-    deferred: tuple[FindingRow, ...]
-    """The less severe ones of a long list, for an appendix."""
-    other: tuple[FindingRow, ...]
-    steadiness: Grid | None
-    misses: tuple[MissRow, ...]
-    gallery: tuple[GalleryStrip, ...]
-
-
-def findings_view(bundle: Bundle) -> Findings:
-    assessment = bundle.assessment
-    ranked = sorted(
-        (finding for finding in assessment.findings if finding.topic == "stability"),
-        key=lambda each: (get_args(Severity).index(each.severity), not _is_own(bundle, each)),
-    )
-    # The candidate's own findings are the last to be deferred.
-    foremost = sorted(range(len(ranked)), key=lambda n: not _is_own(bundle, ranked[n]))
-    kept = [ranked[n] for n in sorted(foremost[:_MOST_STABILITY_FINDINGS])]
-    deferred = [ranked[n] for n in sorted(foremost[_MOST_STABILITY_FINDINGS:])]
-    other = [_row(bundle, each) for each in assessment.findings if each.topic != "stability"]
-    severities = [finding.severity for finding in assessment.findings]
-    return Findings(
-        tally=", ".join(f"{severities.count(s)} {s}" for s in dict.fromkeys(severities)),
-        single_checkpoint=all(len(o.checkpoints) < 2 for o in bundle.evidence.outline.values()),
-        stability=tuple(_row(bundle, each) for each in kept),
-        figure=illustration(bundle, kept),
-        deferred=tuple(_row(bundle, each) for each in deferred),
-        other=tuple(other),
-        steadiness=_steadiness(bundle),
-        misses=tuple(
-            MissRow(
-                pair=joined(each.model, each.checkpoint),
-                dataset=each.dataset,
-                supervisors=listed(each.supervisors, most=None),
-                missed=f"{each.missed:,} of {each.outliers:,}",
-                share=percent(each.missed / each.outliers if each.outliers else None),
-                samples=", ".join(each.samples[:4]),
-            )
-            for each in assessment.common_misses
-        ),
-        gallery=gallery(bundle, "missed_by_all"),
-    )
-
-
-def _row(bundle: Bundle, finding: Finding) -> FindingRow:
-    return FindingRow(
-        severity=finding.severity,
-        kind=finding.kind.replace("_", " ").replace("-", " "),
-        text=finding.text,
-        numbers=" · ".join(
+    def __init__(self, bundle: Bundle, finding: Finding) -> None:
+        self.severity, self.text = finding.severity, finding.text
+        self.kind = finding.kind.replace("_", " ").replace("-", " ")
+        self.numbers = " · ".join(
             f"{name.replace('_', ' ')}\u00a0{score(value)}"
             for name, value in sorted(finding.numbers.items())
-        ),
-        about_candidate=_is_own(bundle, finding),
-    )
+        )
+        self.about_candidate = _is_own(bundle, finding)
+
+
+class MissRow:
+    def __init__(self, misses: CommonMisses) -> None:
+        self.pair, self.dataset = joined(misses.model, misses.checkpoint), misses.dataset
+        self.supervisors = listed(misses.supervisors, most=None)
+        self.missed = f"{misses.missed:,} of {misses.outliers:,}"
+        self.share = percent(misses.missed / misses.outliers if misses.outliers else None)
+        self.samples = ", ".join(misses.samples[:4])
+
+
+class Findings:
+    def __init__(self, bundle: Bundle) -> None:
+        findings, outlines = bundle.assessment.findings, bundle.evidence.outline.values()
+        ranked = sorted(
+            (finding for finding in findings if finding.topic == "stability"),
+            key=lambda each: (get_args(Severity).index(each.severity), not _is_own(bundle, each)),
+        )
+        # The candidate's own findings are the last to be deferred.
+        foremost = sorted(range(len(ranked)), key=lambda n: not _is_own(bundle, ranked[n]))
+        kept = [ranked[n] for n in sorted(foremost[:_MOST_STABILITY_FINDINGS])]
+        deferred = [ranked[n] for n in sorted(foremost[_MOST_STABILITY_FINDINGS:])]
+        self.tally = severity_tally(findings)
+        self.single_checkpoint = all(len(outline.checkpoints) < 2 for outline in outlines)
+        self.stability = [FindingRow(bundle, each) for each in kept]
+        self.figure = illustration(bundle, kept)
+        self.deferred = [FindingRow(bundle, each) for each in deferred]
+        """The less severe ones of a long list, for an appendix."""
+        self.other = [FindingRow(bundle, each) for each in findings if each.topic != "stability"]
+        self.steadiness = _steadiness(bundle)
+        self.misses = [MissRow(each) for each in bundle.assessment.common_misses]
+        self.gallery = gallery(bundle, "missed_by_all")
 
 
 def _is_own(bundle: Bundle, finding: Finding) -> bool:
-    candidate = bundle.assessment.candidate
-    return (
-        candidate is not None
-        and finding.model == candidate.model
-        and finding.supervisor in (None, candidate.supervisor)
-    )
+    own = bundle.assessment.candidate
+    return bool(own and finding.model and own.is_at(finding.model, None, finding.supervisor))
 
 
 def _steadiness(bundle: Bundle) -> Grid | None:
@@ -113,8 +70,7 @@ def _steadiness(bundle: Bundle) -> Grid | None:
     ensembles = [name for name, spec in bundle.case.supervisors.items() if spec.members]
     groups = []
     for model, outline in bundle.evidence.outline.items():
-        names = [each.name for each in outline.checkpoints if each.epoch is not None]
-        late = names[len(names) // 2 :]
+        late = list(outline.epochs)[len(outline.epochs) // 2 :]
         if len(late) < 2 or not outline.datasets:
             continue
         rows = []

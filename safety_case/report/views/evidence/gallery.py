@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from safety_case.assessment.records import Exhibit
+from safety_case.assessment.records import Candidate, Exhibit
 from safety_case.bundle.records import Bundle
 from safety_case.report.drawing.typeface import wrap
 from safety_case.report.embedding import image_address
@@ -16,12 +16,17 @@ _TITLES = {
 }
 
 
-@dataclass(frozen=True)
 class Thumbnail:
-    picture: str
-    sample: str
-    score: str
-    classes: str
+    def __init__(self, exhibit: Exhibit, picture: str, candidate: Candidate | None) -> None:
+        self.picture = picture
+        # The end of a path tells files apart.
+        fits = len(wrap(exhibit.sample, 20, 5.8)) <= 2
+        sample = exhibit.sample if fits else f"…{exhibit.sample[-27:]}"
+        self.sample = f"sample {sample}" if sample.isdecimal() else sample
+        self.score = score(exhibit.score, limit=candidate.threshold if candidate else None)
+        self.classes = f"read as {_named(exhibit.prediction)}" if exhibit.prediction else ""
+        if exhibit.kind == "rejected_inlier" and exhibit.label:
+            self.classes = joined(f"is {_named(exhibit.label)}", self.classes, by="\n")
 
 
 @dataclass(frozen=True)
@@ -34,31 +39,17 @@ class GalleryStrip:
 def gallery(bundle: Bundle, *kinds: str) -> tuple[GalleryStrip, ...]:
     if not bundle.case.report.gallery:
         return ()
-    candidate = bundle.assessment.candidate
-    threshold = candidate.threshold if candidate else None
     strips: dict[tuple[str, str], list[Thumbnail]] = {}
     for kind in kinds:
         for exhibit in bundle.assessment.exhibits:
             content = bundle.thumbnails.get((exhibit.dataset, exhibit.index))
             if exhibit.kind == kind and content and (picture := image_address(content)):
-                strips.setdefault((kind, exhibit.dataset), []).append(
-                    _thumbnail(exhibit, picture, threshold)
-                )
+                thumbnail = Thumbnail(exhibit, picture, bundle.assessment.candidate)
+                strips.setdefault((kind, exhibit.dataset), []).append(thumbnail)
     return tuple(
         GalleryStrip(_TITLES[kind], dataset, chunks(thumbnails, _PER_ROW))
         for (kind, dataset), thumbnails in strips.items()
     )
-
-
-def _thumbnail(exhibit: Exhibit, picture: str, threshold: float | None) -> Thumbnail:
-    classes = f"read as {_named(exhibit.prediction)}" if exhibit.prediction else ""
-    if exhibit.kind == "rejected_inlier" and exhibit.label:
-        classes = joined(f"is {_named(exhibit.label)}", classes, by="\n")
-    # The end of a path tells files apart.
-    fits = len(wrap(exhibit.sample, 20, 5.8)) <= 2
-    sample = exhibit.sample if fits else f"…{exhibit.sample[-27:]}"
-    sample = f"sample {sample}" if sample.isdecimal() else sample
-    return Thumbnail(picture, sample, score(exhibit.score, limit=threshold), classes)
 
 
 def _named(label: str) -> str:

@@ -1,12 +1,11 @@
 """Section 4, second half: metrics, bounds, supervisors, their search and their calibration."""
 
-from dataclasses import dataclass
-
+from safety_case.assessment.records import CheckResult, threshold_of
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.supervisors import SupervisorSpec
-from safety_case.metrics import BOUND_METHODS, find_metric
+from safety_case.metrics import BOUND_METHODS, Metric, find_metric
+from safety_case.names import grouped
 from safety_case.phrases import counted, listed
-from safety_case.report.views.identity import threshold_of
 from safety_case.report.views.lookup import leading_checkpoint, metrics_in_use, scores_at
 from safety_case.report.wording import (
     MISSING,
@@ -17,7 +16,7 @@ from safety_case.report.wording import (
     score,
     setting,
 )
-from safety_case.scoring.records import PairScores
+from safety_case.scoring.records import CheckpointScores, PairScores
 
 _RIGOUR = {
     "exact": "proved",
@@ -26,103 +25,70 @@ _RIGOUR = {
 }
 
 
-@dataclass(frozen=True)
 class MetricRow:
-    name: str
-    title: str
-    better: str
-    definition: str
+    def __init__(self, metric: Metric) -> None:
+        self.name, self.title, self.definition = metric.name, metric.title, metric.definition
+        self.better = "higher" if metric.higher_is_better else "lower"
 
 
-@dataclass(frozen=True)
 class BoundRow:
-    metrics: str
-    method: str
-    description: str
-    rigour: str
+    def __init__(self, checks: list[CheckResult]) -> None:
+        first = checks[0]
+        self.metrics = ", ".join(dict.fromkeys(check.quantity for check in checks))
+        self.method = f"{first.bound}, version\u00a0{first.bound_version}"
+        self.description = BOUND_METHODS.get(first.bound or "", "")
+        self.rigour = _RIGOUR[first.rigour or ""]
 
 
-@dataclass(frozen=True)
 class SupervisorRow:
-    name: str
-    method: str
-    description: str
-    searched: str
-    known_limits: tuple[str, ...]
+    def __init__(self, spec: SupervisorSpec) -> None:
+        self.name, self.known_limits = spec.name, spec.known_limits
+        self.method = "" if spec.method == spec.name else spec.method
+        members = f" It combines {listed(spec.members, most=None)}." if spec.members else ""
+        self.description = (spec.description + members).strip()
+        ranges = [f"{name} in {_range(each)}" for name, each in spec.grid.items() if len(each) > 1]
+        when = "at every checkpoint" if spec.tune_at == "each" else "once for each model"
+        self.searched = f"{'; '.join(ranges)}; {when}." if ranges else ""
 
 
-@dataclass(frozen=True)
 class SettingRow:
-    pair: str
-    supervisor: str
-    parameters: str
-    search: str
-    threshold: str
+    def __init__(self, bundle: Bundle, model: str, at: CheckpointScores, supervisor: str) -> None:
+        pair = at.pairs[supervisor]
+        self.pair = joined(model, at.name) if supervisor == next(iter(at.pairs)) else ""
+        self.supervisor = supervisor
+        self.parameters = self.search = "not known"
+        if pair.parameters or not bundle.evidence.models[model].from_table:
+            self.parameters = setting(pair.parameters) or "none"
+            self.search = _search(bundle, model, supervisor, pair)
+        found = threshold_of(bundle.assessment.thresholds, model, at.name, supervisor)
+        self.threshold = MISSING if found is None or found.value is None else score(found.value)
 
 
-@dataclass(frozen=True)
 class MethodView:
-    metrics: tuple[MetricRow, ...]
-    bounds: tuple[BoundRow, ...]
-    point_estimates: str
-    """The requirements that were judged without a bound."""
-    supervisors: tuple[SupervisorRow, ...]
-    calibration: str
-    settings: tuple[SettingRow, ...]
+    def __init__(self, bundle: Bundle) -> None:
+        case, names = bundle.case, dict.fromkeys(["accuracy", *metrics_in_use(bundle)])
+        self.metrics = [MetricRow(metric) for metric in filter(None, map(find_metric, names))]
+        bounded = (c for c in bundle.assessment.checks if c.bound and c.rigour and c.confidence)
+        alike = grouped(bounded, lambda check: (check.bound, check.bound_version, check.rigour))
+        self.bounds = [BoundRow(checks) for checks in alike.values()]
+        bare = (each.id for each in case.requirements if each.check and each.confidence is None)
+        self.point_estimates = listed(bare, most=None)
+        """The requirements that were judged without a bound."""
+        self.supervisors = [SupervisorRow(spec) for spec in case.supervisors.values()]
+        self.calibration = _calibration(bundle)
+        self.settings = [
+            SettingRow(bundle, model, at, supervisor)
+            for model in bundle.evidence.outline
+            if (at := scores_at(bundle, model, leading_checkpoint(bundle, model)))
+            for supervisor in at.pairs
+        ]
 
 
-def method_view(bundle: Bundle) -> MethodView:
-    case = bundle.case
-    metrics = filter(None, map(find_metric, dict.fromkeys(["accuracy", *metrics_in_use(bundle)])))
-    return MethodView(
-        metrics=tuple(
-            MetricRow(m.name, m.title, "higher" if m.higher_is_better else "lower", m.definition)
-            for m in metrics
-        ),
-        bounds=_bounds(bundle),
-        point_estimates=listed(
-            (r.id for r in case.requirements if r.check and r.confidence is None), most=None
-        ),
-        supervisors=tuple(map(_supervisor, case.supervisors.values())),
-        calibration=_calibration(bundle),
-        settings=_settings(bundle),
-    )
-
-
-def _bounds(bundle: Bundle) -> tuple[BoundRow, ...]:
-    used: dict[tuple[str, int, str], dict[str, None]] = {}
-    for check in bundle.assessment.checks:
-        if check.bound and check.rigour and check.metric and check.confidence is not None:
-            quantity = check.metric if check.kind == "value" else f"{check.kind}({check.metric})"
-            used.setdefault((check.bound, check.bound_version, check.rigour), {})[quantity] = None
-    return tuple(
-        BoundRow(
-            ", ".join(quantities),
-            f"{method}, version\u00a0{version}",
-            BOUND_METHODS.get(method, ""),
-            _RIGOUR[rigour],
-        )
-        for (method, version, rigour), quantities in used.items()
-    )
-
-
-def _supervisor(spec: SupervisorSpec) -> SupervisorRow:
-    ranges = [
-        f"{name} in {', '.join(map(parameter, values))}"
-        if len(values) <= 10
-        else f"{name} in {len(values)} steps from {parameter(values[0])} to {parameter(values[-1])}"
-        for name, values in spec.grid.items()
-        if len(values) > 1
-    ]
-    when = "at every checkpoint" if spec.tune_at == "each" else "once for each model"
-    members = f" It combines {listed(spec.members, most=None)}." if spec.members else ""
-    return SupervisorRow(
-        name=spec.name,
-        method="" if spec.method == spec.name else spec.method,
-        description=(spec.description + members).strip(),
-        searched=f"{'; '.join(ranges)}; {when}." if ranges else "",
-        known_limits=spec.known_limits,
-    )
+def _range(values: tuple[object, ...]) -> str:
+    if len(values) <= 10:
+        return ", ".join(map(parameter, values))
+    first, last = map(parameter, (values[0], values[-1]))
+    return f"{len(values)} steps from {first} to {last}"
 
 
 def _calibration(bundle: Bundle) -> str:
@@ -141,30 +107,6 @@ def _calibration(bundle: Bundle) -> str:
             "every outlier set. It meets r on average only."
         )
     return " ".join(sentences) or "No threshold was set in this run."
-
-
-def _settings(bundle: Bundle) -> tuple[SettingRow, ...]:
-    rows = []
-    for model in bundle.evidence.outline:
-        scores = scores_at(bundle, model, leading_checkpoint(bundle, model))
-        if scores is None:
-            continue
-        from_table = bundle.evidence.models[model].from_table
-        for position, (supervisor, pair) in enumerate(scores.pairs.items()):
-            threshold = threshold_of(bundle, model, scores.name, supervisor)
-            value = threshold.value if threshold else None
-            rows.append(
-                SettingRow(
-                    pair="" if position else joined(model, scores.name),
-                    supervisor=supervisor,
-                    parameters=setting(pair.parameters) or ("not known" if from_table else "none"),
-                    search="not known"
-                    if from_table and not pair.parameters
-                    else _search(bundle, model, supervisor, pair),
-                    threshold=MISSING if value is None else score(value),
-                )
-            )
-    return tuple(rows)
 
 
 def _search(bundle: Bundle, model: str, supervisor: str, pair: PairScores) -> str:

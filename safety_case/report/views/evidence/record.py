@@ -1,69 +1,39 @@
 """Section 8: waivers, changes since the baseline, and how the run was made."""
 
-from dataclasses import dataclass
-
-from safety_case.bundle.records import Bundle, Change
+from safety_case.assessment.records import EXIT_CODES, WaiverStatus
+from safety_case.bundle.records import Bundle
 from safety_case.phrases import counted
 from safety_case.report.views.identity import Fact
 
 _MOST_CHANGES = 60
 
 
-@dataclass(frozen=True)
 class WaiverRow:
-    requirement: str
-    scope: str
-    reason: str
-    approved_by: str
-    expires: str
-    state: str
-    checks: str
+    def __init__(self, waiver: WaiverStatus) -> None:
+        self.requirement, self.scope, self.state = waiver.requirement, waiver.scope, waiver.state
+        self.reason, self.approved_by = waiver.reason, waiver.approved_by
+        self.expires = waiver.expires.isoformat()
+        self.checks = counted(len(waiver.checks), "unmet check")
 
 
-@dataclass(frozen=True)
 class Record:
-    waivers: tuple[WaiverRow, ...]
-    baseline: tuple[Fact, ...]
-    """Empty where the run had none."""
-    changes: tuple[Change, ...]
-    """Those that make a pass easier come first, and are never left out."""
-    more_changes: int
-    environment: tuple[Fact, ...]
-    command: str
-    releasable: bool
-
-
-def record_view(bundle: Bundle) -> Record:
-    warned = [change for change in bundle.changes if change.warning]
-    others = [change for change in bundle.changes if not change.warning]
-    changes = [*warned, *others[:_MOST_CHANGES]]
-    baseline = bundle.facts.baseline
-    return Record(
-        waivers=tuple(
-            WaiverRow(
-                each.requirement,
-                each.scope,
-                each.reason,
-                each.approved_by,
-                each.expires.isoformat(),
-                each.state,
-                counted(len(each.checks), "unmet check"),
-            )
-            for each in bundle.assessment.waivers
-        ),
-        baseline=()
-        if baseline is None
-        else (
-            Fact("Baseline run", f"{baseline.run}; its decision was {baseline.decision}"),
-            Fact("Its manifest", baseline.manifest_digest, code=True),
-        ),
-        changes=tuple(changes),
-        more_changes=len(bundle.changes) - len(changes),
-        environment=_environment(bundle),
-        command=bundle.environment.command,
-        releasable=bundle.assessment.decision in ("release", "conditional")
-        and bundle.assessment.candidate is not None,
-    )
+    def __init__(self, bundle: Bundle) -> None:
+        assessment = bundle.assessment
+        self.waivers = [WaiverRow(waiver) for waiver in assessment.waivers]
+        self.baseline = []
+        if old := bundle.facts.baseline:
+            self.baseline = [
+                Fact("Baseline run", f"{old.run}; its decision was {old.decision}"),
+                Fact("Its manifest", old.manifest_digest, code=True),
+            ]
+        others = [change for change in bundle.changes if not change.warning]
+        self.changes = [change for change in bundle.changes if change.warning]
+        """Those that make a pass easier come first, and are never left out."""
+        self.changes += others[:_MOST_CHANGES]
+        self.more_changes = len(bundle.changes) - len(self.changes)
+        self.environment = _environment(bundle)
+        self.command = bundle.environment.command
+        self.releasable = not EXIT_CODES[assessment.decision] and assessment.candidate is not None
 
 
 def _environment(bundle: Bundle) -> tuple[Fact, ...]:

@@ -11,11 +11,10 @@ MOST_SETS = 9
 """Outlier sets that get plots of their own; tables hold them all."""
 
 
-@dataclass(frozen=True)
 class Panel:
-    title: str
-    picture: str
-    width: float
+    def __init__(self, title: str, x: Axis, y: Axis, series: Iterable[Curve], columns: int) -> None:
+        self.title, self.width = title, round((PAGE_WIDTH - 0.5) / columns, 1)
+        self.picture = plot(x, y, series, width=self.width, height=40)
 
 
 @dataclass(frozen=True)
@@ -35,16 +34,6 @@ class Figure:
     caption: str
     rows: tuple[PanelRow, ...]
     legend: tuple[Key, ...]
-
-
-def columns_for(panels: int) -> int:
-    """As many as leave no row nearly empty."""
-    return {1: 2, 2: 2, 4: 4, 7: 4, 8: 4}.get(panels, 3)
-
-
-def panel(title: str, x: Axis, y: Axis, series: Iterable[Curve], *, columns: int) -> Panel:
-    width = round((PAGE_WIDTH - 0.5) / columns, 1)
-    return Panel(title, plot(x, y, series, width=width, height=40), width)
 
 
 def in_rows(panels: Sequence[Panel], columns: int) -> tuple[PanelRow, ...]:

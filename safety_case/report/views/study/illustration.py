@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from safety_case.assessment.records import Finding
 from safety_case.bundle.records import Bundle
-from safety_case.report.drawing.plots import COLOURS, DASHES, RING, Curve, Pen, fitted
+from safety_case.report.drawing.plots import COLOURS, RING, Curve, Pen, fitted
 from safety_case.report.views.lookup import measured
-from safety_case.report.views.study.figures import Figure, in_rows, legend, panel
+from safety_case.report.views.study.figures import Figure, Panel, in_rows, legend
 from safety_case.report.wording import joined
 
 _AUROC = Pen(COLOURS[0], marker="o")
-_ACCURACY = Pen(COLOURS[1], dash=DASHES[1], width=0.35)
+_ACCURACY = Pen(COLOURS[1], dash="1.3 0.7", width=0.35)
 _MOST = 2
 
 
@@ -22,11 +22,10 @@ def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
         outline = bundle.evidence.outline.get(finding.model or "")
         if not finding.model or outline is None or len(finding.checkpoints) < 2:
             continue
-        epochs = {each.name: each.epoch for each in outline.checkpoints if each.epoch is not None}
         auroc, accuracy = (
             {
                 name: (float(epoch), 100 * value)
-                for name, epoch in epochs.items()
+                for name, epoch in outline.epochs.items()
                 if (value := values.get((finding.model, name, *what))) is not None
             }
             for what in ((finding.supervisor, finding.dataset, "auroc"), (None, None, "accuracy"))
@@ -46,7 +45,7 @@ def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
     for subject, (number, series) in list(plots.items())[:_MOST]:
         x = fitted("epoch", (x for each in series for x, _ in each.points), whole=True)
         y = fitted("AUROC, accuracy, %", (y for each in series for _, y in each.points))
-        panels.append(panel(f"F{number}: {subject}", x, y, series, columns=columns))
+        panels.append(Panel(f"F{number}: {subject}", x, y, series, columns=columns))
     return Figure(
         "The course of training behind the foremost findings.",
         in_rows(panels, columns),

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.assessment.checks.observations import observe
+from safety_case.assessment.records import threshold_of
 from safety_case.bundle.records import Bundle
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Observations, estimate, find_metric, risk_coverage, roc_curve
 from safety_case.report.drawing.plots import COLOURS, GUIDE, LIMIT, RING, Axis, Curve, Pen, fitted
 from safety_case.report.drawing.svg import Point
 from safety_case.report.views.checks import worst_first
-from safety_case.report.views.identity import threshold_of
 from safety_case.report.views.lookup import hardest_sets_first
-from safety_case.report.views.study.figures import MOST_SETS, Figure, Panel, PanelRow, legend, panel
+from safety_case.report.views.study.figures import MOST_SETS, Figure, Panel, PanelRow, legend
 from safety_case.report.wording import joined
 
 _CURVE = Pen(COLOURS[0], width=0.4)
@@ -30,7 +30,7 @@ def separation_figure(bundle: Bundle) -> Figure | None:
     pair = _pair(bundle)
     if pair is None or pair[0] not in bundle.evidence.models:
         return None
-    found = threshold_of(bundle, *pair)
+    found = threshold_of(bundle.assessment.thresholds, *pair)
     threshold = found.value if found else None
     datasets = hardest_sets_first(bundle, *pair)
     rows = []
@@ -58,7 +58,7 @@ def separation_figure(bundle: Bundle) -> Figure | None:
 
 def _pair(bundle: Bundle) -> tuple[str, str, str] | None:
     if candidate := bundle.assessment.candidate:
-        return candidate.model, candidate.checkpoint, candidate.supervisor
+        return candidate.pair
     for check in worst_first(bundle.assessment.checks):
         if check.model and check.checkpoint and check.supervisor and check.value is not None:
             return check.model, check.checkpoint, check.supervisor
@@ -82,7 +82,7 @@ def _panels(observed: Observations) -> tuple[Panel, ...]:
     x, y = Axis("inliers rejected, %", -2, 102), Axis("outliers rejected, %", -3, 103)
     panels = [
         _distributions(observed.inliers, observed.outliers, observed.threshold, columns),
-        panel("", x, y, roc, columns=columns),
+        Panel("", x, y, roc, columns=columns),
     ]
     if labelled:
         share = observed.outlier_share
@@ -100,15 +100,12 @@ def _risk(observed: Observations, accepted: Sequence[float]) -> Panel:
     coverage, over_all, selective = risk_coverage(observed)
     some = coverage > 0
     among_accepted = _in_percent(coverage[some], selective[some])
-    series = [
-        Curve(_in_percent(coverage, over_all), _OVER_ALL),
-        Curve(among_accepted, _CURVE),
-    ]
+    series = [Curve(_in_percent(coverage, over_all), _OVER_ALL), Curve(among_accepted, _CURVE)]
     for share in accepted:
         nearest = int(np.argmin(np.abs(coverage - share)))
         series.append(Curve(_in_percent(coverage[[nearest]], selective[[nearest]]), RING))
     risks = fitted("risk, %", [0, *(risk for _, risk in among_accepted)])
-    return panel("", Axis("coverage, %", -2, 102), risks, series, columns=3)
+    return Panel("", Axis("coverage, %", -2, 102), risks, series, columns=3)
 
 
 def _in_percent(x: NDArray[np.float64], y: NDArray[np.float64]) -> list[Point]:
@@ -137,4 +134,4 @@ def _distributions(
         peak = max(peak, float(shares.max()))
     if threshold is not None:
         series.append(Curve([(threshold, 0), (threshold, peak * 1.08)], replace(LIMIT, width=0.4)))
-    return panel("", x, Axis("samples, %", 0, peak * 1.08), series, columns=columns)
+    return Panel("", x, Axis("samples, %", 0, peak * 1.08), series, columns=columns)

@@ -1,22 +1,12 @@
 """Section 6, the plots: training curves, and each metric against accuracy and across training."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from safety_case.bundle.records import Bundle
 from safety_case.metrics import PAPER_METRICS, find_metric
 from safety_case.phrases import listed
-from safety_case.report.drawing.plots import (
-    COLOURS,
-    DASHES,
-    LIMIT,
-    MARKERS,
-    RING,
-    Axis,
-    Curve,
-    Pen,
-    fitted,
-)
+from safety_case.report.drawing.plots import COLOURS, LIMIT, MARKERS, RING, Curve, Pen, fitted
 from safety_case.report.drawing.svg import Point
 from safety_case.report.views.lookup import (
     hardest_sets_first,
@@ -29,45 +19,37 @@ from safety_case.report.views.study.figures import (
     Figure,
     Panel,
     PanelRow,
-    columns_for,
     in_rows,
     legend,
-    panel,
 )
 
+Places = Mapping[str, float]
 _MOST_PANELS = 72
 """Across training. Past it, models without the candidate show only their first metric."""
-_TRAIN = Pen(COLOURS[1], dash=DASHES[1], width=0.35)
-_VALIDATION = Pen(COLOURS[2], dash=DASHES[2], width=0.4)
+_COLUMNS = {1: 2, 2: 2, 4: 4, 7: 4, 8: 4}
+"""For a number of panels, where three would leave a row nearly empty."""
+_TRAIN = Pen(COLOURS[1], dash="1.3 0.7", width=0.35)
+_VALIDATION = Pen(COLOURS[2], dash="0.35 0.55", width=0.4)
 _TEST = Pen(COLOURS[0], marker="o")
 
 
-@dataclass(frozen=True)
 class TrainingFigures:
-    curves: Figure | None
-    against_accuracy: tuple[Figure, ...]
-    across_training: tuple[Figure, ...]
+    def __init__(self, bundle: Bundle) -> None:
+        plots, candidate = _Plots(bundle), bundle.assessment.candidate
+        trained = [name for name, each in plots.outline.items() if len(each.checkpoints) > 1]
+        metrics = [name for name in metrics_in_use(bundle) if name != "accuracy"]
+        crowded = len(trained) * len(metrics) * len(plots.datasets) > _MOST_PANELS
+        foremost = candidate.model if candidate else next(iter(trained), None)
+        across = (
+            plots.across_training(model, metrics[:1] if crowded and model != foremost else metrics)
+            for model in trained
+        )
+        self.curves = plots.curves()
+        self.against_accuracy = list(filter(None, map(plots.against_accuracy, PAPER_METRICS)))
+        self.across_training = list(filter(None, across))
 
 
-def training_figures(bundle: Bundle) -> TrainingFigures:
-    study = _Study(bundle)
-    trained = [m for m, outline in bundle.evidence.outline.items() if len(outline.checkpoints) > 1]
-    metrics = [name for name in metrics_in_use(bundle) if name != "accuracy"]
-    crowded = len(trained) * len(metrics) * len(study.datasets) > _MOST_PANELS
-    candidate = bundle.assessment.candidate
-    foremost = candidate.model if candidate else next(iter(trained), None)
-    across = (
-        study.across_training(model, metrics[:1] if crowded and model != foremost else metrics)
-        for model in trained
-    )
-    return TrainingFigures(
-        curves=study.curves(),
-        against_accuracy=tuple(filter(None, map(study.against_accuracy, PAPER_METRICS))),
-        across_training=tuple(filter(None, across)),
-    )
-
-
-class _Study:
+class _Plots:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
         self.outline = bundle.evidence.outline
@@ -78,23 +60,23 @@ class _Study:
         every = list(dict.fromkeys(name for each in outlines for name in each.datasets))
         ranked = every
         if c := self.candidate:
-            ranked = [*hardest_sets_first(bundle, c.model, c.checkpoint, c.supervisor), *every]
+            ranked = [*hardest_sets_first(bundle, *c.pair), *every]
         kept = list(dict.fromkeys(ranked))[:MOST_SETS]
         self.datasets = [name for name in every if name in kept]
-        self.columns = columns_for(len(self.datasets))
+        self.columns = _COLUMNS.get(len(self.datasets), 3)
         self.omission = f" {len(kept)} of {len(every)} sets are shown." * (len(kept) < len(every))
 
     def curves(self) -> Figure | None:
-        panels: list[tuple[str, Axis, Axis, list[Curve]]] = []
+        panels = []
         for model in self.outline:
             places, x_title = self._places(model)
             scores = self.bundle.evidence.models.get(model)
             log = scores.log if scores and x_title == "epoch" else None
             for quantity, scale, y_title in (("accuracy", 100, "accuracy, %"), ("loss", 1, "loss")):
                 series = [
-                    Curve(_logged(log.epochs, log.columns[f"{part}_{quantity}"], scale), pen)
+                    Curve([(e, v * scale) for e, v in log.curve(f"{part}_{quantity}").items()], pen)
                     for part, pen in (("train", _TRAIN), ("validation", _VALIDATION))
-                    if log and f"{part}_{quantity}" in log.columns
+                    if log
                 ]
                 if quantity == "accuracy":
                     series.append(Curve(self._course(model, places, None, None, quantity), _TEST))
@@ -113,7 +95,7 @@ class _Study:
         columns = 4 if len(panels) > 4 else 2
         return Figure(
             "Training curves. Test accuracy is measured on the checkpoints; the rest is the log's.",
-            in_rows([panel(*each, columns=columns) for each in panels], columns),
+            in_rows([Panel(*each, columns=columns) for each in panels], columns),
             legend((label, pen) for label, pen in pens if pen in used),
         )
 
@@ -164,7 +146,7 @@ class _Study:
     def _scatter(self, dataset: str, metric: str) -> Panel | None:
         series = []
         for model, outline in self.outline.items():
-            places = self._accuracies(model, [each.name for each in outline.checkpoints])
+            places = self._accuracies(model, outline.names)
             for name in outline.supervisors:
                 cloud = self._course(model, places, name, dataset, metric)
                 series.append(Curve(cloud, self._dot(model, name)))
@@ -176,7 +158,7 @@ class _Study:
             return None
         x = fitted("accuracy, %", (a for a, _ in points))
         y = fitted(f"{metric_title(metric)}, %", (b for _, b in points))
-        return panel(dataset, x, y, series, columns=self.columns)
+        return Panel(dataset, x, y, series, columns=self.columns)
 
     def _timeline(self, model: str, dataset: str | None, metric: str) -> Panel | None:
         places, x_title = self._places(model)
@@ -193,7 +175,7 @@ class _Study:
             own = {c.checkpoint: places[c.checkpoint]}
             series.append(Curve(self._course(model, own, c.supervisor, dataset, metric), RING))
         y = fitted(f"{metric_title(metric)}, %", (b for each in series for _, b in each.points))
-        return panel(dataset or "inliers", x, y, series, columns=self.columns)
+        return Panel(dataset or "inliers", x, y, series, columns=self.columns)
 
     def _limits(self, model: str, dataset: str | None, metric: str) -> list[float]:
         return [
@@ -206,26 +188,18 @@ class _Study:
             and (each.datasets is None or dataset is None or dataset in each.datasets)
         ]
 
-    def _places(self, model: str) -> tuple[dict[str, float], str]:
+    def _places(self, model: str) -> tuple[Places, str]:
         """Where each checkpoint stands on the horizontal axis, and what that axis shows."""
-        checkpoints = self.outline[model].checkpoints
-        epochs = {c.name: float(c.epoch) for c in checkpoints if c.epoch is not None}
-        if len(epochs) > 1 or len(checkpoints) == 1:
-            return epochs, "epoch"
-        return {c.name: float(n) for n, c in enumerate(checkpoints, start=1)}, "checkpoint"
+        outline = self.outline[model]
+        if len(outline.epochs) > 1 or len(outline.names) == 1:
+            return outline.epochs, "epoch"
+        return {name: n for n, name in enumerate(outline.names, start=1)}, "checkpoint"
 
     def _course(
-        self,
-        model: str,
-        places: dict[str, float],
-        supervisor: str | None,
-        dataset: str | None,
-        metric: str,
+        self, model: str, places: Places, supervisor: str | None, dataset: str | None, metric: str
     ) -> list[Point]:
-        keys = {name: (model, name, supervisor, dataset, metric) for name in places}
-        return [
-            (places[name], self.values[key]) for name, key in keys.items() if key in self.values
-        ]
+        keys = {(model, name, supervisor, dataset, metric): x for name, x in places.items()}
+        return [(x, self.values[key]) for key, x in keys.items() if key in self.values]
 
     def _accuracies(self, model: str, checkpoints: Sequence[str]) -> dict[str, float]:
         keys = {name: (model, name, None, None, "accuracy") for name in checkpoints}
@@ -249,8 +223,3 @@ class _Study:
         n = list(self.outline).index(model)
         fill = (None, None, "#ffffff", "#e3c3d4")[n % 4]
         return replace(pen, colour=COLOURS[n % len(COLOURS)], fill=fill)
-
-
-def _logged(epochs: Sequence[float], values: Sequence[float | None], scale: float) -> list[Point]:
-    pairs = zip(epochs, values, strict=True)
-    return [(e, v * scale) for e, v in pairs if v is not None and abs(v) < float("inf")]

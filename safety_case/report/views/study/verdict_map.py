@@ -1,16 +1,19 @@
 """Section 6, the map: the verdict of each requirement at each checkpoint."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from safety_case.assessment.records import WORST_FIRST, CheckResult
 from safety_case.bundle.records import Bundle
+from safety_case.names import grouped
 from safety_case.report.drawing.verdict_strip import Cell, strip
 from safety_case.report.views.checks import anchor
 from safety_case.report.views.study.figures import PAGE_WIDTH, Key
 from safety_case.report.wording import chunks, joined
-from safety_case.scoring.records import CheckpointName
+from safety_case.scoring.records import CheckpointName, ModelOutline
 
 _WIDTH = 116.0
 _MOST_COLUMNS = 26
@@ -32,84 +35,53 @@ class MapRow:
     picture: str
 
 
-@dataclass(frozen=True)
 class MapBlock:
-    model: str
-    axis: str
-    columns: tuple[str, ...]
-    pitch: float
-    label_width: float
-    rows: tuple[MapRow, ...]
-    key: str
-    """The checkpoints' names, where the columns are only numbered."""
+    """As many of a model's checkpoints as fit side by side."""
+
+    def __init__(self, model: str, outline: ModelOutline, some: Sequence[str], size: int) -> None:
+        self.model = model
+        self.axis, headings = _headings(outline.checkpoints)
+        self.columns = tuple(headings[name] for name in some)
+        self.pitch = round(min(_WIDTH / size, 14), 2)
+        self.label_width = round(min(PAGE_WIDTH - size * self.pitch, 100), 1)
+        self.key = "; ".join(f"{headings[x]}: {x}" for x in some if headings[x].startswith("#"))
+        """The checkpoints' names, where the columns are only numbered."""
+        self.rows: list[MapRow] = []
 
 
-@dataclass(frozen=True)
 class VerdictMap:
-    blocks: tuple[MapBlock, ...]
-    legend: tuple[Key, ...]
-    note: str
+    def __init__(self, bundle: Bundle, checks: Sequence[CheckResult]) -> None:
+        for depth, note in _DETAIL:
+            rows, self.note = grouped(checks, partial(_row_of, depth)), note
+            if len(rows) <= _MOST_ROWS:
+                break
+        # Where everything blocks, a frame round every cell would tell nothing.
+        framed = not all(check.blocking for check in checks)
+        self.blocks = []
+        for model, outline in bundle.evidence.outline.items():
+            size = math.ceil(len(outline.names) / math.ceil(len(outline.names) / _MOST_COLUMNS))
+            for some in chunks(outline.names, size):
+                block = MapBlock(model, outline, some, size)
+                for (owner, name, label), members in rows.items():
+                    if owner == model and (cells := _cells(members, some, framed)):
+                        picture = strip(cells, columns=len(some), pitch=block.pitch)
+                        opens = not block.rows or block.rows[-1].requirement != name
+                        block.rows.append(MapRow(name, opens, anchor(bundle, name), label, picture))
+                self.blocks += [block] if block.rows else []
+        keys = {str(verdict): Cell(0, 1, verdict, blocking=False) for verdict in WORST_FIRST[::-1]}
+        if framed:
+            keys["blocks the release"] = Cell(0, 1, "pass", blocking=True)
+        self.legend = [Key(label, strip([one], columns=1, pitch=5)) for label, one in keys.items()]
 
 
 def verdict_map(bundle: Bundle) -> VerdictMap | None:
-    outline = bundle.evidence.outline
-    models = [name for name, each in outline.items() if len(each.checkpoints) > 1]
+    models = [name for name, each in bundle.evidence.outline.items() if len(each.checkpoints) > 1]
     checks = [c for c in bundle.assessment.checks if c.model in models and (c.checkpoint or c.span)]
-    if not checks:
-        return None
-    depth, note = next(
-        (detail for detail in _DETAIL if _rows_needed(checks, detail[0]) <= _MOST_ROWS), _DETAIL[-1]
-    )
-    # Where everything blocks, a frame round every cell would tell nothing.
-    framed = not all(check.blocking for check in checks)
-    blocks = [
-        block
-        for model in models
-        for block in _blocks(bundle, model, [c for c in checks if c.model == model], depth, framed)
-    ]
-    samples = {str(verdict): Cell(0, 1, verdict, blocking=False) for verdict in WORST_FIRST[::-1]}
-    if framed:
-        samples["blocks the release"] = Cell(0, 1, "pass", blocking=True)
-    keys = (Key(label, strip([cell], columns=1, pitch=5)) for label, cell in samples.items())
-    return VerdictMap(tuple(blocks), tuple(keys), note)
+    return VerdictMap(bundle, checks) if checks else None
 
 
-def _row_of(check: CheckResult, depth: int) -> tuple[str, str]:
-    return check.requirement, joined(*(check.supervisor, check.dataset)[:depth])
-
-
-def _rows_needed(checks: Sequence[CheckResult], depth: int) -> int:
-    return len({(check.model, _row_of(check, depth)) for check in checks})
-
-
-def _blocks(
-    bundle: Bundle, model: str, checks: Sequence[CheckResult], depth: int, framed: bool
-) -> list[MapBlock]:
-    checkpoints = bundle.evidence.outline[model].checkpoints
-    axis, headings = _headings(checkpoints)
-    by_row = defaultdict(list)
-    for check in checks:
-        by_row[_row_of(check, depth)].append(check)
-    parts = -(-len(checkpoints) // _MOST_COLUMNS)
-    size = -(-len(checkpoints) // parts)
-    pitch = round(min(_WIDTH / size, 14), 2)
-    label_width = round(min(PAGE_WIDTH - size * pitch, 100), 1)
-    blocks = []
-    for some in chunks([checkpoint.name for checkpoint in checkpoints], size):
-        rows: list[MapRow] = []
-        above = None
-        for (requirement, label), members in by_row.items():
-            if cells := _cells(members, some, framed):
-                picture = strip(cells, columns=len(some), pitch=pitch)
-                opens = requirement != above
-                rows.append(MapRow(requirement, opens, anchor(bundle, requirement), label, picture))
-                above = requirement
-        if rows:
-            columns = tuple(headings[name] for name in some)
-            numbered = [name for name in some if headings[name].startswith("#")]
-            key = "; ".join(f"{headings[name]}: {name}" for name in numbered)
-            blocks.append(MapBlock(model, axis, columns, pitch, label_width, tuple(rows), key))
-    return blocks
+def _row_of(depth: int, check: CheckResult) -> tuple[str | None, str, str]:
+    return check.model, check.requirement, joined(*(check.supervisor, check.dataset)[:depth])
 
 
 def _headings(checkpoints: Sequence[CheckpointName]) -> tuple[str, dict[str, str]]:

@@ -8,12 +8,8 @@ from pydantic import Field
 from safety_case.errors import MeasurementError
 from safety_case.supervisors import needs
 from safety_case.supervisors.lazy import Tensor, torch
+from safety_case.supervisors.methods.logits import weibull as fits
 from safety_case.supervisors.methods.logits.baseline import log_odds_against
-from safety_case.supervisors.methods.logits.weibull import (
-    fit_tails,
-    fit_tails_with_libmr,
-    tail_probability,
-)
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 from safety_case.values.fields import Count, Whole
 
@@ -68,7 +64,7 @@ class OpenMax(Supervisor):
                     f"class {index} are all equally far from its mean; check for duplicates"
                 )
 
-        fit = fit_tails_with_libmr if self.weibull == "libmr" else fit_tails
+        fit = fits.fit_tails_with_libmr if self.weibull == "libmr" else fits.fit_tails
         largest = torch.stack(tails)
         shape, scale = fit(largest.numpy())
         state = {
@@ -96,7 +92,7 @@ class OpenMax(Supervisor):
             fit = (openmax.tail, openmax.weibull)
             if fit not in doubts:
                 shape, scale, start = (openmax.state[k][order] for k in ("shape", "scale", "start"))
-                doubts[fit] = tail_probability(distances, shape, scale, start)
+                doubts[fit] = fits.tail_probability(distances, shape, scale, start)
             rows.append(openmax._revised_score(ranked, doubts[fit]))
         return torch.stack(rows)
 

@@ -1,37 +1,37 @@
 """Digests of code by its content, wherever it is installed. A version number can stay the same."""
 
 import functools
-import hashlib
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from safety_case.case.usercode.imports import importable, is_installed
-from safety_case.files import file_digest, file_stamp
+from safety_case.case.records import Case
+from safety_case.case.usercode.imports import Imports, importable, is_installed, resolve
+from safety_case.files import digest_of, file_digest, file_stamp
 
 # Cache keys hold the version of the first, and the digest of the last.
 _KNOWN = frozenset({"torch", "safety_case", *sys.stdlib_module_names})
 
 
-def content_digest(classes: Iterable[type], packages: Iterable[str] = ()) -> str:
-    """Of the files that define the classes, and of installed packages whole."""
-    files, whole = set(), set(packages)
+def source_digest(case: Case, reference: str, classes: Iterable[type] = ()) -> str:
+    """Of the named code with all that it imports, and of the files that define the classes.
+
+    An installed package counts whole. Folders do not count, so a project may be moved.
+    """
+    imports = resolve(case, reference)[2] if ":" in reference else Imports(())
+    files, whole = {path for path, _ in imports.sources.values()}, imports.installed
     for kind in classes:
         package = kind.__module__.partition(".")[0]
         if package not in _KNOWN:
             # Not through `sys.modules`, where another project's module may have taken the name.
-            methods = (
-                inspect.unwrap(one) for one in vars(kind).values() if inspect.isfunction(one)
-            )
+            methods = map(inspect.unwrap, filter(inspect.isfunction, vars(kind).values()))
             own = {Path(one.__code__.co_filename) for one in filter(inspect.isfunction, methods)}
             files |= own
             whole.update([package] if any(map(is_installed, own)) else ())
     files.update(file for package in whole - _KNOWN for file in _files_of(package))
-    lines = sorted(
-        f"{file.name} {_digest(file, file_stamp(file))}" for file in files if file.is_file()
-    )
-    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()
+    contents = (f"{x.name} {_digest(x, file_stamp(x))}" for x in files if x.is_file())
+    return digest_of(reference.replace("\\", "/").rpartition("/")[2], sorted(contents))
 
 
 def _files_of(package: str) -> Iterator[Path]:

@@ -31,10 +31,8 @@ def open_backend(job: Job, device: torch.device) -> Backend:
     case, spec = job.case, job.case.models[job.model]
     with _ONE_AT_A_TIME:
         module = build_model(case, job.model)
-        if (code_digest(case, job.model), dependency_digests(case, job.model)) != (
-            job.code,
-            job.dependencies,
-        ):
+        now = code_digest(case, job.model), dependency_digests(case, job.model)
+        if now != (job.code, job.dependencies):
             raise InputError(
                 f"The source of model `{job.model}`, or a file that it depends on, is not what it"
                 " was when the run began, or a worker sees another version of it. Run again."
