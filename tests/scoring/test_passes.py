@@ -134,6 +134,15 @@ def test_a_grid_takes_a_gradient_for_each_temperature_on_the_tuning_part_only(pr
     assert project.passes() == (1 + 4) * TUNING + 2 * SCORED
 
 
+def test_a_fused_search_takes_no_more_passes_than_one_as_written(project):
+    project.write("net.py", PLAIN_NETWORK)
+    project.spec["supervisors"] = {"odin": ODIN_GRID | {"epsilon": [0.002, 0.02]}}
+    project.data["split"] = "none"
+    written = project.score()
+    project.model["rewrite"] = True
+    assert project.score(cache=project.folder / "other").network_passes == written.network_passes
+
+
 def test_a_fixed_supervisor_shares_the_pass_of_a_post_hoc_search(project):
     project.supervisors |= {"odin": ODIN, "knn": {"method": "knn", "k": [1, 5]}}
     project.score()

@@ -69,10 +69,13 @@ class NetworkOutputs(Outputs):
                 return self._pass(self._written, few, [request], size=1)[request]
 
         self._fetch(block, requests)
-        self.finite_logits(block)
-        return self._alone_too(
-            block, {one: self._held.pop((one, block)) for one in requests}, alone
-        )
+        results = {one: self._held.pop((one, block)) for one in requests}
+        # Beside a fused search the logits cost a pass, which the chosen setting will make anyway.
+        searched = (found for one, found in results.items() if one.is_search)
+        sound = [x for x in searched if isinstance(x, Tensor) and x.isfinite().all()]
+        if len(sound) < len(results):
+            self.finite_logits(block)
+        return self._alone_too(block, results, alone)
 
     def _output(self, name: str, block: Block) -> Tensor:
         self._fetch(block, [name])
