@@ -68,11 +68,11 @@ def samples_to_decide(
 
     # Two kinds of bound do not close in smoothly: one at the end of its range, and the scan's.
     # These are tried on copies of the samples.
-    copies = 1
+    copies, scanned = 1, metric.family == "selective_coverage"
     size = max(len(side) for side in (obs.inliers, obs.outliers, obs.correct) if side is not None)
     while (
         form == "value"
-        and (_vacuous(found, upwards) or metric.family == "selective_coverage")
+        and (scanned or (found.upper >= 1 if upwards else found.lower <= 0))
         and 2 * copies * size <= _LARGEST_COPY
     ):
         copies *= 2
@@ -162,10 +162,6 @@ def _rounded_up(needed: float) -> int | None:
         return None
     step = int(10 ** max(math.floor(math.log10(needed)) - 1, 0))
     return math.ceil(round(needed / step, 9)) * step
-
-
-def _vacuous(found: Interval, upwards: bool) -> bool:
-    return found.upper >= 1 if upwards else found.lower <= 0
 
 
 def _copied(obs: Observations, copies: int) -> Observations:

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from safety_case.case.loading import load_case
-from safety_case.case.usercode import imports
 from safety_case.case.usercode.digests import source_digest
 from safety_case.case.usercode.loader import load_object
 from safety_case.errors import InputError
@@ -58,6 +57,14 @@ LAYOUTS = {
         {"net.py": "import importlib\nWIDTH = importlib.import_module('parts').WIDTH" + BUILD},
         "parts.py",
     ),
+    "sys.path": (
+        "../net.py",
+        {
+            "net.py": "import sys\nsys.path.insert(0, __file__[:-6] + 'a/b')\n"
+            "from far_parts import WIDTH" + BUILD
+        },
+        "a/b/far_parts.py",
+    ),
 }
 
 
@@ -82,25 +89,11 @@ def test_the_digest_runs_nothing_and_ignores_the_place_and_other_files(project, 
     assert source_digest(moved, "../net.py:other") != before
 
 
-def test_a_module_behind_a_change_of_the_path_is_loaded_anew_by_the_next_run(project):
-    source = (
-        "import sys\nsys.dont_write_bytecode, old = True, sys.dont_write_bytecode\n"
-        "sys.path.insert(0, __file__[:-6] + 'a/b')\nfrom far_parts import WIDTH\n"
-        "sys.dont_write_bytecode = old" + BUILD
-    )
-    for width in (1, 2):
-        case = project({"net.py": source, "a/b/far_parts.py": f"WIDTH = {width}"})
-        before = source_digest(case, "../net.py:build")
-        assert load_object(case, "../net.py:build")() == width
-        assert source_digest(case, "../net.py:build") == before
-
-
 def test_the_digest_covers_the_content_of_installed_packages(project, tmp_path, monkeypatch):
     library = tmp_path / "site-packages" / "some_layers"
     library.mkdir(parents=True)
     (library / "__init__.py").touch()
     monkeypatch.syspath_prepend(library.parent)
-    monkeypatch.setattr(imports, "_FIRST_PATH", sys.path)
     case = project({"net.py": "import some_layers"})
     before = source_digest(case, "../net.py:build")
     (library / "slopes.py").write_text("SLOPE = 0.1")

@@ -143,6 +143,23 @@ def test_a_fused_search_takes_no_more_passes_than_one_as_written(project):
     assert project.score(cache=project.folder / "other").network_passes == written.network_passes
 
 
+def test_a_search_refuses_infinite_logits_on_a_set_that_only_tunes(project):
+    source = PLAIN_NETWORK + (
+        "\n\nclass Masked(Net):\n    def forward(self, x):\n"
+        "        white = (x[:, :1, 0, 0] > 1.19) & (x[:, 1:2, 0, 0] > 2.39)\n"
+        "        return super().forward(x).masked_fill(white & (torch.arange(3) < 1), -torch.inf)\n"
+    )
+    project.write("net.py", source)
+    images = project.read("near")[0]
+    images[:5, 0, 0] = 255
+    project.images("near", images)
+    project.data["ood"] = {"near": {"path": "near.npz", "role": "tune"}}
+    project.spec["requirements"][0]["check"] = "accuracy >= 0.5"
+    project.model |= {"factory": "net.py:Masked", "rewrite": True}
+    project.supervisors["odin"] = ODIN_GRID | {"epsilon": [0.002, 0.02]}
+    assert "infinite" in at(project.score()).pairs["odin"].errors["in_distribution"]
+
+
 def test_a_fixed_supervisor_shares_the_pass_of_a_post_hoc_search(project):
     project.supervisors |= {"odin": ODIN, "knn": {"method": "knn", "k": [1, 5]}}
     project.score()

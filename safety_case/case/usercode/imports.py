@@ -1,7 +1,6 @@
-"""Finds the module that a case names, and the project's others that it imports. None is run.
+"""Finds the module that a case names, and the others that it imports. None is run.
 
-They are loaded anew for each run, and win over any namesake. What this misses, the cache's own
-check finds.
+Their content goes into digests. What this misses, the cache's own check finds.
 """
 
 import ast
@@ -11,7 +10,8 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -19,58 +19,71 @@ from safety_case.case.parsing.paths import shown
 from safety_case.case.records import Case
 from safety_case.errors import InputError, os_errors, suggestion
 
-# Code that changes `sys.path` as it runs must not change its own digest.
-_FIRST_PATH = list(sys.path)
 
-
+@dataclass
 class Imports:
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self.folders = folders
-        """Where the project's modules are looked for, in order."""
-        self.sources: dict[str, tuple[Path, bytes]] = {}
-        """The file and content of each. A package without `__init__.py` has only its folder."""
-        self.installed: set[str] = set()
-        """The top-level names of the packages outside the project."""
+    folders: Sequence[Path] = ()
+    """Where the project's modules are looked for, in order, before those in `search`."""
+    search: Sequence[str] = ()
+    files: dict[Path, bytes] = field(default_factory=dict)
+    """With those that code which changes `sys.path` may be importing."""
+    sources: dict[str, Path] = field(default_factory=dict)
+    """The file of each module. A package without `__init__.py` has only its folder."""
+    elsewhere: set[str] = field(default_factory=set)
+    """The top-level names among them that only `search` leads to."""
+    installed: dict[str, ModuleSpec] = field(default_factory=dict)
 
     def add_file(self, name: str, path: Path) -> None:
-        self.sources[name] = path, (content := read_source(path))
+        self.sources[name], self.files[path] = path, (content := read_source(path))
         package = (name if path.name == "__init__.py" else name.rpartition(".")[0]).split(".")
         for level, imported in imported_names(content):
             base = package[: len(package) - level + 1] if level else []
-            self.add(".".join(filter(None, (*base, imported))), _FIRST_PATH)
+            self.add(".".join(filter(None, (*base, imported))))
+            if b"sys.path" in content and not level:
+                self._guess(imported)
 
-    def add(self, name: str, search: Sequence[str] | None = None) -> bool:
+    def add(self, name: str) -> bool:
         """Follow a dotted name as far as it names modules. False if its first part is unknown."""
         name, *rest = name.split(".")
         if is_reserved(name):
             return True
         if name not in self.sources and name not in self.installed:
-            self._add_top(name, search)
+            self._add_top(name)
         found = name in self.sources or name in self.installed
         while rest and name in self.sources:
-            parent, name = self.sources[name][0], f"{name}.{rest[0]}"
+            parent, name = self.sources[name], f"{name}.{rest[0]}"
             folder = parent.parent if parent.name == "__init__.py" else parent
             if (path := locate(rest.pop(0), [folder], bare=True)) and name not in self.sources:
                 self.add_file(name, path)
         return found
 
-    def is_own(self, path: Path) -> bool:
-        inside = any(map(path.resolve().is_relative_to, self.folders))
-        return inside and path.suffix in (".py", "") and not is_installed(path)
-
-    def _add_top(self, name: str, search: Sequence[str] | None) -> None:
-        if (path := locate(name, self.folders)) is None:
-            spec = importable(name, search)
-            places = spec and ([spec.origin] if spec.origin else spec.submodule_search_locations)
-            bare = None if spec and spec.origin else locate(name, self.folders, bare=True)
-            path = next(map(Path, places or ()), bare)
-            # As in Python itself, a mere folder loses to an installed package.
-            if path and not self.is_own(path) and (bare is None or is_installed(path)):
-                self.installed.add(name)
+    def _add_top(self, name: str) -> None:
+        path = locate(name, self.folders)
+        if path is None and (spec := importable(name, self.search)) and (path := place_of(spec)):
+            if not is_source(path):
+                self.installed[name] = spec
                 return
-            path = bare or path
-        if path:
+            self.elsewhere.update([name] if spec.origin else ())
+        # As in Python itself, a mere folder loses to a package.
+        bare = None if path and path.is_file() else locate(name, self.folders, bare=True)
+        if path := bare or path:
             self.add_file(name, path)
+
+    def _guess(self, name: str) -> None:
+        """Too many files cost a cache miss, and too few could leave a score stale."""
+        for folder in () if is_reserved(top := name.partition(".")[0]) else self._below:
+            if (found := locate(top, [folder])) and found not in self.files:
+                Imports([folder, *self.folders], self.search, self.files).add(name)
+
+    @cached_property
+    def _below(self) -> set[Path]:
+        return {x for root in {*self.folders} for n in (1, 2, 3) for x in root.glob("*/" * n)}
+
+
+@lru_cache(maxsize=64)
+def _search_path(reading: object) -> list[str]:
+    """As the run found it: code that changes `sys.path` must not change its own digest."""
+    return list(sys.path)
 
 
 def resolve(case: Case, reference: str) -> tuple[str, str, Imports]:
@@ -78,14 +91,16 @@ def resolve(case: Case, reference: str) -> tuple[str, str, Imports]:
     place = case.place_of(reference)
     target, _, attribute = (part.strip() for part in reference.rpartition(":"))
     is_file = target.lower().endswith(".py")
-    if not _is_dotted(attribute) or not (is_file or _is_dotted(target)):
+    dotted = attribute if is_file else f"{target}.{attribute}"
+    if not all(part.isidentifier() for part in dotted.split(".")):
         raise InputError(
             f"{place}: `{reference}` names no code. Write `file.py:name` or `package.module:name`."
         )
     importlib.invalidate_caches()
     folders = [case.file.resolve().parent, case.root.resolve()]
+    search = _search_path(case.reading)
     if not is_file:
-        imports = Imports(folders)
+        imports = Imports(folders, search)
         if not imports.add(target):
             raise InputError(
                 f"{place}: there is no module `{target}`. Install it, or name its file: "
@@ -98,22 +113,18 @@ def resolve(case: Case, reference: str) -> tuple[str, str, Imports]:
         raise InputError(
             f"{place}: there is no file {shown(file)}. Paths start at the case file.{hint}"
         )
-    module, imports = _from_file(file, folders)
+    module, imports = _from_file(file, folders, search)
     return module, attribute, imports
 
 
-def _is_dotted(name: str) -> bool:
-    return all(part.isidentifier() for part in name.split("."))
-
-
-def _from_file(file: Path, folders: Sequence[Path]) -> tuple[str, Imports]:
+def _from_file(file: Path, folders: list[Path], search: list[str]) -> tuple[str, Imports]:
     """Name a file as a script beside it would, or within its package if it imports relatively."""
     levels = max((level for level, _ in imported_names(read_source(file))), default=0)
     packages = list(file.parents)[:levels]
     while packages and (packages[-1].parent / "__init__.py").is_file() and packages[-1].name:
         packages.append(packages[-1].parent)
     above = [packages[-1].parent] if packages else []
-    imports = Imports([*above, file.parent, *folders])
+    imports = Imports([*above, file.parent, *folders], search)
     name = ""
     chain = [(folder.name, folder) for folder in reversed(packages)] + [(file.stem, file)]
     for part, path in chain:
@@ -133,11 +144,21 @@ def _is_taken(name: str, path: Path) -> bool:
 
 
 def is_reserved(name: str) -> bool:
-    return name in sys.stdlib_module_names or name in ("safety_case", "__main__", "")
+    return name in sys.stdlib_module_names or name in ("safety_case", "torch", "__main__", "")
 
 
 def is_installed(path: Path) -> bool:
     return bool({"site-packages", "dist-packages"} & set(path.parts))
+
+
+def is_source(path: Path) -> bool:
+    """Whether it is Python that a user may edit in place."""
+    return (path.suffix == ".py" or path.is_dir()) and not is_installed(path)
+
+
+def place_of(spec: ModuleSpec) -> Path | None:
+    places = [spec.origin] if spec.origin else spec.submodule_search_locations
+    return next(map(Path, places or ()), None)
 
 
 def locate(name: str, folders: Sequence[Path], *, bare: bool = False) -> Path | None:

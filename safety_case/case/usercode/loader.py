@@ -5,7 +5,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -13,6 +13,7 @@ from typing import Any
 
 from safety_case.case.parsing.paths import shown
 from safety_case.case.records import Case
+from safety_case.case.usercode import imports as finding
 from safety_case.case.usercode.imports import Imports, is_reserved, locate, resolve
 from safety_case.errors import InputError, suggestion
 
@@ -47,55 +48,59 @@ class _FreshLoader(SourceFileLoader):
 
 
 class _ProjectModules:
-    """Serves the modules found in the source. It stays, for imports inside functions."""
+    """Loads whatever source the user's code imports, at any time, and forgets it for a new run."""
 
     def __init__(self) -> None:
-        self._sources: dict[str, tuple[Path, bytes]] = {}
+        self.names: dict[str, Path | None] = {}
+        """Each with its file, or None where `sys.path` decides, which that code may change."""
+        self.folders: Sequence[Path] = ()
+        self._files: dict[Path, bytes] = {}
         self._reading: object = None
-        self._unforeseen = _UnforeseenModules()
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return _spec(name, self._sources[name][0]) if name in self._sources else None
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
+        if file := self.names.get(name):
+            return _spec(name, file)
+        callers = (type(at.f_globals.get("__loader__")) for at, _ in traceback.walk_stack(None))
+        if is_reserved(name.split(".")[0]) or not (name in self.names or _FreshLoader in callers):
+            return None
+        spec = PathFinder.find_spec(name, path) if path else finding.importable(name)
+        if spec is None or not (file := finding.place_of(spec)) or not finding.is_source(file):
+            return None
+        self.names[name] = None
+        return _spec(name, file) if spec.origin else spec
 
     def load(self, name: str, imports: Imports, reading: object) -> ModuleType:
         if self not in sys.meta_path:
-            sys.meta_path[:] = [self, *sys.meta_path, self._unforeseen]
-        changed = any(self._sources.get(key, new) != new for key, new in imports.sources.items())
+            sys.meta_path[:] = [self, *sys.meta_path, _ComputedNames()]
+        changed = any(self._files.get(file, new) != new for file, new in imports.files.items())
+        changed |= any((self.names.get(key) or new) != new for key, new in imports.sources.items())
         # A module may have opened a model or a setting as it was imported, in an earlier run.
         if changed or reading != self._reading:
             # All of them, since an unchanged module may hold objects from a changed one.
-            self._forget([*self._sources, *self._unforeseen.names])
-            self._unforeseen.names.clear()
-        self._sources |= imports.sources
-        self._reading, self._unforeseen.folders = reading, imports.folders
-        namesakes, before = _set_aside(imports), set(sys.modules)
+            self._forget(list(self.names))
+        for key, file in imports.sources.items():
+            self.names[key] = None if key.partition(".")[0] in imports.elsewhere else file
+        self._files |= imports.files
+        self._reading, self.folders, namesakes = reading, imports.folders, _set_aside(imports)
         try:
             return importlib.import_module(name)
         finally:
-            for new in sys.modules.keys() - before - self._sources.keys():
-                file = _file_of(sys.modules[new])
-                if file and imports.is_own(file) and not is_reserved(new.partition(".")[0]):
-                    self._unforeseen.names.add(new)
-            self._forget([ours for ours in self._sources if ours.partition(".")[0] in namesakes])
+            self._forget([ours for ours in self.names if ours.partition(".")[0] in namesakes])
             sys.modules.update(namesakes)
 
     def _forget(self, names: list[str]) -> None:
         for name in names:
             sys.modules.pop(name, None)
-            self._sources.pop(name, None)
+            del self.names[name]
 
 
-class _UnforeseenModules:
-    """Those whose names are computed at run time, or that a change of `sys.path` leads to."""
-
-    def __init__(self) -> None:
-        self.folders: Sequence[Path] = ()
-        self.names: set[str] = set()
+class _ComputedNames:
+    """The last resort, for a module of the project whose name no source spells out."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if path is not None or (file := locate(name, self.folders)) is None:
+        if path is not None or (file := locate(name, _MODULES.folders)) is None:
             return None
-        self.names.add(name)
+        _MODULES.names[name] = None
         return _spec(name, file)
 
 
@@ -117,11 +122,11 @@ def _set_aside(imports: Imports) -> dict[str, ModuleType]:
     Returns the unrelated modules of the same names, which their users must get back.
     """
     namesakes: dict[str, ModuleType] = {}
-    for name, (path, _) in imports.sources.items():
+    for name, path in imports.sources.items():
         module = sys.modules.get(name)
         if module is None or (path.is_dir() and str(path) in getattr(module, "__path__", ())):
             continue
-        if (file := _file_of(module)) is None or file.resolve() != path.resolve():
+        if Path(getattr(module, "__file__", None) or "").resolve() != path.resolve():
             family = [x for x in sys.modules if x == name or x.startswith(f"{name}.")]
             namesakes |= {other: sys.modules.pop(other) for other in family}
         elif not isinstance(module.__loader__, _FreshLoader):
@@ -129,15 +134,10 @@ def _set_aside(imports: Imports) -> dict[str, ModuleType]:
     return namesakes
 
 
-def _file_of(module: object) -> Path | None:
-    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-    return Path(file) if isinstance(file, str) else None
-
-
 def _describe(error: BaseException, imports: Imports) -> str:
     if isinstance(error, SyntaxError):
         return f"{error.msg} at {shown(Path(error.filename or ''))}:{error.lineno}."
-    own = {str(path) for path, _ in imports.sources.values()}
+    own = set(map(str, imports.files))
     frames = [x for x in traceback.extract_tb(error.__traceback__) if x.filename in own]
     where = f" at {shown(Path(frames[-1].filename))}:{frames[-1].lineno}" if frames else ""
     if isinstance(error, SystemExit):

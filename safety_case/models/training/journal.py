@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,7 @@ def open_journal(destination: Destination, recipe: dict[str, str], others: list[
             f"{destination.best.parent}: the checkpoints here come from another recipe: "
             f"{'; '.join(changes)}. {way_out}"
         )
-    return journal
+    return replace(journal, recipe=recipe)
 
 
 def save_journal(journal: Journal, destination: Destination) -> None:

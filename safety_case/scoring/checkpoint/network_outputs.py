@@ -70,10 +70,10 @@ class NetworkOutputs(Outputs):
 
         self._fetch(block, requests)
         results = {one: self._held.pop((one, block)) for one in requests}
-        # Beside a fused search the logits cost a pass, which the chosen setting will make anyway.
+        # Beside a fused search the logits cost a pass. Where the set verifies, a later one tells.
         searched = (found for one, found in results.items() if one.is_search)
         sound = [x for x in searched if isinstance(x, Tensor) and x.isfinite().all()]
-        if len(sound) < len(results):
+        if len(sound) < len(results) or not self.feeds[block.dataset].samples.verify.any():
             self.finite_logits(block)
         return self._alone_too(block, results, alone)
 

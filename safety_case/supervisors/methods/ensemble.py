@@ -19,7 +19,6 @@ class Ensemble(Supervisor):
     That scale maps a member's quantiles on the tuning inliers to the standard normal's, with
     straight lines between and beyond them. Ranks would tie every score past the largest inlier.
 
-
     Args:
         combine: How the members' normalised scores become one.
     """

@@ -98,9 +98,6 @@ def _frozen_weights(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
         if isinstance(part, torch.jit.ScriptModule) and not part.state_dict():
             graph = getattr(getattr(part, "forward", None), "graph", None)
             nodes = graph.findAllNodes("prim::Constant") if graph else ()
-            tensors = (node.t("value") for node in nodes if _is_tensor(node))
+            valued = (node for node in nodes if node.hasAttribute("value"))
+            tensors = (node.t("value") for node in valued if node.kindOf("value") == "t")
             yield from ((f"{name} constant {at}", value) for at, value in enumerate(tensors))
-
-
-def _is_tensor(node: torch.Node) -> bool:
-    return node.hasAttribute("value") and node.kindOf("value") == "t"

@@ -35,6 +35,10 @@ class _Tap:
 _PASS = threading.local()
 
 
+def _unheard(images: int) -> None:
+    """Not a lambda, which would keep a guard from being pickled."""
+
+
 def _note_input(name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
     tap: _Tap | None = getattr(_PASS, "tap", None)
     if tap is not None and name in tap.layers and inputs and isinstance(inputs[0], Tensor):
@@ -61,7 +65,7 @@ class Network(nn.Module):
         self.training = False
 
         self.weights_digest = module_digest(module)
-        self.on_pass: Callable[[int], None] = lambda images: None
+        self.on_pass: Callable[[int], None] = _unheard
         self.channels_last = False
         self.classes = 0
         self.no_features: str | None = _NOT_INSPECTED
