@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+AUDITOR_VENV ?= .venv-auditor
 
-.PHONY: evidence test lint gpu develop
+.PHONY: evidence test lint gpu develop auditor
 
 evidence: $(VENV)/.installed
 	$(BIN)/pytest --safety-requirements
@@ -21,13 +22,18 @@ gpu: develop
 	$(BIN)/pytest -m gpu
 	$(BIN)/python benchmarks/speed.py --device cuda
 
+auditor:
+	$(PYTHON) -m venv $(AUDITOR_VENV)
+	$(AUDITOR_VENV)/bin/python -m pip install -r auditor-requirements.txt
+	$(AUDITOR_VENV)/bin/python -m pip install --no-deps .
+
 develop: $(VENV)/.developing
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --editable .
+	$(BIN)/python -m pip install --editable ".[onnx]"
 	touch $@
 
 $(VENV)/.developing: pyproject.toml | $(BIN)/python

@@ -59,6 +59,7 @@ release:
   checkpoint: last
   supervisor: knn
   threshold: {false_rejection_rate: 0.10}
+  export: onnx
 
 requirements:
   - id: SR-1

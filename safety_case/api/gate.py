@@ -9,6 +9,7 @@ from safety_case.api.results import Results
 from safety_case.assessment.argument.goals import build_argument
 from safety_case.assessment.assess import Assessor
 from safety_case.assessment.checks.plan import deciding_checkpoints, plan_checks
+from safety_case.assessment.findings.conversion import PICTURED
 from safety_case.assessment.records import AssertionOutcome, Assessment, RunFacts
 from safety_case.bundle.diff.changes import diff_bundles
 from safety_case.bundle.environment import capture
@@ -83,6 +84,13 @@ class Gate:
             return evidence
         if evidence.models[candidate.model].from_table:
             return evidence
+        if self.case.release and self.case.release.export:
+            from safety_case.api.guard.exporting import with_export
+
+            evidence = with_export(evidence, lambda one: self.assessor(one).candidate, images)
+            candidate = self.assessor(evidence).candidate
+            if evidence.export is None or candidate is None:
+                return evidence
         from safety_case.api.guard.trial import with_guard_trial
 
         with images.progress("Trying the guard", None):
@@ -157,10 +165,12 @@ class Gate:
     def _thumbnails(
         self, evidence: Evidence, assessment: Assessment
     ) -> dict[tuple[str, int], bytes]:
-        candidate = assessment.candidate
-        if not assessment.exhibits or not candidate or evidence.models[candidate.model].from_table:
-            return {}
-        wanted = [(exhibit.dataset, exhibit.index) for exhibit in assessment.exhibits]
+        candidate, wanted = assessment.candidate, []
+        if assessment.exhibits and candidate and not evidence.models[candidate.model].from_table:
+            wanted = [(exhibit.dataset, exhibit.index) for exhibit in assessment.exhibits]
+        for compared in assessment.comparisons if self.case.report.gallery else ():
+            first = compared.disagreements[:PICTURED]
+            wanted += [(compared.dataset, one.index) for one in first if one.index is not None]
         return self._images.thumbnails(wanted)
 
 

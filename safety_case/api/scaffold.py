@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 from safety_case.errors import InputError, os_errors
@@ -38,11 +39,16 @@ def scaffold(folder: Path, *, templates: bool = False) -> Iterator[str]:
 
 def _files(source: str | None, templates: bool) -> Iterator[tuple[str, bytes]]:
     examples = shipped("requirements")
+    exports = all(map(find_spec, ("onnx", "onnxruntime", "onnxscript")))
     for path in (examples / "demo.yaml", *sorted((examples / "demo").rglob("*"))):
         relative = path.relative_to(examples)
         if path.is_file() and not any(part.startswith((".", "__")) for part in relative.parts):
-            yield f"requirements/{relative.as_posix()}", path.read_bytes()
-    requirement = f"safety-case @ {source or 'git+https://example.com/team/safety-case.git@main'}"
+            content = path.read_bytes()
+            if not exports:
+                content = content.replace(b"  export: onnx", b"  # export: onnx  # needs the extra")
+            yield f"requirements/{relative.as_posix()}", content
+    tool = "safety-case[onnx]" if exports else "safety-case"
+    requirement = f"{tool} @ {source or 'git+https://example.com/team/safety-case.git@main'}"
     yield TOOL_FILE, f"# Where CI installs the tool from.\n{requirement}\n".encode()
     for name, destination in DESTINATIONS.items():
         yield destination, (STARTER / name).read_bytes()

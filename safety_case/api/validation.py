@@ -7,6 +7,7 @@ from pathlib import Path
 
 from safety_case.api.assertions import locate
 from safety_case.api.gate import Gate, now
+from safety_case.api.model_trial import tried_models
 from safety_case.assessment.checks.feasibility import Sizes, feasibility_warnings
 from safety_case.assessment.checks.observations import Selection
 from safety_case.assessment.checks.plan import blocks, metric_of
@@ -55,10 +56,12 @@ def validate(case: PathLike) -> Validation:
         for name, model in gate.case.models.items()
         if model.scores is not None
     }
-    if problems := list(dict.fromkeys(_doomed(gate, tables))):
+    refusals, cautions = tried_models(gate)
+    if problems := list(dict.fromkeys([*_doomed(gate, tables), *refusals])):
         raise CaseError(*problems)
     units = _sizes(gate.case, tables)
     warnings = [
+        *cautions,
         *feasibility_warnings(gate.case, gate.plan, units),
         *(f"{gate.case.place('requirements')}: {f.text}" for f in requirement_findings(gate.case)),
         *(
@@ -82,7 +85,8 @@ def _doomed(gate: Gate, tables: Tables) -> Iterator[str]:
         own = (check for check in gate.plan.checks if check.requirement is requirement)
         for model, dataset in dict.fromkeys((check.model, check.dataset) for check in own):
             sets = tables.get(model or "", {})
-            sides = sets.get(INLIERS) if metric.needs_inliers else None, sets.get(dataset or "")
+            inliers = sets.get(INLIERS) if metric.on(dataset).needs_inliers else None
+            sides = inliers, sets.get(dataset or "")
             try:
                 if any(side is not None for side in sides):
                     slices(requirement.slice, sides, Selection(None, None))
@@ -126,9 +130,14 @@ def _describe(gate: Gate, units: Sizes) -> Iterator[str]:
     else:
         checkpoint = plan.release.checkpoint or "its most accurate checkpoint"
         yield f"release: {plan.release.model} at {checkpoint} with {plan.release.supervisor}"
+        if case.release and case.release.export:
+            yield "  exported as guard.onnx"
     totals = Counter(check.requirement_id for check in plan.checks)
     blocking = Counter(c.requirement_id for c in plan.checks if blocks(case, c, plan.release))
-    rules = {r.id: str(r.check or r.test) for r in case.requirements}
+    rules = {
+        r.id: str(r.check or r.test) + (f" against {r.against}" if r.against else "")
+        for r in case.requirements
+    }
     some = "up to " if plan.release is not None and plan.release.checkpoint is None else ""
     for requirement, total in totals.items():
         yield (

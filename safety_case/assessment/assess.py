@@ -13,6 +13,7 @@ from safety_case.assessment.checks.plan import Pair, PlannedCheck, blocks, metri
 from safety_case.assessment.checks.waivers import waived_until, waiver_status
 from safety_case.assessment.decision import decide
 from safety_case.assessment.findings import data, history, method
+from safety_case.assessment.findings.conversion import comparisons, saturation_findings
 from safety_case.assessment.findings.exhibits import common_misses, exhibits
 from safety_case.assessment.findings.stability import stability_findings
 from safety_case.case.records import Case
@@ -72,6 +73,7 @@ class Assessor:
             *method.waiver_findings(waivers),
             *method.broad_waivers(case, checks, self._today),
             *method.unlimited_misses(grounds, checks),
+            *saturation_findings(grounds),
         ]
         found = [replace(finding, topic="method") for finding in on_method]
         found += [replace(f, topic="data") for f in data.data_findings(grounds, self.measurements)]
@@ -96,6 +98,7 @@ class Assessor:
             open_assumptions=tuple(open_assumptions(case, evidence)),
             exhibits=tuple(exhibits(grounds)) if case.report.gallery else (),
             common_misses=tuple(common_misses(grounds)),
+            comparisons=tuple(comparisons(grounds, self.checks.values())),
         )
 
     def _result(self, check: PlannedCheck, facts: records.RunFacts) -> records.CheckResult:
@@ -115,6 +118,7 @@ class Assessor:
         metric = metric_of(requirement)
         if metric is None or requirement.check is None or check.model is None:
             raise ValueError(f"{check.id} is a user's own test, which only pytest can run")
+        metric = metric.on(check.dataset)
         judge = Judge(self.grounds, check, requirement, requirement.check, metric, check.model)
         try:
             return judge.judge(blank)
@@ -140,6 +144,7 @@ class Assessor:
             limit=expression.limit if expression else None,
             confidence=requirement.confidence if requirement and expression else None,
             span=check.span,
+            against=requirement.against if requirement else None,
         )
 
     def _with_waiver(self, result: records.CheckResult) -> records.CheckResult:

@@ -62,4 +62,9 @@ def _unready(grounds: Grounds, candidate: Candidate, blocking: list[CheckResult]
         return None
     if (trial := grounds.evidence.guard) is None:
         return "The candidate's guard was not tried."
+    release, export = grounds.case.release, grounds.evidence.export
+    if release and release.export and export is None:
+        return f"The guard was not exported. {trial.error or ''}".strip()
+    if export and not export.holds(threshold.value):
+        return "The exported guard does not hold the candidate's threshold."
     return trial.error and f"The guard does not repeat the evidence: {trial.error}"

@@ -73,6 +73,8 @@ class CheckResult:
     """For `inconclusive`: about how many independent samples would decide it."""
     span: tuple[str, ...] = ()
     """For `spread`: the checkpoints compared."""
+    against: str | None = None
+    """The other model of the case that it compares with."""
     slices: tuple[SliceResult, ...] = ()
     """Worst first. The check's own figures are those of the first."""
     message: str = ""
@@ -177,6 +179,33 @@ class CommonMisses:
 
 
 @dataclass(frozen=True)
+class Disagreement:
+    sample: str
+    index: int | None
+    """Its row among the images. None where both models are tables."""
+    ours: str | None
+    theirs: str | None
+    """The class that each model acts on. None where it rejects the sample."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two models on the verification samples of one set, each at its own threshold."""
+
+    ours: tuple[str, str, str]
+    theirs: tuple[str, str, str]
+    """Model, checkpoint and supervisor."""
+    dataset: str
+    samples: int
+    accepted: tuple[int, int]
+    """By ours, and by theirs."""
+    other_class: int
+    """Samples whose predicted class differs, accepted or not."""
+    disagreements: tuple[Disagreement, ...]
+    """All of them. Those that ours accepts come first."""
+
+
+@dataclass(frozen=True)
 class Assessment:
     decision: Decision
     reason: str
@@ -192,6 +221,7 @@ class Assessment:
     """What the gate had to take on trust, such as the origin of a score table."""
     exhibits: tuple[Exhibit, ...] = ()
     common_misses: tuple[CommonMisses, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from safety_case.version import __version__, tool_digest
 
 # Beside what the tool requires: what it serves without needing it.
 _OPTIONAL = ("distributed", "libmr", "pytorch-ood", "timm", "transformers")
+_FOR_ONNX = ("onnx", "onnxruntime", "onnxruntime-gpu", "onnxscript")
 
 
 def capture(case: Case, *, command: str, started: datetime.datetime) -> Environment:
@@ -40,7 +41,7 @@ def installed_versions() -> dict[str, str]:
     versions, required = {}, []
     with suppress(metadata.PackageNotFoundError):
         required = [line for line in metadata.requires("safety-case") or () if "extra" not in line]
-    for name in (re.split(r"[^\w.-]", line)[0] for line in (*required, *_OPTIONAL)):
+    for name in (re.split(r"[^\w.-]", line)[0] for line in (*required, *_OPTIONAL, *_FOR_ONNX)):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

@@ -85,7 +85,7 @@ def _judged(folder: Path) -> EarlierRun:
 
 def as_baseline(old: Bundle, folder: Path, case: Case) -> Baseline:
     """The part of `old` that the `drop` checks of `case` can ask for."""
-    drops = [r for r in case.requirements if r.check and r.check.form == "drop"]
+    drops = [r for r in case.requirements if r.needs_baseline]
     candidate = old.assessment.candidate
     models = {
         name: _needed(scores, drops, candidate)
@@ -99,7 +99,9 @@ def as_baseline(old: Bundle, folder: Path, case: Case) -> Baseline:
         decision=old.assessment.decision,
         candidate=candidate,
         thresholds=tuple(t for t in old.assessment.thresholds if t.model in models),
-        evidence=replace(old.evidence, models=models, overlaps=(), fitted_state=None, guard=None),
+        evidence=replace(
+            old.evidence, models=models, overlaps=(), fitted_state=None, guard=None, export=None
+        ),
     )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from safety_case.errors import InputError
 from safety_case.guard.intake import Images, Intake
 from safety_case.guard.scorer import FittedSupervisor, Scorer
 from safety_case.models.backends.protocol import Backend
@@ -14,6 +15,9 @@ from safety_case.supervisors.protocol import Batch
 from safety_case.tasks.protocol import Task
 
 REJECTED = -1
+
+# torch 2.6 cannot tell exporting from compiling.
+_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
 
 
 class GuardOutput(NamedTuple):
@@ -63,19 +67,31 @@ class Guard(nn.Module):
 
     def forward(self, images: Images) -> GuardOutput:
         """Decide on a batch, a list or one image: not normalised, and as the data held them."""
+        if torch.jit.is_tracing() or _is_exporting():  # type: ignore[attr-defined,no-untyped-call]
+            raise InputError(
+                "The Python guard cannot be traced or exported: a trace would miss its checks and "
+                "parts of the network. Add `export: onnx` under `release` in the case file, and "
+                "ship the bundle's guard.onnx."
+            )
         with torch.inference_mode(False):
             return self.decide(*self.intake(images, self.network.device))
 
     def decide(self, pixels: Tensor, finite: Tensor) -> GuardOutput:
         """From what the intake gives."""
         batch, scores = self.scores(pixels)
-        finite = finite & batch.logits.isfinite().all(dim=1)
-        prediction = torch.where(finite, self._task.predict(batch.logits), REJECTED)
+        return self.judge(batch.logits, scores, finite, self._threshold)
+
+    def judge(
+        self, logits: Tensor, scores: dict[str, Tensor], finite: Tensor, threshold: float | Tensor
+    ) -> GuardOutput:
+        """From the outputs and scores. The exported guard is a trace of this and `supervise`."""
+        finite = finite & logits.isfinite().all(dim=1)
+        prediction = torch.where(finite, self._task.predict(logits), REJECTED)
         *members, score = scores.values()
         for member in members:
             finite = finite & member.isfinite()
         score = torch.where(finite, score, torch.nan)
-        accepted = score.isfinite() & (score < self._threshold)
+        accepted = score.isfinite() & (score < threshold)
         return GuardOutput(accepted, torch.where(accepted, prediction, REJECTED), prediction, score)
 
     def scores(self, pixels: Tensor) -> tuple[Batch, dict[str, Tensor]]:
@@ -84,9 +100,12 @@ class Guard(nn.Module):
         with torch.inference_mode(False), torch.no_grad(), exact_arithmetic(tf32=self._tf32):
             graph = any(one.shares_graph for one in self.supervisors)
             batch = self._scorer.shared_pass(pixels, graph=graph)
-            *members, last = self.supervisors
-            scores = {member.name: member.score(batch, {}) for member in members}
-            return batch, scores | {last.name: last.score(batch, scores)}
+            return batch, self.supervise(batch)
+
+    def supervise(self, batch: Batch) -> dict[str, Tensor]:
+        *members, last = self.supervisors
+        scores = {member.name: member.score(batch, {}) for member in members}
+        return scores | {last.name: last.score(batch, scores)}
 
     def train(self, mode: bool = True) -> Self:
         return self

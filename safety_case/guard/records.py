@@ -1,6 +1,9 @@
 """What the evidence holds about the candidate's guard."""
 
+import hashlib
+import struct
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,3 +35,23 @@ class GuardTrial:
     identity: Identity | None = None
     pixel_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The values for black and white, by the kind of number that the data held them in."""
+
+
+@dataclass(frozen=True, eq=False)
+class ExportedGuard:
+    """The guard as one ONNX file, with test vectors for NumPy and for plain C."""
+
+    graph: bytes
+    vectors: bytes
+    plain_vectors: bytes
+    runtime: str
+    images: int
+    """How many calibration and verification images it scored."""
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.graph).hexdigest()
+
+    def holds(self, threshold: float) -> bool:
+        """Whether its tensor `threshold` is this. An auditor needs no ONNX library to see that."""
+        return b"B\tthresholdJ\x08" + struct.pack("<d", threshold) in self.graph

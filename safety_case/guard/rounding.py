@@ -25,9 +25,13 @@ def outputs_differ(found: Values, recorded: Values, share: float) -> Mask:
 
 def scores_differ(found: Values, recorded: Values, usual: Values, share: float) -> Mask:
     """For each score, on the scale of those in `usual`. A search has a column for each setting."""
+    return _apart(found, recorded, score_tolerance(recorded, usual, share))
+
+
+def score_tolerance(recorded: Values, usual: Values, share: float) -> Values:
     low, middle, high = np.quantile(np.nan_to_num(usual), [0.1, 0.5, 0.9], axis=0)
     reach = high - low + np.abs(recorded - middle)
-    return _apart(found, recorded, _OF_SCORES * share * reach + _FLOAT32 * np.abs(recorded))
+    return np.asarray(_OF_SCORES * share * reach + _FLOAT32 * np.abs(recorded))
 
 
 def _apart(found: Values, recorded: Values, allowed: Values) -> Mask:

@@ -11,6 +11,7 @@ from torch import Tensor
 from safety_case.case.sections.models import Input
 from safety_case.errors import MeasurementError
 from safety_case.models.backends.protocol import Backend
+from safety_case.models.normalisation import Normalisation
 from safety_case.supervisors.needs import present
 from safety_case.supervisors.protocol import NETWORK_NEEDS, Batch, Supervisor
 from safety_case.supervisors.registry import is_ours
@@ -21,19 +22,16 @@ class Scorer:
 
     def __init__(self, backend: Backend, spec: Input) -> None:
         self.backend = backend
-        with torch.inference_mode(False):
-            self._mean, self._std = (
-                torch.tensor(values, dtype=torch.float32).view(1, -1, 1, 1).to(backend.device)
-                for values in (spec.mean, spec.std)
-            )
+        self._normalise = Normalisation(spec, backend.device)
 
     def normalised(self, pixels: Tensor) -> Tensor:
         """`pixels` are N x C x H x W: uint8, or floats that need no more scaling."""
-        return (unit_scale(pixels.to(self.backend.device)) - self._mean) / self._std
+        return self._normalise(unit_scale(pixels.to(self.backend.device)))
 
     def shared_pass(self, pixels: Tensor, *, graph: bool = False) -> Batch:
         inputs = self.normalised(pixels)
-        return _pass(self.backend, inputs, self._std.expand(1, inputs.shape[1], 1, 1), graph=graph)
+        std = self._normalise.unit_std.expand(1, inputs.shape[1], 1, 1)
+        return _pass(self.backend, inputs, std, graph=graph)
 
 
 class FittedSupervisor:
@@ -74,7 +72,7 @@ class FittedSupervisor:
         return scores
 
     def _compute(self, batch: Batch) -> Tensor:
-        return checked(self.name, self.supervisor.score(batch), len(batch.logits))
+        return checked(self.name, self.supervisor.score(batch), batch.logits.shape[0])
 
     def _own(self, shared: Batch) -> Batch:
         if self.runs_network and not self.is_ours:
@@ -116,7 +114,7 @@ def checked(name: str, scores: object, *shape: int) -> Tensor:
 
 def _pass(backend: Backend, inputs: Tensor, std: Tensor, *, graph: bool) -> Batch:
     with torch.set_grad_enabled(graph):
-        logits, features = backend.run(inputs.requires_grad_(graph))
+        logits, features = backend.run(inputs.requires_grad_() if graph else inputs)
     return Batch(logits, features, inputs, backend, std, encoder=partial(_features, backend))
 
 

@@ -1,7 +1,7 @@
 """The metrics that a check can name, and what each needs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from typing import Literal
@@ -18,6 +18,7 @@ Family = Literal[
     "miss_rate",
     "false_rejection_rate",
     "accepted_error_rate",
+    "disagreement_rate",
 ]
 
 
@@ -44,6 +45,21 @@ class Metric:
     needs_threshold: bool = False
     approximate: bool = False
     """Its bound can pass more often than the confidence allows, so it may not block a release."""
+
+    @property
+    def compares(self) -> bool:
+        """Whether it is measured on two models, and so only by a check with `against`."""
+        return self.name == "disagreement_rate"
+
+    def on(self, dataset: str | None) -> "Metric":
+        """As it is computed for an outlier set, or for the inliers (None).
+
+        A disagreement is counted as that side's mistake: a miss, or a false rejection.
+        """
+        if not self.compares:
+            return self
+        family: Family = "miss_rate" if dataset else "false_rejection_rate"
+        return replace(self, family=family, needs_inliers=not dataset, needs_outliers=bool(dataset))
 
 
 def _false_positives(percent: int) -> Metric:
@@ -153,9 +169,19 @@ _FIXED = (
         needs_threshold=True,
     ),
 )
-_BY_NAME = {metric.name: metric for metric in _FIXED}
+DISAGREEMENT = Metric(
+    name="disagreement_rate",
+    title="Disagreement rate",
+    definition="The share of samples on which two models act differently, each at its own "
+    "threshold: one accepts and the other rejects, or both accept with different classes.",
+    family="disagreement_rate",
+    needs_inliers=False,
+    needs_threshold=True,
+)
+_BY_NAME = {metric.name: metric for metric in (*_FIXED, DISAGREEMENT)}
 
-METRIC_NAMES: tuple[str, ...] = tuple(_BY_NAME)
+METRIC_NAMES: tuple[str, ...] = tuple(metric.name for metric in _FIXED)
+"""Those of one model."""
 PAPER_METRICS = ("auroc", "fpr95", "cbpl", "cov10")
 
 # One spelling for each metric, so that `cov05` and `cov5` cannot be measured as two.

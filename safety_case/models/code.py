@@ -12,8 +12,9 @@ from safety_case.files import file_digest
 
 
 def code_digest(case: Case, model: str) -> str:
-    """Of the factory's name and source, with all that it imports."""
-    factory = str(case.models[model].factory)
+    """Of the factory's name and source, with all that it imports. Empty for a model file."""
+    if (factory := case.models[model].factory) is None:
+        return ""
     if factory not in BUILT_IN_MODELS:
         return source_digest(case, factory)
     sources = sorted(Path(__file__).with_name("architectures").glob("*.py"))

@@ -13,7 +13,7 @@ from safety_case.progress import Progress, silent
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.options import Options
 from safety_case.scoring.records import Evidence, ModelScores, Outline
-from safety_case.scoring.tables import logit_table, score_table
+from safety_case.scoring.tables import logit_table, score_table, with_artifact
 
 if TYPE_CHECKING:
     from safety_case.data.sets import OpenedSets
@@ -75,8 +75,9 @@ def _from_table(
 ) -> tuple[ModelScores, bytes | None]:
     with attempt(f"Reading the table of `{name}`") as tried:
         if (table := logit_table(case, name)) is None:
-            return score_table(case, name), None
+            return with_artifact(case, name, score_table(case, name)), None
         from safety_case.scoring.networks import score_logits
 
-        return score_logits(case, outline[name], name, table, options)
+        scores, state = score_logits(case, outline[name], name, table, options)
+        return with_artifact(case, name, scores), state
     return ModelScores.unscored(case.models[name], tried.error), None

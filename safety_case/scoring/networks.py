@@ -34,7 +34,7 @@ def score_networks(images: CaseImages, outline: Outline, names: Sequence[str]) -
         opened = images.opened
         sets = {name: one.samples for name, one in opened.sets.items()}
         for name in names:
-            models[name] = ModelScores(str(case.models[name].factory), False, sets, {})
+            models[name] = ModelScores(case.models[name].source, False, sets, {})
             with attempt(f"Model `{name}`") as tried:
                 jobs = network_jobs(case, name, outline[name], opened, progress)
                 jobs = [_with_options(job, options, run) for job in jobs]
@@ -43,7 +43,7 @@ def score_networks(images: CaseImages, outline: Outline, names: Sequence[str]) -
                 models[name] = replace(
                     models[name],
                     preprocessing=pixels.description,
-                    source_digest=jobs[0].code,
+                    source_digest=jobs[0].code or None,
                     input_shape=pixels.array().shape[1:],
                     dependencies=dict(jobs[0].dependencies),
                 )
@@ -90,4 +90,5 @@ def _with_options(job: Job, options: Options, run: str) -> Job:
         decides or (release.model, release.checkpoint) == (job.model, "best")
     )
     job = replace(job, fresh=decides and options.fresh, as_written=written)
+    job = replace(job, any_device=options.any_device)
     return replace(job, run=run, tf32=options.tf32, batch_size=options.batch_size)

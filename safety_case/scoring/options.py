@@ -23,6 +23,10 @@ class Options:
     fresh: bool = False
     """Whether those take nothing from the cache."""
 
+    @property
+    def any_device(self) -> bool:
+        return self.device.strip().lower() == "auto"
+
     def __post_init__(self) -> None:
         if self.batch_size is not None and self.batch_size < 1:
             raise InputError(f"The batch size must be at least 1, and it is {self.batch_size}.")

@@ -7,10 +7,11 @@ from safety_case.case.records import Case
 from safety_case.case.usercode.imports import resolve
 from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import CaseError, SafetyCaseError
+from safety_case.models.backends.files.contents import require_onnx
 from safety_case.models.checkpoints.discovery import find_checkpoints
 from safety_case.models.code import dependency_digests
 from safety_case.scoring.records import CheckpointName, ModelOutline, Outline
-from safety_case.scoring.tables import outline_table
+from safety_case.scoring.tables import artifact_of, outline_table
 
 
 def outline_case(case: Case) -> Outline:
@@ -35,14 +36,20 @@ def outline_case(case: Case) -> Outline:
         if model.scores is not None:
             with noted("models", name, "scores"):
                 outline[name] = outline_table(case, name)
+            if model.artifact is not None and name in outline:
+                with noted("models", name, "artifact"):
+                    artifact_of(case, name, outline[name].names)
             continue
         with noted("models", name, "depends_on"):
             dependency_digests(case, name)
-        with noted("models", name, "checkpoints"):
+        with noted("models", name, "file" if model.file else "checkpoints"):
             found = find_checkpoints(case, name)
             checkpoints = tuple(CheckpointName(file.name, file.epoch) for file in found)
             outline[name] = ModelOutline(checkpoints, tuple(case.supervisors), datasets)
 
+    if case.release is not None and case.release.export:
+        with noted("release", "export"):
+            require_onnx("Exporting the guard", "onnxruntime", "onnxscript")
     for keys, reference in _references(case):
         with noted(*keys):
             resolve(case, reference)

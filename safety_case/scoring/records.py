@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from safety_case.case.sections.models import Model
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.data.records import Overlap, SampleSet, TrainingLog
-from safety_case.guard.records import GuardTrial
+from safety_case.guard.records import ExportedGuard, GuardTrial
 
 
 @dataclass(frozen=True)
@@ -103,12 +103,16 @@ class CheckpointScores:
     """In a bundle of format 1, which has no `Identity`: some logits on two made-up images."""
     cached: bool = False
     """Whether any of its results were computed by an earlier run."""
+    runtime: str | None = None
+    """What ran a model file, with its provider and options."""
+    external: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of the file's external data, by its path from the file."""
 
 
 @dataclass(frozen=True, eq=False)
 class ModelScores:
     source: str
-    """The factory or the table, in the case file's words."""
+    """The factory, the files or the table, in the case file's words."""
     from_table: bool
     sets: dict[str, SampleSet]
     """`train` where there is one, `in_distribution` and the outlier sets. Networks share them."""
@@ -128,7 +132,7 @@ class ModelScores:
 
     @classmethod
     def unscored(cls, model: Model, error: str | None) -> "ModelScores":
-        return cls(str(model.scores or model.factory), bool(model.scores), {}, {}, error=error)
+        return cls(model.source, bool(model.scores), {}, {}, error=error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +155,7 @@ class Evidence:
     fresh: bool = False
     """Whether the cache was barred from every blocking check."""
     guard: GuardTrial | None = None
+    export: ExportedGuard | None = None
 
     @property
     def sets(self) -> list[SampleSet]:

@@ -1,7 +1,8 @@
 """Models whose scores or logits were computed elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from safety_case.data.records import Part, SampleSet
 from safety_case.data.tables.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
+from safety_case.models.backends.files.contents import ModelFile
 from safety_case.models.checkpoints.discovery import epoch_in_name
 from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring import records
@@ -23,13 +25,20 @@ class LogitTable:
     def __init__(self, found: ScoreTable) -> None:
         _check_logits(found)
         self.sets, self.digest = _sets(found), found.table.digest
-        # A missing row is -1, which picks the row of NaN added at the end.
-        values = np.vstack([found.values, np.full(found.values.shape[1], np.nan)])
-        self.logits = {
-            checkpoint: {name: values[each.rows[at, 0]] for name, each in found.sets.items()}
-            for at, checkpoint in enumerate(found.checkpoints)
-        }
-        """By checkpoint and data set. A sample that the table lacks there has NaN."""
+        self.logits = _lined_up(found, found.values)
+        self.features = {} if found.features is None else _lined_up(found, found.features)
+
+
+def _lined_up(
+    found: ScoreTable, values: NDArray[np.float64]
+) -> dict[str, dict[str, NDArray[np.float64]]]:
+    """By checkpoint and data set. A sample that the table lacks there has NaN."""
+    # A missing row is -1, which picks the row of NaN added at the end.
+    values = np.vstack([values, np.full(values.shape[1], np.nan)])
+    return {
+        checkpoint: {name: values[each.rows[at, 0]] for name, each in found.sets.items()}
+        for at, checkpoint in enumerate(found.checkpoints)
+    }
 
 
 _last_read: dict[str, tuple[Case, ScoreTable]] = {}
@@ -53,7 +62,7 @@ def outline_table(case: Case, model: str) -> records.ModelOutline:
     sets = _sets(found)
     if found.has_logits:
         _check_logits(found)
-        problems = list(_logit_conflicts(case, model, sets))
+        problems = list(_logit_conflicts(case, model, found, sets))
         predicts = True
     else:
         predicts = any(INLIERS in each.predictions for each in _scores(found).values())
@@ -85,6 +94,33 @@ def logit_table(case: Case, model: str) -> LogitTable | None:
         return None
     _last_read.clear()
     return LogitTable(found)
+
+
+def artifact_of(case: Case, model: str, checkpoints: Collection[str]) -> ModelFile:
+    if len(checkpoints) > 1:
+        raise InputError(
+            f"one file cannot have produced the table's {len(checkpoints)} checkpoints. Give each "
+            "artifact a model and a table of its own."
+        )
+    return ModelFile(case.path(str(case.models[model].artifact)))
+
+
+def with_artifact(case: Case, model: str, scores: records.ModelScores) -> records.ModelScores:
+    """The table's one checkpoint is then that file."""
+    if case.models[model].artifact is None:
+        return scores
+    file = artifact_of(case, model, scores.checkpoints)
+    named = {
+        name: replace(
+            at,
+            file=file.path.name,
+            file_digest=file.digest,
+            weights_digest=file.identity,
+            external=file.external,
+        )
+        for name, at in scores.checkpoints.items()
+    }
+    return replace(scores, checkpoints=named)
 
 
 def _sets(found: ScoreTable) -> dict[str, SampleSet]:
@@ -167,11 +203,20 @@ def _gap(found: ScoreTable, each: SetRows, rows: NDArray[np.int64], series: str)
 def _check_logits(found: ScoreTable) -> None:
     rows = np.flatnonzero(np.isfinite(found.values).all(axis=1))
     logits = found.values[rows]
+    kind = found.output_kind
     if rows.size and logits.min() >= 0 and np.allclose(logits.sum(axis=1), 1, atol=0.01):
-        raise InputError(
-            f"{found.table}: every row sums to 1, so these are probabilities. Save the logits, "
-            "from before the softmax."
-        )
+        if kind != "probabilities":
+            raise InputError(
+                f"{found.table}: every row sums to 1, so these are probabilities. Save the logits, "
+                "from before the softmax, or else add `output_kind: probabilities`."
+            )
+    elif kind != "logits":
+        low, high = (0, 1) if kind == "probabilities" else (-np.inf, 0)
+        if (outside := ((logits < low) | (logits > high + 1e-6)).any(axis=1)).any():
+            raise InputError(
+                f"{found.table.place(rows[np.argmax(outside)])}: these are no {kind}, as the "
+                "model's `output_kind` says. Correct it, or remove it."
+            )
     predicted = found.predicted.codes[rows]
     wrong = (predicted >= 0) & (logits[np.arange(len(rows)), predicted] < logits.max(axis=1))
     if wrong.any():
@@ -200,6 +245,9 @@ def _score_conflicts(case: Case, model: str, found: ScoreTable) -> Iterator[str]
                     f"{case.place('supervisors', name)}: {found.table} has no scores of `{name}`, "
                     f"and no network to compute them.{suggestion(name, found.supervisors)}"
                 )
+    if found.output_kind != "logits":
+        where = case.place("models", model, "output_kind")
+        yield f"{where}: {found.table} holds finished scores, not outputs. Remove it."
     column = case.models[model].confidence_column
     value = case.release.threshold.value if case.release and case.release.model == model else None
     if column and value is not None and value > 0 and not (found.values > 0).any():
@@ -210,7 +258,9 @@ def _score_conflicts(case: Case, model: str, found: ScoreTable) -> Iterator[str]
         )
 
 
-def _logit_conflicts(case: Case, model: str, sets: dict[str, SampleSet]) -> Iterator[str]:
+def _logit_conflicts(
+    case: Case, model: str, found: ScoreTable, sets: dict[str, SampleSet]
+) -> Iterator[str]:
     if not case.supervisors:
         yield (
             f"{case.place('models', model, 'scores')}: a table of logits needs supervisors to "
@@ -222,19 +272,23 @@ def _logit_conflicts(case: Case, model: str, sets: dict[str, SampleSet]) -> Iter
         return
     tuning_sets = len(_outliers_that("tune", case, sets))
     for name, spec in case.supervisors.items():
-        need = _beyond_table(spec, sets) or supervisor_need(
+        need = _beyond_table(spec, found, sets) or supervisor_need(
             spec, case.data, has_training=TRAIN in sets, tuning_sets=tuning_sets
         )
         if need:
             yield f"{case.place('supervisors', name)}: {need}"
 
 
-def _beyond_table(spec: SupervisorSpec, sets: dict[str, SampleSet]) -> str | None:
+def _beyond_table(
+    spec: SupervisorSpec, found: ScoreTable, sets: dict[str, SampleSet]
+) -> str | None:
     needs = spec.known_needs
     if needs & NETWORK_NEEDS:
         return f"`{spec.name}` needs the network's gradients. On logits, give it `epsilon: 0`."
-    if needs & {"features", "head"}:
-        return f"`{spec.name}` needs the network's features, which a table of logits lacks."
+    if "features" in needs and found.features is None:
+        return f"`{spec.name}` needs the network's features, which this table of logits lacks."
+    if "head" in needs:
+        return f"`{spec.name}` needs the weights of the final layer, which a table lacks."
     if needs & TRAINING_NEEDS and (TRAIN not in sets or sets[TRAIN].labels is None):
         return f"`{spec.name}` is fitted on labelled rows of the dataset `{TRAIN}`. Add them."
     return None

@@ -1,11 +1,11 @@
 """Takes what a supervisor needs out of what it is given, or says what is missing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from safety_case.errors import MeasurementError
 from safety_case.supervisors.lazy import Tensor
-from safety_case.supervisors.protocol import Batch, FitData, Head
+from safety_case.supervisors.protocol import Batch, FitData, Head, Need
 
 _T = TypeVar("_T")
 
@@ -69,3 +69,15 @@ def _usable(rows: Tensor, what: str) -> Tensor:
             "supervisor cannot be fitted; check the weights and the sample"
         )
     return rows.detach()
+
+
+def unserved(
+    needs: Iterable[Need], takes_probabilities: bool, kind: str, lacks: Callable[[Need], str | None]
+) -> str | None:
+    """Why a model cannot serve a supervisor, if it cannot."""
+    if kind != "logits" and not takes_probabilities:
+        return (
+            f"it needs true logits, and the model has `output_kind: {kind}`. Give the model's "
+            "logits, or choose a supervisor such as `baseline`"
+        )
+    return next(filter(None, map(lacks, sorted(needs))), None)

@@ -80,6 +80,9 @@ class Supervisor(ABC):
     """May depend on the parameters: ODIN needs no gradients at epsilon 0."""
     fit_parameters: ClassVar[tuple[str, ...] | None] = None
     """The parameters that `fit` reads, so that a search shares fits. None means all of them."""
+    takes_probabilities: ClassVar[bool] = False
+    """Whether adding a number to all of a sample's logits leaves its score as it is. Only then
+    does it serve a model with an `output_kind`, whose logits are the log of its probabilities."""
 
     def __init__(self) -> None:
         self.state: dict[str, Tensor] = {}

@@ -1,21 +1,33 @@
 """Puts a guard together from the evidence. `load_guard` and the trial before sealing both do."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+
+import torch
 
 from safety_case.assessment.records import Candidate
 from safety_case.case.records import Case
+from safety_case.case.usercode.loader import load_object
 from safety_case.data.images.pictures import PixelRange
 from safety_case.data.images.preprocessing import Transform
-from safety_case.errors import BundleError
+from safety_case.errors import BundleError, InputError
+from safety_case.guard import rounding
 from safety_case.guard.deployed import Guard
 from safety_case.guard.identity import noise_pixels
 from safety_case.guard.intake import Intake
 from safety_case.guard.scorer import FittedSupervisor, Scorer
-from safety_case.models.backends.protocol import Backend
+from safety_case.models.backends.files.base import FileBackend
+from safety_case.models.backends.protocol import Backend, unheard
+from safety_case.models.checkpoints.discovery import find_checkpoints
+from safety_case.models.devices import resolve_devices
 from safety_case.models.precision import exact_arithmetic
+from safety_case.scoring.checkpoint.backend import open_backend
+from safety_case.scoring.engine import CaseImages
+from safety_case.scoring.options import Options
 from safety_case.scoring.records import Evidence
+from safety_case.scoring.schedule.jobs import Job
 from safety_case.supervisors.protocol import Supervisor
-from safety_case.supervisors.registry import restored
+from safety_case.supervisors.registry import restored, supervisor_class
 from safety_case.supervisors.state import load_state
 from safety_case.tasks import task_of
 
@@ -50,3 +62,53 @@ def assemble_guard(
     intake = Intake(spec.input, transform, scores.input_shape, ranges, channels_last=bool(last))
     task, threshold = task_of(spec), candidate.threshold
     return Guard(backend, intake, task, supervisors, threshold=threshold, tf32=evidence.tf32)
+
+
+def trial_device(options: Options) -> torch.device:
+    """A cluster's device need not exist here."""
+    return resolve_devices("auto" if options.scheduler else options.device)[0]
+
+
+def rounding_share(guard: Guard, options: Options, *, elsewhere: bool) -> float:
+    """How far two computations of its outputs may differ, on the same device or `elsewhere`."""
+    if options.tf32 or (isinstance(guard.network, FileBackend) and guard.network.has_halves):
+        return rounding.TF32
+    return rounding.ANY_DEVICE if elsewhere else rounding.SAME_DEVICE
+
+
+def rebuilt_guard(
+    evidence: Evidence,
+    candidate: Candidate,
+    images: CaseImages,
+    device: torch.device,
+    ranges: Mapping[str, PixelRange],
+    on_pass: Callable[[int], None] = unheard,
+) -> Guard:
+    """During a run, from the files and the code that the case names."""
+    case, name, options = images.case, candidate.model, images.options
+    model, files = evidence.models[name], {one.name: one for one in find_checkpoints(case, name)}
+    job = Job(
+        case,
+        name,
+        files[candidate.checkpoint],
+        feeds={},
+        supervisors={},
+        file_digest=candidate.file_digest,
+        code=model.source_digest or "",
+        dependencies=model.dependencies,
+        tf32=options.tf32,
+        any_device=options.any_device or options.scheduler is not None,
+    )
+    backend, load = open_backend(job, device), partial(load_object, case)
+    if backend.external != model.checkpoints[candidate.checkpoint].external:
+        raise InputError(f"{job.checkpoint.path}: its external data changed during the run.")
+    backend.on_pass, transform = on_pass, case.models[name].input.transform
+    return assemble_guard(
+        case,
+        evidence,
+        candidate,
+        backend,
+        lambda name: supervisor_class(case.supervisors[name].method, load),
+        load(transform) if transform else None,
+        ranges,
+    )

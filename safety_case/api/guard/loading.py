@@ -1,5 +1,6 @@
 """From an evidence bundle to the guarded classifier that it is about."""
 
+import os
 from collections.abc import Container, Mapping
 from pathlib import Path
 
@@ -19,8 +20,11 @@ from safety_case.errors import BundleError, InputError
 from safety_case.files import PathLike
 from safety_case.guard import identity, rounding
 from safety_case.guard.deployed import Guard
+from safety_case.models.backends.files.choice import file_backend
+from safety_case.models.backends.files.contents import ModelFile
 from safety_case.models.backends.module.copying import device_of
 from safety_case.models.backends.module.network import Network
+from safety_case.models.backends.protocol import Backend
 from safety_case.models.checkpoints.weights import weights_digest
 from safety_case.models.code import model_digest
 from safety_case.names import INLIERS
@@ -31,7 +35,7 @@ from safety_case.supervisors.registry import as_supervisor_class
 
 def load_guard(
     bundle: PathLike,
-    model: nn.Module,
+    model: nn.Module | PathLike,
     *,
     allow_unreleased: bool = False,
     key: PathLike | None = None,
@@ -46,6 +50,7 @@ def load_guard(
     Args:
         bundle: A run's folder. It must verify, and be released today.
         model: The network with the assessed weights. The guard copies it, on the same device.
+            For a model that the case gives as `file`, the path of that file; it runs on the CPU.
         allow_unreleased: Accept any decision, to try a candidate out.
         key: A public key that must have signed the bundle.
         supervisors: Your own supervisor classes, by their names in the case.
@@ -62,7 +67,7 @@ def load_guard(
         >>> guard(torch.eye(8).flip(0).maximum(torch.eye(8))).label  # An X is no digit.
         tensor([-1])
     """
-    if not isinstance(model, nn.Module):
+    if not isinstance(model, nn.Module | str | os.PathLike):
         raise InputError(
             f"`model` must be the network with its weights loaded, not {type(model).__name__}"
         )
@@ -95,11 +100,9 @@ def load_guard(
         return as_supervisor_class(own[name], name)
 
     with torch.inference_mode(False):
-        network = Network(
-            model, features=spec.features, output=spec.output, device=device_of(model)
-        )
+        network = _backend(model, spec, evidence.tf32)
         digest = model_digest(network.weights_digest, evidence.models[candidate.model].dependencies)
-        if trial is None:
+        if trial is None and isinstance(model, nn.Module):
             digest = weights_digest(model.state_dict())
         if candidate.weights_digest not in (None, digest):
             raise BundleError(
@@ -116,6 +119,16 @@ def load_guard(
                 "`args` and files"
             )
     return guard
+
+
+def _backend(model: nn.Module | PathLike, spec: Model, tf32: bool) -> Backend:
+    if isinstance(model, nn.Module) == bool(spec.file):
+        due = f"the path of `{spec.source}`" if spec.file else "the network with its weights loaded"
+        raise InputError(f"`model` must be {due}, not {type(model).__name__}")
+    if isinstance(model, nn.Module):
+        return Network.of(model, spec, device_of(model))
+    file = ModelFile(Path(model))
+    return file_backend(file, spec, torch.device("cpu"), any_device=False, tf32=tf32)
 
 
 def _other_part(

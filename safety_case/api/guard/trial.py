@@ -3,17 +3,15 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from safety_case.api.guard.assembly import assemble_guard
+from safety_case.api.guard.assembly import rebuilt_guard, rounding_share, trial_device
 from safety_case.assessment.records import Candidate
 from safety_case.case.records import Case
-from safety_case.case.usercode.loader import load_object
 from safety_case.data.images.image_set import ImageSet
 from safety_case.data.images.pictures import PixelRange, pixel_kind, usual_range
 from safety_case.errors import MeasurementError
@@ -22,16 +20,11 @@ from safety_case.guard.deployed import Guard
 from safety_case.guard.identity import identity_of, real_outputs
 from safety_case.guard.intake import is_wide
 from safety_case.guard.records import GuardTrial
-from safety_case.models.checkpoints.discovery import find_checkpoints
-from safety_case.models.devices import resolve_devices
 from safety_case.names import INLIERS
-from safety_case.scoring.checkpoint.backend import open_backend
 from safety_case.scoring.checkpoint.feeding import default_batch_size
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.records import Evidence
-from safety_case.scoring.schedule.jobs import Job
-from safety_case.supervisors.registry import supervisor_class
 
 _NEAREST, _PER_SET = 12, 32
 _JITTER, _JITTERS = 1e-6, 6
@@ -71,11 +64,7 @@ class _GuardTrier:
         self._model = evidence.models[candidate.model]
         self._checkpoint = self._model.checkpoints[candidate.checkpoint]
         self._scores = self._checkpoint.pairs[candidate.supervisor].scores
-        # A cluster's device need not exist here.
-        options = images.options
-        self._device = resolve_devices("auto" if options.scheduler else options.device)[0]
-        share = rounding.ANY_DEVICE if options.scheduler else rounding.SAME_DEVICE
-        self._share = rounding.TF32 if options.tf32 else share
+        self._device, self._share = trial_device(images.options), rounding.SAME_DEVICE
 
     def run(self) -> None:
         chosen = list(self._chosen())
@@ -85,7 +74,11 @@ class _GuardTrier:
             # An outlier set may add a kind of number, but must not change how a usual one is read.
             if image.images.samples.name == INLIERS or (kind != "uint8" and is_wide(ends)):
                 ranges.setdefault(kind, ends)
-        guard = self._guard(ranges)
+        parts = self._evidence, self._candidate, self._images, self._device
+        guard = rebuilt_guard(*parts, ranges, self.passes.append)
+        options = self._images.options
+        elsewhere = bool(options.scheduler or self._evidence.export)
+        self._share = rounding_share(guard, options, elsewhere=elsewhere)
         size = guard.intake.spec.size or chosen[0].images.survey.sizes[0].tolist()
         weights = guard.network.current_digest()
         inliers = {pixel_kind(x.original) for x in chosen if x.images.samples.name == INLIERS}
@@ -128,24 +121,6 @@ class _GuardTrier:
             originals = decoder.reader.originals(decoder.rows[rows])
             for row, original in zip(rows.tolist(), originals, strict=True):
                 yield _Image(images, row, original, scores[row], predictions[row])
-
-    def _guard(self, ranges: dict[str, PixelRange]) -> Guard:
-        case, name = self._case, self._candidate.model
-        files = {file.name: file for file in find_checkpoints(case, name)}
-        job = Job(case, name, files[self._candidate.checkpoint], feeds={}, supervisors={})
-        code, reads = self._model.source_digest or "", self._model.dependencies
-        job = replace(job, file_digest=self._checkpoint.file_digest, code=code, dependencies=reads)
-        backend, load = open_backend(job, self._device), partial(load_object, case)
-        backend.on_pass, transform = self.passes.append, case.models[name].input.transform
-        return assemble_guard(
-            case,
-            self._evidence,
-            self._candidate,
-            backend,
-            lambda name: supervisor_class(case.supervisors[name].method, load),
-            load(transform) if transform else None,
-            ranges,
-        )
 
     def _range(self, image: _Image) -> PixelRange:
         source = self._case.data.sources[image.images.samples.name]

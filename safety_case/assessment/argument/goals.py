@@ -97,6 +97,7 @@ class _Builder:
             return self.goals[requirement.id]
         checks = traceability.deciding_checks(self.assessment, requirement.id)
         rule = _rule(requirement.check) if requirement.check else f"{requirement.test} passes"
+        rule += f" against {requirement.against}" if requirement.against else ""
         claim = f"{requirement.text} ({rule})" if requirement.text else rule
         if not any(check.blocking for check in checks):
             claim += " Advisory: it does not block."
@@ -227,7 +228,7 @@ def _open_items(
         items.append(f"No requirement is checked on {quoted(unjudged)}.")
     for requirement in case.requirements:
         checked = {c.model for c in assessment.checks if c.requirement == requirement.id}
-        left_out = [name for name in case.models if name not in checked]
+        left_out = [name for name in case.models if name not in (*checked, requirement.against)]
         if requirement.check and requirement.models is None and left_out:
             items.append(f"The selectors of {requirement.id} match nothing of {quoted(left_out)}.")
     items += [

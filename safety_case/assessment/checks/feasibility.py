@@ -23,13 +23,13 @@ def feasibility_warnings(case: Case, plan: Plan, units: Sizes) -> list[str]:
 
 def _limits(case: Case, plan: Plan, units: Sizes) -> Iterator[str]:
     for index, requirement in enumerate(case.requirements):
-        metric, check = metric_of(requirement), requirement.check
-        if metric is None or check is None or requirement.confidence is None:
+        named, check = metric_of(requirement), requirement.check
+        if named is None or check is None or requirement.confidence is None:
             continue
         for model, dataset in dict.fromkeys(
             (c.model, c.dataset) for c in plan.checks if c.requirement is requirement
         ):
-            sets = units[model or ""]
+            sets, metric = units[model or ""], named.on(dataset)
             inliers = sets.get(INLIERS, SetSize()).verifying if metric.needs_inliers else 0
             outliers = sets.get(dataset, SetSize()).verifying if dataset else 0
             if inliers is None or outliers is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from safety_case.assessment.checks.grounds import Grounds
-from safety_case.assessment.checks.plan import PlannedCheck, metric_of
+from safety_case.assessment.checks.plan import Pair, PlannedCheck, metric_of, reference_of
 from safety_case.assessment.records import Verdict
 from safety_case.case.records import Case
 from safety_case.data.records import Overlap
@@ -54,16 +54,18 @@ def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> Iterator[str]:
     calibrated: dict[str, None] = {}
     for check in checks:
         metric = metric_of(check.requirement) if check.requirement else None
-        model = evidence.models.get(check.model or "")
-        if metric is None or model is None or check.model is None or check.supervisor is None:
+        if metric is None or check.model is None or check.supervisor is None:
             continue
-        for name in check.span or (check.checkpoint or "",):
-            at = model.checkpoints.get(name)
-            pair = at.pairs.get(check.supervisor) if at else None
+        own = (Pair(check.model, at, check.supervisor) for at in check.span or [check.checkpoint])
+        for used in filter(None, [*own, reference_of(evidence.outline, grounds.release, check)]):
+            if (model := evidence.models.get(used.model)) is None:
+                continue
+            at = model.checkpoints.get(used.checkpoint or "")
+            pair = at.pairs.get(used.supervisor) if at else None
             if pair is not None and (pair.used_tuning_data or pair.search is not None):
-                tuned[check.supervisor] = None
+                tuned[used.supervisor] = None
             if metric.needs_threshold:
-                threshold = grounds.threshold(check.model, name, check.supervisor)
+                threshold = grounds.threshold(used.model, used.checkpoint or "", used.supervisor)
                 if threshold.false_rejection_rate is not None:
                     calibrated[check.requirement_id] = None
     uses = []
@@ -85,9 +87,11 @@ def open_assumptions(case: Case, evidence: Evidence) -> Iterator[str]:
     for name, model in evidence.models.items():
         if not model.from_table:
             continue
+        artifact = case.models[name].artifact
+        origin = f"`{artifact}`" if artifact else "the weights that ship"
         yield (
             f"The scores of `{name}` were computed elsewhere. It is assumed that they come from "
-            "the weights that ship, that no image stands in two roles, and that none of their "
+            f"{origin}, that no image stands in two roles, and that none of their "
             "samples was used to train the network or tune its supervisor."
         )
         if not all(samples.named for samples in model.sets.values()):

@@ -1,15 +1,17 @@
 """Measures one check and gives its verdict."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from safety_case import metrics
 from safety_case.assessment.checks import selections
+from safety_case.assessment.checks.back_to_back import BackToBack
 from safety_case.assessment.checks.grounds import Grounds, frozen_value
 from safety_case.assessment.checks.messages import measured_message
 from safety_case.assessment.checks.observations import Selection, observe, sample_set, verifying
-from safety_case.assessment.checks.plan import PlannedCheck
+from safety_case.assessment.checks.plan import Pair, PlannedCheck, reference_of
 from safety_case.assessment.records import (
     WORST_FIRST,
     CheckResult,
@@ -72,7 +74,11 @@ class Judge:
         if result.lower is not None and (once := self._without_repeats(worst.selection)):
             kept = " and ".join(f"{count:,}" for count in once.counts if count is not None)
             message += f" Some are repeats, so the bounds hold for the {kept} that differ."
-        if self.expression.form == "drop":
+        if self._other is not None:
+            other = self._other.theirs
+            names = [other.model, other.checkpoint or "", other.supervisor]
+            message += f" Compared with {' / '.join(filter(None, names))}, sample by sample."
+        elif self.expression.form == "drop":
             baseline, before = self.grounds.counterpart(self.check)
             names = [before.model, before.checkpoint or "", before.supervisor]
             message += f" Compared with {' / '.join(filter(None, names))} of run {baseline.run}"
@@ -92,7 +98,7 @@ class Judge:
             value=found.value,
             inlier_groups=group_count(observed.inlier_groups),
             outlier_groups=group_count(observed.outlier_groups),
-            threshold=None if self.check.span else observed.threshold,
+            threshold=None if self.check.span or self.metric.compares else observed.threshold,
         )
         confidence = self.requirement.confidence
         if confidence is None:
@@ -144,7 +150,7 @@ class Judge:
 
     def _without_repeats(self, selection: Selection) -> Selection | None:
         # Matching samples with a baseline's has left out the exact copies already.
-        matched = self.expression.form == "drop"
+        matched = self.requirement.needs_baseline
         if matched and all(side is None or side.repeats is None for side in self._sides()):
             return None
         return selections.distinct(self._sides(), selection)
@@ -160,6 +166,21 @@ class Judge:
         return found, observed, selection
 
     def _drop(self, selection: Selection, confidence: float | None) -> _Reading:
+        old, rows = self._before(selection)
+        new = self._observe(self._checkpoint, rows)
+        old = replace(old, inlier_groups=new.inlier_groups, outlier_groups=new.outlier_groups)
+        found = metrics.drop_interval(
+            self.metric, old, new, confidence, paired=True, versions=self.grounds.methods.versions
+        )
+        return found, new, rows
+
+    def _before(self, selection: Selection) -> tuple[Observations, Selection]:
+        """What `drop` compares with, and our rows of the same samples."""
+        if self._other is not None:
+            other, dataset = self._other.theirs, self.check.dataset
+            there = other.model, other.checkpoint or "", other.supervisor or None, dataset
+            rows = self._other.their_selection(dataset, selection)
+            return self.grounds.observe(self.metric, there, rows), selection
         baseline, before = self.grounds.counterpart(self.check)
         check, new_sides = self.check, self._sides()
         try:
@@ -171,14 +192,19 @@ class Judge:
             old = observe(self.grounds.case, baseline.evidence, *at, threshold, selection=old_rows)
         except MeasurementError as error:
             raise MeasurementError(f"in the baseline {baseline.run}: {error}") from error
-        new = self._observe(self._checkpoint, new_rows)
-        old = replace(old, inlier_groups=new.inlier_groups, outlier_groups=new.outlier_groups)
-        found = metrics.drop_interval(
-            self.metric, old, new, confidence, paired=True, versions=self.grounds.methods.versions
-        )
-        return found, new, new_rows
+        return old, new_rows
+
+    @cached_property
+    def _other(self) -> BackToBack | None:
+        grounds = self.grounds
+        if (theirs := reference_of(grounds.evidence.outline, grounds.release, self.check)) is None:
+            return None
+        ours = Pair(self.model, self._checkpoint, self.check.supervisor or "")
+        return BackToBack(grounds, ours, theirs)
 
     def _observe(self, checkpoint: str, selection: Selection) -> Observations:
+        if self.metric.compares and self._other is not None:
+            return self._other.observations(self.check.dataset, selection)
         at = self.model, checkpoint, self.check.supervisor, self.check.dataset
         return self.grounds.observe(self.metric, at, selection)
 

@@ -67,6 +67,26 @@ def leading_checkpoint(
     return chosen_checkpoint("last", outline[model], None)
 
 
+def reference_of(
+    outline: Outline, release: Pair | Candidate | None, check: PlannedCheck
+) -> Pair | None:
+    """What a check with `against` compares with. Its checkpoint is None where that is not known.
+
+    That is the other model's checkpoint of the same name or epoch, and else its leading one.
+    """
+    if check.requirement is None or (name := check.requirement.against) is None:
+        return None
+    other, supervisor = outline[name], check.supervisor or ""
+    if supervisor and len(other.supervisors) == 1:
+        supervisor = other.supervisors[0]
+    if check.checkpoint is None and len(other.names) > 1:
+        return Pair(name, None, supervisor)
+    epoch = outline[check.model or ""].epochs.get(check.checkpoint or "")
+    alike = [one for one in other.names if one == check.checkpoint]
+    alike += [one for one, at in other.epochs.items() if at == epoch]
+    return Pair(name, next(iter(alike), leading_checkpoint(outline, release, name)), supervisor)
+
+
 def is_on(check: PlannedCheck | CheckResult, release: Pair | Candidate) -> bool:
     """Whether every coordinate of the check is the candidate's, as far as that is known yet."""
     if check.model not in (None, release.model):
@@ -123,11 +143,13 @@ def deciding_checkpoints(case: Case, outline: Outline, plan: Plan) -> frozenset[
     blocking = [check for check in plan.checks if blocks(case, check, release)]
     # A test may read any score, and `best` is chosen among all checkpoints.
     tested = any(check.requirement and check.requirement.test for check in blocking)
+    references = {reference_of(outline, release, check) for check in blocking}
     for model, planned in outline.items():
         own = [check for check in blocking if check.model == model]
         names = {name for check in own for name in (check.checkpoint, *check.span)}
-        lead = leading_checkpoint(outline, release, model)
-        if tested or (own and lead is None):
+        compared = {pair.checkpoint for pair in references if pair and pair.model == model}
+        names, lead = names | compared, leading_checkpoint(outline, release, model)
+        if tested or None in compared or (names and lead is None):
             names.update(checkpoint.name for checkpoint in planned.checkpoints)
         # The lead's searches choose the parameters for the others.
         found |= {(model, name) for name in ({*names, lead} if names else ()) if name}
@@ -176,7 +198,7 @@ def _expand(
         yield PlannedCheck(requirement.id, requirement)
         return
     for name, model in outline.items():
-        if requirement.models is not None and name not in requirement.models:
+        if name not in (requirement.models or outline) or name == requirement.against:
             continue
         checkpoints = _checkpoints(requirement, name, model, release)
         span: tuple[str, ...] = ()
@@ -191,7 +213,7 @@ def _expand(
         if metric.needs_outliers:
             # Another model's set that this one lacks is an `error` for it, not an omission.
             everyones = dict.fromkeys(d for other in outline.values() for d in other.datasets)
-            datasets = requirement.datasets or list(everyones)
+            datasets = [*[None] * metric.compares, *(requirement.datasets or everyones)]
         for checkpoint, supervisor, dataset in itertools.product(
             checkpoints, supervisors, datasets
         ):
@@ -250,7 +272,9 @@ def _unusable(
     if metric is None or requirement.check is None:
         return []
     if not checks:
-        if metric.needs_outliers and not any(model.datasets for model in outline.values()):
+        if requirement.against is not None and len(outline) == 1:
+            cause = f"`{requirement.against}` is the only model, and `against` needs two."
+        elif metric.needs_outliers and not any(model.datasets for model in outline.values()):
             cause = f"{metric.name} needs an outlier set that verifies. Add one under `data.ood`."
         elif requirement.check.form == "spread":
             cause = "`spread` needs at least two checkpoints of one model in its range."
@@ -263,11 +287,18 @@ def _unusable(
         for name in requirement.models or ()
         if name not in checked
     ]
+    others = filter(None, (reference_of(outline, release, check) for check in checks))
+    problems += [
+        f"{where} compares with `{other.model}`, which has no supervisor `{other.supervisor}`."
+        + suggestion(other.supervisor, outline[other.model].supervisors)
+        for other in {other.supervisor: other for other in others}.values()
+        if other.supervisor not in ("", *outline[other.model].supervisors)
+    ]
     if metric.needs_labels:
         problems += [
             f"{where} needs labels and predictions, which model `{name}` lacks. Add the columns "
             "`label` and `prediction` to its table, or leave it out with `models`."
-            for name in dict.fromkeys(check.model for check in checks)
+            for name in dict.fromkeys([*(check.model for check in checks), requirement.against])
             if name is not None and not outline[name].labelled
         ]
     if blocking_rule(case, requirement) == "release" and not any(

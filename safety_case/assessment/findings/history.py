@@ -59,7 +59,7 @@ def _same(old: Candidate | None, new: Candidate) -> bool:
 
 def weak_baseline(grounds: Grounds) -> Iterator[Finding]:
     baseline, candidate = grounds.baseline, grounds.candidate
-    drops = tuple(r.id for r in grounds.case.requirements if r.check and r.check.form == "drop")
+    drops = tuple(r.id for r in grounds.case.requirements if r.needs_baseline)
     if baseline is None or not drops:
         return
     if baseline.decision not in ("release", "conditional"):

@@ -58,6 +58,8 @@ def _candidate(old: Bundle, new: Bundle) -> Iterator[Change]:
         yield from changed("parameters", "candidate", *(_setting(c.parameters) for c in (was, now)))
         values = (None if c.threshold is None else f"{c.threshold:.9g}" for c in (was, now))
         yield from changed("threshold", "candidate", *values)
+        exports = (old.evidence.export, new.evidence.export)
+        yield from changed("weights", "guard.onnx", *(x.digest if x else None for x in exports))
 
 
 def _data(old: Bundle, new: Bundle) -> Iterator[Change]:
@@ -143,6 +145,7 @@ def _model(model: str, old: ModelScores, new: ModelScores) -> Iterator[Change]:
     for name, was in old.checkpoints.items():
         if now := new.checkpoints.get(name):
             yield from changed("weights", f"{model}/{name}", was.weights_digest, now.weights_digest)
+            yield from changed("environment", f"{model}/{name} runtime", was.runtime, now.runtime)
             for supervisor in (supervisor for supervisor in was.pairs if supervisor in now.pairs):
                 before, after = (_setting(c.pairs[supervisor].parameters) for c in (was, now))
                 settings.setdefault((supervisor, before, after), []).append(name)

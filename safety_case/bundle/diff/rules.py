@@ -49,6 +49,8 @@ def _requirement(old: Bundle, new: Bundle, was: Requirement, now: Requirement) -
     blocked, blocks = blocking_rule(old.case, was), blocking_rule(new.case, now)
     weaker = _BLOCKING.index(blocks) < _BLOCKING.index(blocked)
     yield from part("blocking", blocked, blocks, "Fewer of its checks block." if weaker else None)
+    warning = "It compares with something else, which may be easier to match."
+    yield from part("against", was.against, now.against, warning)
     warning = "The worst of its former slices is no longer judged." if was.slice else None
     yield from part("slice", was.slice, now.slice, warning)
     for key in SCOPES:
@@ -150,6 +152,8 @@ def _sampling(old: Case, new: Case) -> Iterator[Change]:
         )
         warning = "A threshold rule chosen after reading the results has seen verification data."
         yield from changed("threshold", "rule", before, after, warning)
+        lost = None if new.release.export else "The evidence is no longer about guard.onnx."
+        yield from changed("candidate", "export", old.release.export, new.release.export, lost)
 
 
 def _hazards(old: Case, new: Case) -> Iterator[Change]:

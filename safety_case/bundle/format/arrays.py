@@ -4,6 +4,7 @@ import hashlib
 import io
 import zipfile
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,13 @@ def save_evidence(evidence: Evidence, folder: Path) -> None:
     """Equal evidence gives equal bytes. Equal arrays and equal sample sets are stored once."""
     store = _Store()
     links: dict[str, Any] = {"array": store.array, "sample set": store.sample_set}
-    links["fitted state"] = lambda _: layout.FITTED_STATE
+    links |= {name: partial(store.file, name) for name in layout.WHOLE_FILES}
     described = {"sample_sets": store.sets, **StoredEvidence.json_of(evidence, links)}
     with writing_to(folder):
         with replacing(folder / layout.ARRAYS) as scratch:
             _write_arrays(scratch, store.arrays)
-        if evidence.fitted_state is not None:
-            write_whole(folder / layout.FITTED_STATE, evidence.fitted_state)
+        for name, content in store.files.items():
+            write_whole(folder / name, content)
         write_whole(folder / layout.SCORES, strict_json.dump(described))
 
 
@@ -55,9 +56,12 @@ def load_evidence(folder: Path) -> Evidence:
             raise BundleError(f"{place}: names the sample set {number!r}, which it lacks.")
         return sets[number]
 
+    def file(name: str, _: Json) -> bytes:
+        return layout.read_member(folder, name)
+
     links = {"array": array, "sample set": sample_set}
-    state = {"fitted state": lambda _: layout.read_member(folder, layout.FITTED_STATE)}
-    evidence: Evidence = StoredEvidence.read(described, place, links | state).record()
+    files = {name: partial(file, name) for name in layout.WHOLE_FILES}
+    evidence: Evidence = StoredEvidence.read(described, place, links | files).record()
     return evidence
 
 
@@ -72,6 +76,7 @@ class _Store:
     def __init__(self) -> None:
         self.arrays: dict[str, NDArray[Any]] = {}
         self.sets: list[Json] = []
+        self.files: dict[str, bytes] = {}
         self._keys: dict[tuple[str, tuple[int, ...], bytes], str] = {}
 
     def array(self, values: NDArray[Any]) -> str:
@@ -82,6 +87,10 @@ class _Store:
         key = self._keys.setdefault(content, f"a{len(self._keys)}")
         self.arrays.setdefault(key, values)
         return key
+
+    def file(self, name: str, content: bytes) -> str:
+        self.files[name] = content
+        return name
 
     def sample_set(self, samples: SampleSet) -> int:
         described = StoredSampleSet.json_of(samples, {"array": self.array})

@@ -66,6 +66,8 @@ class StoredCheck(Stored, record=records.CheckResult):
     """For `inconclusive`: about how many independent samples would decide it."""
     span: tuple[str, ...]
     """For `spread`: the checkpoints compared."""
+    against: str | None = None
+    """The other model of the case that it compares with."""
     slices: tuple[StoredSlice, ...]
     """Worst first. The check's own figures are those of the first."""
     message: str
@@ -137,6 +139,25 @@ class StoredCommonMisses(Stored, record=records.CommonMisses):
     samples: tuple[str, ...]
 
 
+class StoredDisagreement(Stored, record=records.Disagreement):
+    sample: str
+    index: int | None
+    ours: str | None
+    """The class that the model acts on. Null where it rejects the sample."""
+    theirs: str | None
+
+
+class StoredComparison(Stored, record=records.Comparison):
+    ours: tuple[str, str, str]
+    """Model, checkpoint and supervisor."""
+    theirs: tuple[str, str, str]
+    dataset: str
+    samples: int
+    accepted: tuple[int, int]
+    other_class: int
+    disagreements: tuple[StoredDisagreement, ...]
+
+
 class StoredAssessment(Stored, record=records.Assessment):
     decision: Decision
     reason: str
@@ -150,6 +171,7 @@ class StoredAssessment(Stored, record=records.Assessment):
     open_assumptions: tuple[str, ...]
     exhibits: tuple[StoredExhibit, ...]
     common_misses: tuple[StoredCommonMisses, ...]
+    comparisons: tuple[StoredComparison, ...] = ()
 
 
 class StoredNode(Stored, record=records.Node):

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Strict
 
+from safety_case.bundle.format import layout
 from safety_case.bundle.format.stored import Real, Reference, Stored
 from safety_case.data import records as data
 from safety_case.guard import records as guard
@@ -96,6 +97,8 @@ class StoredCheckpoint(Stored, record=records.CheckpointScores):
     tuning_accuracy: Real | None
     witness: tuple[Real, ...]
     cached: bool = False
+    runtime: str | None = None
+    external: dict[str, str] = {}
 
 
 class StoredModel(Stored, record=records.ModelScores):
@@ -128,15 +131,24 @@ class StoredGuardTrial(Stored, record=guard.GuardTrial):
     pixel_ranges: dict[str, Annotated[tuple[Real, Real], Strict(False)]]
 
 
+class StoredExport(Stored, record=guard.ExportedGuard):
+    graph: Annotated[Any, Reference(layout.GUARD)]
+    vectors: Annotated[Any, Reference(layout.VECTORS)]
+    plain_vectors: Annotated[Any, Reference(layout.PLAIN_VECTORS)]
+    runtime: str
+    images: int
+
+
 class StoredEvidence(Stored, record=records.Evidence):
     outline: dict[str, StoredOutline]
     models: dict[str, StoredModel]
     overlaps: tuple[StoredOverlap, ...]
     device: str | None
     precision: str | None
-    fitted_state: Annotated[Any, Reference("fitted state")] | None
+    fitted_state: Annotated[Any, Reference(layout.FITTED_STATE)] | None
     network_passes: int
     unreadable: dict[str, str]
     check_passes: int = 0
     fresh: bool = False
     guard: StoredGuardTrial | None = None
+    export: StoredExport | None = None

@@ -17,6 +17,11 @@ SCORES = "scores.json"
 ARRAYS = "scores.npz"
 FITTED_STATE = "fitted_state.safetensors"
 BASELINE = "baseline"
+GUARD = "guard.onnx"
+VECTORS = "guard_vectors.npz"
+PLAIN_VECTORS = "guard_vectors.bin"
+WHOLE_FILES = (FITTED_STATE, GUARD, VECTORS, PLAIN_VECTORS)
+"""Parts of the evidence that are files of their own, where a run has them."""
 
 SUMMARY = "summary.md"
 METRICS = "metrics.csv"

@@ -23,10 +23,11 @@ _FACTS = {
     "file_digest device",
     "checks": "id requirement kind model checkpoint supervisor dataset verdict blocking waived ran "
     "metric comparator limit value lower upper confidence bound_version rigour inliers outliers "
-    "inlier_groups outlier_groups threshold span slices",
+    "inlier_groups outlier_groups threshold span against slices",
     "slices": "name verdict value lower upper inliers outliers",
     "measurements": "model checkpoint supervisor dataset metric value",
     "thresholds": "model checkpoint supervisor value false_rejection_rate samples groups",
+    "comparisons": "ours theirs dataset samples accepted other_class",
     "waivers": "requirement reason approved_by expires state checks",
 }
 _CLAIM = {"supported": 2, "conditional": 1}

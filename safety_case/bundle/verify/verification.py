@@ -2,8 +2,7 @@
 
 import datetime
 import os
-import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from safety_case.bundle.signing.attestation import signed_for_another, signed_st
 from safety_case.bundle.signing.keys import key_id, read_public_key
 from safety_case.bundle.verify.consistency import evidence_problems
 from safety_case.bundle.verify.recomputation import conclusion_problems, copy_problems
+from safety_case.bundle.verify.weights import identify_file
 from safety_case.errors import BundleError, InputError, SafetyCaseError, os_errors
 from safety_case.files import PathLike, file_digest
 from safety_case.metrics.versions import CURRENT, version_of
@@ -80,7 +80,8 @@ def verify_bundle(
     if bundle is not None:
         _check_origin(bundle, folder, public_key, log)
         if weights_digest:
-            _check_weights(bundle, str(weights), weights_digest, log)
+            what, problems = identify_file(bundle, Path(str(weights)), weights_digest)
+            log.holds(problems, what)
         if require_release:
             _check_release(bundle, today or datetime.datetime.now(datetime.UTC).date(), log)
     sections = (log.confirmed, log.problems, log.not_recomputed)
@@ -173,6 +174,8 @@ def _taken_on_trust(bundle: Bundle, folder: Path, same_tool: bool) -> Iterator[s
     yield "Overlaps and repeats among the samples: the checks use the recorded ones."
     if trial := bundle.evidence.guard:
         yield f"The guard's trial on {trial.images} images: the decision uses its recorded result."
+    if bundle.evidence.export:
+        yield f"That {layout.GUARD} gives the recorded scores: replay {layout.VECTORS} to try it."
     yield "The PDF and HTML report, which only their digests cover. `report` renders them again."
     yield "The date of the run, its environment, and which earlier runs it knew of."
     if bundle.facts.assertions:
@@ -199,6 +202,7 @@ def _taken_on_trust(bundle: Bundle, folder: Path, same_tool: bool) -> Iterator[s
         )
     scores = (layout.SCORES, layout.ARRAYS)
     known = {*layout.REQUIRED, *layout.REPORTS, layout.FITTED_STATE, layout.RESOLVED_CASE}
+    known.update(layout.WHOLE_FILES if bundle.evidence.export else ())
     known.update(index_of(bundle)[1])
     known.update(f"{layout.BASELINE}/{name}" for name in scores if baseline)
     if unknown := sorted(read_manifest(folder).keys() - known):
@@ -223,45 +227,6 @@ def _check_origin(bundle: Bundle, folder: Path, key: Ed25519PublicKey | None, lo
     except BundleError as error:
         genuine, problem = False, str(error)
     log.holds([] if genuine else [problem], f"The key {key_id(key)[:16]} signed this bundle.")
-
-
-def _check_weights(bundle: Bundle, file: str, digest: str, log: _Log) -> None:
-    known = {
-        f"{model}/{name}": checkpoint.file_digest
-        for model, scores in bundle.evidence.models.items()
-        for name, checkpoint in scores.checkpoints.items()
-    }
-    matches = [name for name in known if known[name] == digest]
-    candidate = bundle.assessment.candidate
-    wanted = f"{candidate.model}/{candidate.checkpoint}" if candidate else None
-    # A dependency stands for the weights only where no checkpoint file does.
-    model = candidate and not candidate.file_digest and bundle.evidence.models.get(candidate.model)
-    files = model.dependencies if model else {}
-    if wanted in matches:
-        log.confirmed.append(f"{file} is the file assessed as the candidate, {wanted}.")
-    elif matches and not wanted:
-        log.confirmed.append(f"{file} was assessed as {matches[0]}. There is no candidate.")
-    elif matches:
-        log.problems.append(f"{file} is the checkpoint {matches[0]}, not the candidate {wanted}.")
-    elif read := next((name for name in files if files[name] == digest), None):
-        log.confirmed.append(f"{file} is `{read}`, on which the candidate {wanted} depends.")
-        log.problems += _other_dependencies(files, Path(file), read)
-    elif not (known.get(wanted) if wanted else any(known.values())):
-        log.problems.append(
-            f"{file} cannot be confirmed: no checkpoint file was assessed, only a score table or "
-            "a factory's own weights, and it is not under `depends_on`."
-        )
-    else:
-        expected = f", and the candidate's is {known[wanted]}" if wanted else ""
-        log.problems.append(f"{file} was not assessed: its SHA-256 is {digest}{expected}.")
-
-
-def _other_dependencies(files: Mapping[str, str], file: Path, name: str) -> Iterator[str]:
-    """The weights may be in another of them, as with ONNX's external data."""
-    for other, digest in files.items():
-        path = file.parent / posixpath.relpath(other, posixpath.dirname(name) or ".")
-        if other != name and path.is_file() and file_digest(path) != digest:
-            yield f"{path}, which goes with it, is not the `{other}` that was assessed."
 
 
 def _check_release(bundle: Bundle, today: datetime.date, log: _Log) -> None:

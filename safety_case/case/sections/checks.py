@@ -8,6 +8,7 @@ from typing import Literal, cast
 
 from safety_case.errors import suggestion
 from safety_case.metrics import METRIC_NAMES, Metric, find_metric, verdict
+from safety_case.metrics.catalogue import DISAGREEMENT
 from safety_case.metrics.sample_sizes import Form
 from safety_case.values.scalars import read_decimal
 
@@ -67,7 +68,9 @@ def named_metric(typed: str) -> Metric:
     """The metric of that name, whatever its letter case and spacing."""
     metric = find_metric(re.sub(r"[\s-]+", "_", typed.strip().lower()))
     if metric is None:
-        raise ValueError(f"unknown metric `{typed}`.{suggestion(typed, METRIC_NAMES)}")
+        raise ValueError(
+            f"unknown metric `{typed}`.{suggestion(typed, [*METRIC_NAMES, DISAGREEMENT.name])}"
+        )
     return metric
 
 

@@ -13,11 +13,18 @@ from safety_case.values.scalars import as_typed, read_whole
 BUILT_IN_MODELS = ("vgg16", "densenet121", "wrn-28-10", "wrn-40-10", "resnet-8", "resnet-20")
 LONGEST_SIDE = 8192
 
-_TABLE_KEYS = {"factory", "scores", "confidence_column", "log"}
+OutputKind = Literal["logits", "probabilities", "log_probabilities"]
+
+_KINDS = ("factory", "file", "scores")
+_TABLE_KEYS = {*_KINDS, "confidence_column", "log", "artifact", "output_kind"}
+_FILE_KEYS = {*_KINDS, "output", "output_kind", "features", "input", "log"}
 
 
 class Input(Section):
-    """Preprocessing: convert, resize, crop, scale to 0..1, `transform`, then normalise."""
+    """Preprocessing: convert, resize, crop, scale to 0..1, `transform`, then normalise.
+
+    Normalising applies `order`, `scale`, `mean` and `std`, in that order.
+    """
 
     size: Annotated[tuple[Whole, Whole], AlsoTyped({"type": "integer"})] | None = None
     """Height and width that the network takes; one number for a square. Without it, unchanged."""
@@ -26,8 +33,12 @@ class Input(Section):
     interpolation: Literal["bilinear", "bicubic", "lanczos", "nearest"] = "bilinear"
     channels: Literal[1, 3] = 3
     """By default 1 where `mean` or `std` is a list of one value, else 3."""
+    order: Literal["rgb", "bgr"] = "rgb"
+    """The order of the channels that the network takes. `mean` and `std` are in that order."""
+    scale: Number = Field(default=1.0, gt=0)
+    """White, before `mean` and `std`: 255 for a network that takes pixels from 0 to 255."""
     mean: Many[Number] = (0.0,)
-    """Subtracted from pixels on the 0..1 scale: one value, or one for each channel."""
+    """Subtracted from pixels on that scale: one value, or one for each channel."""
     std: Many[Number] = (1.0,)
     """Divides them afterwards."""
     transform: Text | None = None
@@ -60,9 +71,10 @@ class Input(Section):
             if len(values) not in (1, self.channels):
                 found = f"There are {len(values)} values for {self.channels} channel(s)."
                 yield key, f"{found} Give one value, or one for each channel."
-            elif self.transform is None and abs(top := max(values, key=abs)) > largest:
-                found = f"It applies to pixels scaled to 0..1, but {top:g} looks like the 0..255"
-                yield key, f"{found} scale. Divide `mean` and `std` by 255."
+            elif self.transform is None and abs(top := max(values, key=abs)) > largest * self.scale:
+                found = f"It applies to pixels scaled to 0..{self.scale:g}, but {top:g} looks like"
+                way_out = "Divide `mean` and `std` by 255, or add `scale: 255`."
+                yield key, f"{found} the 0..255 scale. {way_out}"
         if any(deviation <= 0 for deviation in self.std):
             yield "std", "Every deviation must be above 0."
         if self.transform is not None and ":" not in self.transform:
@@ -106,6 +118,8 @@ class Training(Section):
 class Model(Section):
     factory: Text | None = None
     """`file.py:callable`, `package.module:callable` or a built-in name. It gives an nn.Module."""
+    file: Many[Text] = ()
+    """An ONNX, `torch.export` or TorchScript file, in place of a factory. A glob gives several."""
     args: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments of the factory."""
     checkpoints: Many[Text] = ()
@@ -115,9 +129,12 @@ class Model(Section):
     state_key: Text | None = None
     """The key of the weights in a checkpoint file, where it is not a usual one."""
     output: Text | None = None
-    """The position or key of the logits, where the network returns several likely tensors."""
+    """The position or key of the logits among several outputs. For ONNX, any tensor's name."""
+    output_kind: OutputKind = "logits"
+    """What the model gives, where its logits cannot be had."""
     features: Text | None = None
-    """The module whose input is the feature vector; by default the final linear layer."""
+    """The module whose input is the feature vector; by default the final linear layer. For ONNX,
+    the name of that tensor."""
     rewrite: bool = True
     """Whether searches, and checkpoints other than the candidate, may run on a fused copy."""
     input: Input = Input()
@@ -130,7 +147,15 @@ class Model(Section):
     confidence_column: Text | None = None
     """A column of the score table in which higher means more normal, in place of `score`."""
 
-    @field_validator("checkpoints", mode="before")
+    artifact: Text | None = None
+    """The file that produced the score table on its target."""
+
+    @property
+    def source(self) -> str:
+        """Its table, factory or files, in the case file's words."""
+        return self.scores or self.factory or ", ".join(self.file)
+
+    @field_validator("checkpoints", "file", mode="before")
     @classmethod
     def _one_pattern(cls, given: Any) -> Any:
         # An empty value must not quietly turn into "assess the factory's own weights".
@@ -149,16 +174,24 @@ class Model(Section):
         return typed
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
-        if (self.factory is None) == (self.scores is None):
-            raise ValueError("Give exactly one of `factory` (a network) and `scores` (a table).")
+        if sum(getattr(self, key) not in (None, ()) for key in _KINDS) != 1:
+            raise ValueError(
+                "Give exactly one of `factory` (a network), `file` (an exported one) and `scores` "
+                "(a table)."
+            )
         if self.scores is not None:
             for key in sorted(self.model_fields_set - _TABLE_KEYS):
                 yield key, f"A table of `scores` has no network. Remove `{key}`."
-        elif self.confidence_column is not None:
+        elif self.confidence_column is not None or self.artifact is not None:
             cause = "It belongs to a table of `scores`, and this model is a network"
-            yield "confidence_column", f"{cause}. Remove it."
+            yield "artifact" if self.artifact else "confidence_column", f"{cause}. Remove it."
+        elif self.file:
+            for key in sorted(self.model_fields_set - _FILE_KEYS):
+                yield key, f"A `file` holds the whole network with its weights. Remove `{key}`."
         elif self.training and self.state_key:
             yield "state_key", "Training writes checkpoints that need no key. Remove it."
+        elif self.training and self.output_kind != "logits":
+            yield "output_kind", "Training needs the network's logits. Remove its final softmax."
         elif self.training and not self.checkpoints:
             yield "training", "Add `checkpoints`, the place to write to."
         elif self.state_key and not self.checkpoints:

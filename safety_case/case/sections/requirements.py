@@ -128,6 +128,12 @@ class Requirement(Section):
     """By default `release` where the case declares one, else `all`."""
     slice: Text | None = None
     """`class` or a column of the annotations: each of its values must meet the check."""
+    against: Text | None = None
+    """Another model of the case, which `drop` or `disagreement_rate` compares with."""
+
+    @property
+    def needs_baseline(self) -> bool:
+        return self.check is not None and self.check.form == "drop" and self.against is None
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.id.casefold() == INDEPENDENCE:
@@ -141,7 +147,7 @@ class Requirement(Section):
         else:
             if not re.fullmatch(r".+\.py::\S.*", self.test or ""):
                 yield "test", f"`{self.test}` does not name a test. Write `file.py::test_name`."
-            for key in (*SCOPES, "confidence", "slice"):
+            for key in (*SCOPES, "confidence", "slice", "against"):
                 if key in self.model_fields_set:
                     yield key, f"`{key}` has no effect on a `test`, which runs once. Remove it."
 
@@ -154,8 +160,17 @@ class Requirement(Section):
         )
         if check.form == "spread" and one:
             yield "checkpoints", f"`{check.quantity}` of one checkpoint is 0. Select two or more."
-        approximate = named_metric(check.metric).approximate
-        if approximate and self.confidence is not None and self.blocking != "none":
+        metric = named_metric(check.metric)
+        if metric.compares and check.form != "value":
+            yield "check", f"`{check.metric}` is a comparison already. Leave out `{check.form}`."
+        elif metric.compares and self.against is None:
+            yield "check", f"`{check.metric}` compares two models. Name the other with `against`."
+        elif self.against is not None and not (metric.compares or check.form == "drop"):
+            way_out = f"Write `drop({check.metric})` or `disagreement_rate`, or remove it."
+            yield "against", f"`{check.quantity}` compares with nothing. {way_out}"
+        if self.against in (self.models or ()):
+            yield "against", f"`{self.against}` cannot be compared with itself. Narrow `models`."
+        if metric.approximate and self.confidence is not None and self.blocking != "none":
             yield (
                 "confidence" if "confidence" in self.model_fields_set else "check",
                 f"the bound on `{check.metric}` is only approximate, so it may not block a "
@@ -205,6 +220,8 @@ class Release(Section):
     supervisor: Text | None = None
     """Stays None only for a table, whose one supervisor is then meant."""
     threshold: ThresholdRule = ThresholdRule()
+    export: Literal["onnx"] | None = None
+    """Write the guard into the bundle as `guard.onnx`, and take the evidence from that file."""
 
 
 class Waiver(Section):

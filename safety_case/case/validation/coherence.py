@@ -14,6 +14,11 @@ from safety_case.supervisors.protocol import TRAINING_NEEDS
 
 Conflicts = Iterator[tuple[Keys, str]]
 
+NO_GRADIENTS = (
+    "`{name}` changes each image along the network's gradient, and an ONNX graph computes no "
+    "gradients. Give ODIN `epsilon: 0`, choose another supervisor, or remove `export`."
+)
+
 
 @dataclass(frozen=True)
 class Sections:
@@ -44,6 +49,8 @@ def conflicts(case: Sections) -> Conflicts:
         yield from _candidate_needs(case, ("requirements", index), requirement)
     for index, waiver in case.waivers.items():
         yield from _waiver_scope(case, ("waivers", index), waiver)
+    if case.release and case.release.export and (cause := _not_exportable(case, case.release)):
+        yield ("release", "export"), cause
     if case.data is None:
         return
     if case.networks:
@@ -74,6 +81,21 @@ def supervisor_need(
             f"`{spec.name}` searches, but no outlier set may be used for tuning. Add one without "
             f"`role: verify`, {remedy}"
         )
+    return None
+
+
+def _not_exportable(case: Sections, release: Release) -> str | None:
+    model, spec = case.models.get(release.model), case.supervisors.get(release.supervisor or "")
+    if model is not None and model.scores is not None:
+        return f"`{release.model}` is a table, so there is no network to export. Remove `export`."
+    if model is not None and model.input.transform is not None:
+        return (
+            "`input.transform` is Python code, which cannot go into the graph. Say what it does "
+            "with `size`, `resize`, `scale`, `order`, `mean` and `std`, or remove `export`."
+        )
+    for name in (spec.name, *spec.members) if spec else ():
+        if name in case.supervisors and "gradients" in case.supervisors[name].known_needs:
+            return NO_GRADIENTS.format(name=name)
     return None
 
 
@@ -120,13 +142,15 @@ def _data_needs(case: Sections, data: Data, keys: Keys, requirement: Requirement
             )
     networks = [name for name in case.networks if name in (requirement.models or case.models)]
     verifying = any(source.role != "tune" for source in data.ood.values())
-    if networks and metric.needs_outliers and not verifying:
+    if networks and metric.needs_outliers and not metric.compares and not verifying:
         yield (
             (*keys, "check"),
             f"`{metric.name}` needs outliers, and no set verifies. Add one under `data.ood`, "
             "without `role: tune`.",
         )
     given = case.declares_release and (not case.release or case.release.threshold.value is not None)
+    # The other model's threshold is always calibrated.
+    given = given and requirement.against is None
     if metric.needs_threshold and not given and _has_no(data, "calibrate"):
         yield (
             (*keys, "check"),

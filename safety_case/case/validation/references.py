@@ -86,6 +86,8 @@ class References:
                     )
             for place, name in _names(requirement, keys, "mitigates"):
                 self._expect(place, name, self._hazards, "hazard")
+            for place, name in _names(requirement, keys, "against"):
+                self._expect(place, name, self._models, "model")
         for keys, waiver in _items(self._document.get("waivers"), ("waivers",)):
             for place, name in _names(waiver, keys, "requirement"):
                 self._expect(place, name, [*ids, INDEPENDENCE], "requirement")
@@ -103,7 +105,7 @@ class References:
     def _check_scope(self, item: Typed, keys: Keys, spelt: Mapping[str, str]) -> None:
         models = [name for _, name in _names(item, keys, spelt["models"])] or list(self._models)
         # Only its file knows a table's supervisors and sets, so planning checks those.
-        networks = all("factory" in _mapping(self._models.get(model)) for model in models)
+        networks = all({"factory", "file"} & set(_mapping(self._models.get(m))) for m in models)
         for kind, noun in _NOUNS.items():
             for place, name in _names(item, keys, spelt[kind]):
                 if kind == "datasets" and name in (TRAIN, INLIERS):

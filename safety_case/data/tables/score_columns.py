@@ -18,6 +18,7 @@ _OF_A_SAMPLE = ("sample", "score", "label", "prediction", "group")
 KNOWN_COLUMNS = (*_SERIES, *_OF_A_SAMPLE)
 
 _LOGIT = re.compile(r"(?i)logits?(?:[\s_\-\[(]+|(?=[0-9]))(.+?)[\])]?")
+_FEATURE = re.compile(r"(?i)features?[\s_\-\[(]*([0-9]{1,9})[\])]?")
 _SYNONYMS = {"method": "supervisor", "detector": "supervisor", "ckpt": "checkpoint"}
 
 
@@ -52,9 +53,21 @@ class ColumnRoles:
         """For logits, the class of each column."""
         if not scored:
             _check_logit_columns(table, self.classes)
-        used = {folded(name) for name in (*KNOWN_COLUMNS, *self.values, *logits.values())}
+        self.features = () if scored else _feature_columns(table)
+        used = {*map(folded, (*KNOWN_COLUMNS, *self.values, *logits.values(), *self.features))}
         self.annotations = tuple(name for name in table.columns if folded(name) not in used)
         _refuse_lookalikes(table, self.annotations)
+
+
+def _feature_columns(table: Table) -> tuple[str, ...]:
+    """A lone such column is an annotation."""
+    found = {int(match[1]): name for name in table.columns if (match := _FEATURE.fullmatch(name))}
+    if len(found) < 2:
+        return ()
+    numbers = range(min(*found, 1), max(found) + 1)
+    if (missing := next((n for n in numbers if n not in found), None)) is not None:
+        raise InputError(f"{table}: the column `feature_{missing}` is missing.")
+    return tuple(found[number] for number in numbers)
 
 
 def _check_logit_columns(table: Table, classes: tuple[str, ...]) -> None:

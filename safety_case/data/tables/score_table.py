@@ -57,6 +57,7 @@ class ScoreTable:
         self._case = case
         self.source = case.models[model].scores or ""
         self._confidence_column = case.models[model].confidence_column
+        self.output_kind = case.models[model].output_kind
         expect = [*KNOWN_COLUMNS, "logit_0", "logit_1", self._confidence_column or "score"]
         self.table = table = read_table(case.path(self.source), expect=expect)
         self._layout = ColumnRoles(table, self._confidence_column)
@@ -84,6 +85,11 @@ class ScoreTable:
         values = np.column_stack([self.table.numbers(name) for name in self._layout.values])
         # Negation keeps the order exactly; 1 - confidence would tie the smallest values.
         return values if self._confidence_column is None else 0.0 - values
+
+    @cached_property
+    def features(self) -> NDArray[np.float64] | None:
+        columns = [self.table.numbers(name) for name in self._layout.features]
+        return np.column_stack(columns) if columns else None
 
     def epochs(self) -> dict[str, int]:
         """By checkpoint, as far as a column `epoch` gives them."""

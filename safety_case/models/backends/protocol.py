@@ -1,6 +1,6 @@
 """What scoring and the guard ask of a model, whatever runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -17,8 +17,16 @@ class Backend(Protocol):
     device: torch.device
     weights_digest: str | None
     """None where it has no weights that can be read."""
+    runtime: str | None
+    """What runs it, with its options, where that is not torch running a factory's module."""
+    external: Mapping[str, str]
+    """The SHA-256 of each file that goes with its own, by its path from there."""
     on_pass: Callable[[int], None]
     """Hears of every batch that goes through, forwards or backwards, with its size."""
+
+    @property
+    def computes_on(self) -> torch.device:
+        """Where the network itself runs. Its inputs and outputs are on `device`."""
 
     def move(self, device: torch.device) -> None: ...
 
@@ -58,3 +66,17 @@ class Rewrite:
     applied: tuple[str, ...]
     note: str
     """How close the rewritten form came, and why any rewrite was given up."""
+
+
+def unheard(images: int) -> None:
+    """Not a lambda, which would keep a guard from being pickled."""
+
+
+def counted(images: Tensor, on_pass: Callable[[int], None]) -> Tensor:
+    """Reports a forward pass of the images now, and each backward pass when it comes."""
+    on_pass(samples := images.shape[0])
+    if images.requires_grad and torch.is_grad_enabled():
+        # On a view, or the hooks of several passes would pile up on the caller's tensor.
+        images = images.view_as(images)
+        images.register_hook(lambda _: on_pass(samples))  # type: ignore[no-untyped-call]
+    return images

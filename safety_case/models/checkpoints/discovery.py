@@ -11,7 +11,8 @@ from safety_case.names import natural_order
 OWN_WEIGHTS = "weights"
 
 _EPOCH = re.compile(r"(?:epoch|(?<![a-z])ep)[ _=.-]?(\d+)", re.IGNORECASE)
-_NEVER_WEIGHTS = frozenset({".csv", ".tsv", ".json", ".yaml", ".yml", ".txt", ".log", ".md", ".py"})
+_NEVER_WEIGHTS = {".csv", ".tsv", ".json", ".yaml", ".yml", ".txt", ".log", ".md", ".py"}
+_EXTERNAL_DATA = (".onnx.data", ".onnx_data")
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,13 @@ class CheckpointFile:
 def find_checkpoints(case: Case, model: str) -> tuple[CheckpointFile, ...]:
     """A model's checkpoints in epoch order, those without an epoch after the rest."""
     spec = case.models[model]
-    if not spec.checkpoints:
+    if not (patterns := spec.file or spec.checkpoints):
         return (CheckpointFile(OWN_WEIGHTS, None, None),)
 
-    place = case.place("models", model, "checkpoints")
+    place = case.place("models", model, "file" if spec.file else "checkpoints")
     problems = []
     paths: dict[str, Path] = {}
-    for pattern in spec.checkpoints:
+    for pattern in patterns:
         matches = matching_files(case, pattern)
         if not matches:
             problems.append(f"{place}: {_no_match(case, model, pattern)}")
@@ -43,7 +44,8 @@ def find_checkpoints(case: Case, model: str) -> tuple[CheckpointFile, ...]:
                 )
     if problems:
         raise CaseError(*problems)
-    found = (CheckpointFile(name, _epoch(path), path) for name, path in paths.items())
+    epochs = {name: epoch_in_name(name) if spec.file else _epoch(paths[name]) for name in paths}
+    found = (CheckpointFile(name, epochs[name], path) for name, path in paths.items())
     return tuple(sorted(found, key=_order))
 
 
@@ -56,6 +58,7 @@ def matching_files(case: Case, pattern: str) -> list[Path]:
         for path in case.glob(pattern)
         if not path.is_dir()
         and not path.name.startswith(".")
+        and not path.name.endswith(_EXTERNAL_DATA)
         and path.suffix.lower() not in _NEVER_WEIGHTS
     ]
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from safety_case.case.sections.models import Input, Training
+from safety_case.models.normalisation import Normalisation
 
 Labelled = Iterator[tuple[Tensor, Tensor]]
 
@@ -32,8 +33,7 @@ class Batches:
         self._data = data
         self._recipe = recipe
         self._device = device
-        self._mean = torch.tensor(spec.mean, device=device).view(1, -1, 1, 1)
-        self._std = torch.tensor(spec.std, device=device).view(1, -1, 1, 1)
+        self._normalised = Normalisation(spec, device)
 
     def shuffled(self, generator: torch.Generator) -> Labelled:
         rows = np.flatnonzero(~self._data.held_out)
@@ -44,13 +44,13 @@ class Batches:
             images = augmented(
                 images, padding=self._recipe.crop_padding, flip=self._recipe.flip, draws=generator
             )
-            yield (images - self._mean) / self._std, labels
+            yield self._normalised(images), labels
 
     def in_order(self, mask: NDArray[np.bool_]) -> Labelled:
         rows = np.flatnonzero(mask)
         for start in range(0, len(rows), self._recipe.batch_size):
             images, labels = self._read(rows[start : start + self._recipe.batch_size])
-            yield (images - self._mean) / self._std, labels
+            yield self._normalised(images), labels
 
     def _read(self, rows: NDArray[np.intp]) -> tuple[Tensor, Tensor]:
         images, labels = (

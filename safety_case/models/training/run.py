@@ -82,7 +82,7 @@ def _learner(
     assert spec.training is not None
     sample, _ = next(batches.in_order(np.arange(len(data.labels)) < 2))
     # What the gate would refuse is better refused before the training than after it.
-    network = Network(module, features=spec.features, output=spec.output, device=sample.device)
+    network = Network.of(module, spec, sample.device)
     network.inspect(sample)
     if (needed := int(data.labels.max()) + 1) > network.classes:
         raise InputError(

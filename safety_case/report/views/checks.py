@@ -45,7 +45,8 @@ def condition(metric: str, form: str, comparator: str, limit: float) -> str:
 
 def criterion(check: CheckResult) -> str:
     if check.metric and check.comparator and check.limit is not None:
-        return condition(check.metric, check.kind, check.comparator, check.limit)
+        against = f" against {check.against}" if check.against else ""
+        return condition(check.metric, check.kind, check.comparator, check.limit) + against
     return "the project's own test" if check.kind == "test" else "data roles kept apart"
 
 

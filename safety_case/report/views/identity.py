@@ -66,11 +66,15 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> tuple[Fact, ...]:
     source = f", from {source_of(bundle, candidate.model)}" if model else ""
     known = scores is not None and model is not None and not model.from_table
     rewrites = ", ".join(scores.rewrites) if scores else ""
+    one_file = candidate.file_digest and candidate.file_digest == candidate.weights_digest
+    export = bundle.evidence.export
     facts = facts_of(
         ("Model", candidate.model + source),
         ("Checkpoint", f"{candidate.checkpoint} ({_CHOICES[candidate.chosen_by]})"),
-        ("Weights SHA-256", candidate.weights_digest or "not known"),
+        ("Weights SHA-256", None if one_file else candidate.weights_digest or "not known"),
         ("File SHA-256", candidate.file_digest),
+        ("guard.onnx SHA-256", export.digest if export else None),
+        ("Runtime", export.runtime if export else scores.runtime if scores else None),
         ("Table SHA-256", model.source_digest if model and model.from_table else None),
         ("Supervisor", candidate.supervisor + method + members),
         ("Parameters", setting(candidate.parameters) or ("none" if known else "not known")),
@@ -80,6 +84,7 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> tuple[Fact, ...]:
     if (trial := bundle.evidence.guard) and scores:
         tried = f"repeated the scores of {counted(trial.images, 'image')}, alone and in batches"
         origin = "from the checked cache" if scores.cached else "computed in this run"
+        origin = "computed in this run, by guard.onnx itself" if export else origin
         facts += facts_of(
             ("Guard", "failed its trial" if trial.error else tried),
             ("Scores", origin + (" (--safety-fresh)" if bundle.evidence.fresh else "")),

@@ -18,8 +18,9 @@ def model_key(job: Job, backend: Backend) -> str:
     model = job.case.models[job.model]
     return digest_of(
         software_key(),
-        source_digest(job.case, str(model.factory), backend.code()),
+        model.factory and source_digest(job.case, model.factory, backend.code()),
         list(job.dependencies.values()),
-        [model.args, model.features, model.output, model.input.mean, model.input.std],
-        [backend.device.type, job.tf32],
+        [model.args, model.features, model.output, model.output_kind],
+        [model.input.order, model.input.scale, model.input.mean, model.input.std],
+        [backend.device.type, backend.runtime, job.tf32],
     )

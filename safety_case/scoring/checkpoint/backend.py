@@ -10,6 +10,8 @@ from torch import Tensor
 from safety_case.errors import InputError
 from safety_case.files import file_digest, file_stamp
 from safety_case.guard.scorer import Scorer
+from safety_case.models.backends.files.choice import file_backend
+from safety_case.models.backends.files.contents import ModelFile
 from safety_case.models.backends.module.network import Network
 from safety_case.models.backends.protocol import Backend
 from safety_case.models.checkpoints.loading import load_weights
@@ -29,6 +31,13 @@ _ONE_AT_A_TIME = threading.RLock()
 def open_backend(job: Job, device: torch.device) -> Backend:
     """The model as it is written, with the checkpoint's weights."""
     case, spec = job.case, job.case.models[job.model]
+    path = job.checkpoint.path
+    changed = f"{path}: the file changed during the run. Run again once it has been written."
+    if spec.file and path is not None:
+        if (file := ModelFile(path)).digest != job.file_digest:
+            raise InputError(changed)
+        with _ONE_AT_A_TIME:
+            return file_backend(file, spec, device, any_device=job.any_device, tf32=job.tf32)
     with _ONE_AT_A_TIME:
         module = build_model(case, job.model)
         now = code_digest(case, job.model), dependency_digests(case, job.model)
@@ -37,14 +46,12 @@ def open_backend(job: Job, device: torch.device) -> Backend:
                 f"The source of model `{job.model}`, or a file that it depends on, is not what it"
                 " was when the run began, or a worker sees another version of it. Run again."
             )
-    if (path := job.checkpoint.path) is not None:
+    if path is not None:
         before = file_stamp(path)
         load_weights(module, path, key=spec.state_key)
         if file_digest(path) != job.file_digest or file_stamp(path) != before:
-            raise InputError(
-                f"{path}: the file changed during the run. Run again once it has been written."
-            )
-    backend = Network(module, features=spec.features, output=spec.output, device=device)
+            raise InputError(changed)
+    backend = Network.of(module, spec, device)
     if backend.weights_digest is None and not job.dependencies:
         raise InputError(
             f"{case.place('models', job.model, 'factory')}: `{spec.factory}` gives a module "

@@ -24,6 +24,7 @@ from safety_case.scoring.checkpoint.requests import Request
 from safety_case.scoring.faults import out_of_memory
 from safety_case.scoring.schedule.jobs import Job
 from safety_case.supervisors import protocol
+from safety_case.supervisors.needs import unserved
 from safety_case.supervisors.registry import create, is_ours, restored, supervisor_class
 from safety_case.supervisors.state import checked_state
 
@@ -51,9 +52,9 @@ class Fitter:
         """A new instance with nothing but the fitted state, as the deployed guard makes it."""
         supervisor, read = create(self.cls, setting), self.cls.fit_parameters
         needs = frozenset(supervisor.needs)
-        for need in sorted(needs):
-            if reason := self.outputs.lacks(need):
-                raise MeasurementError(f"`{self.name}` cannot serve this model: {reason}")
+        kind = self._job.case.models[self._job.model].output_kind
+        if reason := unserved(needs, self.cls.takes_probabilities, kind, self.outputs.lacks):
+            raise MeasurementError(f"`{self.name}` cannot serve this model: {reason}")
         shared = {name: value for name, value in setting.items() if read is None or name in read}
         if (key := digest_of(shared, sorted(needs - protocol.NETWORK_NEEDS))) not in self._fits:
             self._fits[key] = self._fit(supervisor, self._data(needs))

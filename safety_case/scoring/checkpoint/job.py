@@ -36,7 +36,7 @@ def run_job(
         # A caller's inference mode would leave ODIN without a graph.
         with exact_arithmetic(tf32=job.tf32), torch.inference_mode(False):
             if job.logits is not None:
-                return _score(job, TableOutputs(job.feeds, job.logits))
+                return _score(job, TableOutputs(job))
             feeder.keep_only({block.key for feed in job.feeds.values() for block in feed.blocks})
             outcome = _from_network(job, NetworkOutputs(job, feeder, cache, counter))
     if tried.error is not None:
@@ -56,6 +56,8 @@ def _from_network(job: Job, outputs: NetworkOutputs) -> Outcome:
     scores = replace(
         outcome.scores,
         weights_digest=outputs.weights_digest,
+        runtime=outputs.runtime,
+        external=dict(outputs.external),
         rewrites=tuple(rewritten.get("rewrites", ())),
         rewrite_note=rewritten.get("note") or None,
         cached=any(facts["run"] != job.run for facts in outputs.facts),

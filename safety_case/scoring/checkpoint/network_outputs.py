@@ -43,7 +43,11 @@ class NetworkOutputs(Outputs):
         with counter.checking():
             self._written = inspected(job, feeder.device, counter)
         backend = self._written.backend
-        self.classes = backend.classes
+        self.classes, self.runtime, self.external = (
+            backend.classes,
+            backend.runtime,
+            backend.external,
+        )
         self.weights_digest = str(model_digest(backend.weights_digest, job.dependencies))
         self.cache = CheckpointCache(cache, model_key(job, backend), self.weights_digest)
         self._held: dict[tuple[Wanted, Block], Result] = {}
@@ -98,7 +102,8 @@ class NetworkOutputs(Outputs):
     def _is_fused(self, wanted: Wanted) -> bool:
         """A search only chooses a setting, so it may be fused even where the evidence is not."""
         job = self._job
-        if not job.case.models[job.model].rewrite or job.runs_foreign_code:
+        spec = job.case.models[job.model]
+        if spec.file or not spec.rewrite or job.runs_foreign_code:
             return False
         if isinstance(wanted, Request) and wanted.is_search:
             return True
@@ -144,7 +149,7 @@ class NetworkOutputs(Outputs):
         rewrite = self._rewrite if fused else Rewrite(self._written.backend, (), "")
         facts = {
             "run": self._job.run,
-            "device": describe(self.feeder.device),
+            "device": describe(rewrite.backend.computes_on),
             "rewrites": list(rewrite.applied),
             "note": rewrite.note,
         }

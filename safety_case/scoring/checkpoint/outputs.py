@@ -10,9 +10,11 @@ from torch import Tensor
 
 from safety_case.errors import MeasurementError
 from safety_case.guard.rounding import ANY_DEVICE, JUMPING, scores_differ
+from safety_case.models.backends.output_kinds import as_logits
 from safety_case.scoring.checkpoint.blocks import Block, Feed, first_not_finite
 from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.checkpoint.requests import BlockScores, Request, Result
+from safety_case.scoring.schedule.jobs import Job
 from safety_case.supervisors.protocol import Batch, Head, Need
 
 _POST_HOC_BATCH = 1024
@@ -104,19 +106,20 @@ class Outputs(ABC):
 
 
 class TableOutputs(Outputs):
-    """Logits computed elsewhere."""
+    """Logits, and perhaps features, computed elsewhere."""
 
-    def __init__(
-        self, feeds: Mapping[str, Feed], logits: Mapping[str, NDArray[np.float64]]
-    ) -> None:
-        super().__init__(feeds, Feeder(torch.device("cpu")))
-        self.classes = max((values.shape[1] for values in logits.values()), default=0)
-        self._logits = logits
+    def __init__(self, job: Job) -> None:
+        super().__init__(job.feeds, Feeder(torch.device("cpu")))
+        self._logits, self._features = job.logits or {}, job.features
+        self._kind = job.case.models[job.model].output_kind
+        self.classes = max((values.shape[1] for values in self._logits.values()), default=0)
 
     def lacks(self, need: Need) -> str | None:
-        if need in ("features", "head", "inputs", "gradients"):
+        if need == "features" and self._features is None:
+            return "the table holds no features. Add the columns `feature_0`, `feature_1` and so on"
+        if need in ("head", "inputs", "gradients"):
             return (
-                "a table of logits holds no images, features or weights. Give the model as a"
+                "a table of logits holds no images or weights. Give the model as a"
                 " network, or choose a supervisor that needs only logits"
             )
         return None
@@ -124,4 +127,12 @@ class TableOutputs(Outputs):
     def logits(self, block: Block) -> Tensor:
         if block.dataset not in self._logits:
             raise MeasurementError(f"The table has no `{block.dataset}` rows for this checkpoint.")
-        return torch.from_numpy(self._logits[block.dataset][block.rows])
+        return as_logits(torch.from_numpy(self._logits[block.dataset][block.rows]), self._kind)
+
+    def features(self, block: Block) -> Tensor:
+        if self._features is None:
+            return super().features(block)
+        values = self._features[block.dataset][block.rows]
+        if where := first_not_finite(self.feeds[block.dataset].samples, block, values):
+            raise MeasurementError(f"The table's features are {where}.")
+        return torch.from_numpy(values)

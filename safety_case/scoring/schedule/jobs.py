@@ -29,6 +29,7 @@ class PlannedSupervisor:
     code: str = ""
     needs: frozenset[Need] = frozenset()
     is_ours: bool = True
+    takes_probabilities: bool = False
     error: str | None = None
 
 
@@ -56,9 +57,12 @@ class Job:
     lead: bool = False
     """Whether it is the model's release checkpoint, or else its last."""
     tf32: bool = False
+    any_device: bool = False
+    """Whether the run named no device, so that a runtime without a GPU provider may use the CPU."""
     batch_size: int | None = None
     logits: Mapping[str, NDArray[np.float64]] | None = None
     """From a table, in place of a network."""
+    features: Mapping[str, NDArray[np.float64]] | None = None
     error: str | None = None
     """Why the checkpoint cannot be scored, where that is known already."""
     settled: Mapping[str, Choice | str] = field(default_factory=dict)

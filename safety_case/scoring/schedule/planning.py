@@ -23,7 +23,7 @@ from safety_case.supervisors.protocol import TRAINING_NEEDS
 from safety_case.supervisors.registry import create, is_ours, supervisor_class
 
 
-def _plan_supervisors(case: Case, names: Sequence[str]) -> dict[str, PlannedSupervisor]:
+def plan_supervisors(case: Case, names: Sequence[str]) -> dict[str, PlannedSupervisor]:
     planned = {}
     for name in names:
         spec = case.supervisors[name]
@@ -31,7 +31,7 @@ def _plan_supervisors(case: Case, names: Sequence[str]) -> dict[str, PlannedSupe
             code = source_digest(case, spec.method)
             cls = supervisor_class(spec.method, partial(load_object, case))
             needs = frozenset().union(*(create(cls, setting).needs for setting in spec.settings))
-            planned[name] = PlannedSupervisor(code, needs, is_ours(cls))
+            planned[name] = PlannedSupervisor(code, needs, is_ours(cls), cls.takes_probabilities)
         if tried.error is not None:
             planned[name] = PlannedSupervisor(error=tried.error)
     return planned
@@ -41,7 +41,7 @@ def network_jobs(
     case: Case, model: str, outline: ModelOutline, opened: OpenedSets, progress: Progress
 ) -> list[Job]:
     """Raises where nothing of the model can be scored."""
-    supervisors = _plan_supervisors(case, outline.supervisors)
+    supervisors = plan_supervisors(case, outline.supervisors)
     training = any(one.needs & TRAINING_NEEDS for one in supervisors.values())
     feeds: dict[str, Feed] = {}
     unread = dict(opened.errors)
@@ -74,7 +74,11 @@ def network_jobs(
 
 
 def table_jobs(case: Case, model: str, outline: ModelOutline, table: LogitTable) -> list[Job]:
-    supervisors = _plan_supervisors(case, outline.supervisors)
+    supervisors = plan_supervisors(case, outline.supervisors)
     feeds = {name: feed_of(samples, name) for name, samples in table.sets.items()}
     files = (CheckpointFile(planned.name, planned.epoch, None) for planned in outline.checkpoints)
-    return [Job(case, model, at, feeds, supervisors, logits=table.logits[at.name]) for at in files]
+    jobs = (Job(case, model, at, feeds, supervisors) for at in files)
+    return [
+        replace(job, logits=table.logits[name], features=table.features.get(name))
+        for job, name in zip(jobs, outline.names, strict=True)
+    ]

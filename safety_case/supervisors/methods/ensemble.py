@@ -24,6 +24,7 @@ class Ensemble(Supervisor):
     """
 
     method = "ensemble"
+    takes_probabilities = True
     needs = frozenset({"members"})
     fit_parameters = ()
 

@@ -7,13 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from safety_case.case.sections.models import OutputKind
 from safety_case.errors import MeasurementError, blaming
 from safety_case.models.backends.module.returned import as_rows
+from safety_case.models.backends.output_kinds import kind_of_outputs
 from safety_case.models.devices import holds_values
 
 Calls = Mapping[str, tuple[nn.Module, Tensor]]
 """Linear layers by name, in the order they ran, each with its input."""
 
+_PROBE_IMAGES = 4
 # Of the largest logit. Kernels differ with the batch size, by about 1e-6 in float32 and by up to
 # 1e-3 with TF32.
 _ROUNDING = 1e-4
@@ -49,25 +52,33 @@ def _uses_tf32() -> bool:
     return bool(cudnn.conv.fp32_precision == "tf32" if hasattr(cudnn, "conv") else cudnn.allow_tf32)
 
 
-def _squashed_by(rows: Tensor) -> str | None:
-    rows = rows[~rows.isnan().any(dim=1)].double()
-    if not len(rows):
-        return None
-    if (rows >= 0).all() and (rows.sum(dim=1) - 1).abs().max() < 1e-3:
-        return "softmax"
-    if (rows <= 1e-6).all() and rows.logsumexp(dim=1).abs().max() < 1e-3:
-        return "log-softmax"
-    return None
+def probe_images(sample: Tensor) -> Tensor:
+    real = sample[: _PROBE_IMAGES - 1].detach()
+    # A dull image has other extremes and another spread than the batch, whatever the data.
+    dull = torch.lerp(real.mean(dim=(0, 2, 3), keepdim=True), real[:1].flip(-1, -2), 0.3)
+    return torch.cat([real, dull])
 
 
-def refuse_probabilities(logits: Tensor, calls: Calls) -> None:
-    ending = _squashed_by(logits)
-    if ending is None and logits.isfinite().all() and final_layer(logits, calls, torch.sigmoid):
+def require_kind(outputs: Tensor, kind: OutputKind, calls: Calls, slack: float = 1e-3) -> None:
+    """Supervisors would misread outputs that are not what the case says."""
+    if kind != "logits":
+        # Probabilities in eight bits lose the small ones, so their sum may fall well short of 1.
+        if outputs.isfinite().any() and kind_of_outputs(outputs, 0.6) != kind:
+            raise MeasurementError(
+                f"The model has `output_kind: {kind}`, but its outputs run from "
+                f"{float(outputs.min()):.3g} to {float(outputs.max()):.3g} and are no {kind} of "
+                "the classes. Correct it, or remove it."
+            )
+        return
+    found = kind_of_outputs(outputs, slack)
+    ending = {"probabilities": "softmax", "log_probabilities": "log-softmax"}.get(found)
+    if ending is None and outputs.isfinite().all() and final_layer(outputs, calls, torch.sigmoid):
         ending = "sigmoid"
     if ending is not None:
+        otherwise = "" if found == "logits" else f" If that cannot be, add `output_kind: {found}`."
         raise MeasurementError(
             f"The network ends in a {ending}, so its outputs are not logits, and supervisors would "
-            f"misread them. Have the factory return the network without the final {ending}."
+            f"misread them. Give the network without the final {ending}.{otherwise}"
         )
 
 
@@ -150,5 +161,5 @@ def derived_outputs(outputs: Mapping[str, Tensor], calls: Calls) -> set[str]:
         key
         for key, row in rows.items()
         if any(identical(row, seen) for seen in features)
-        or (holds_values(row) and _squashed_by(row))
+        or (holds_values(row) and kind_of_outputs(row) != "logits")
     }

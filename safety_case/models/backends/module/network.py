@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -10,15 +10,16 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from safety_case.case.sections.models import Model, OutputKind
 from safety_case.errors import MeasurementError, suggestion
 from safety_case.models.backends.module import inspection
 from safety_case.models.backends.module.copying import module_digest, private_module
 from safety_case.models.backends.module.returned import as_rows, logits_key, named_outputs
-from safety_case.models.backends.protocol import Rewrite
+from safety_case.models.backends.output_kinds import FROM_LOGITS, as_logits
+from safety_case.models.backends.protocol import Rewrite, counted, unheard
 from safety_case.models.devices import holds_values
 from safety_case.supervisors.protocol import Head, Need
 
-_PROBE_IMAGES = 4
 _NOT_INSPECTED = "the network has not been inspected"
 
 
@@ -33,10 +34,6 @@ class _Tap:
 
 # By thread, so that one network can serve several at once.
 _PASS = threading.local()
-
-
-def _unheard(images: int) -> None:
-    """Not a lambda, which would keep a guard from being pickled."""
 
 
 def _note_input(name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
@@ -55,6 +52,7 @@ class Network(nn.Module):
         *,
         features: str | None = None,
         output: str | None = None,
+        output_kind: OutputKind = "logits",
         device: torch.device | str = "cpu",
     ) -> None:
         super().__init__()
@@ -65,7 +63,9 @@ class Network(nn.Module):
         self.training = False
 
         self.weights_digest = module_digest(module)
-        self.on_pass: Callable[[int], None] = _unheard
+        self.runtime: str | None = None
+        self.external: Mapping[str, str] = {}
+        self.on_pass: Callable[[int], None] = unheard
         self.channels_last = False
         self.classes = 0
         self.no_features: str | None = _NOT_INSPECTED
@@ -74,11 +74,21 @@ class Network(nn.Module):
         """The module whose input is the feature vector."""
         self.output = output
         """The key of the logits among the outputs."""
+        self.output_kind = output_kind
         self.changes_input = False
         self._named_features = features
         self._head_layer: str | None = None
         self._tapped: set[str] = set()
         self.device = torch.device(device)
+
+    @classmethod
+    def of(cls, module: nn.Module, spec: Model, device: torch.device) -> Self:
+        output, kind = spec.output, spec.output_kind
+        return cls(module, features=spec.features, output=output, output_kind=kind, device=device)
+
+    @property
+    def computes_on(self) -> torch.device:
+        return self.device
 
     def move(self, device: torch.device) -> None:
         self.module, self.device = private_module(self.module, device), device
@@ -111,12 +121,12 @@ class Network(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._logits(self._pass(images, self._feature_tap()), len(images))
+        return self._logits(self._pass(images, self._feature_tap()), images.shape[0])
 
     def run(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         """Logits and features of normalised images, from one pass."""
         tap = self._feature_tap()
-        logits = self._logits(self._pass(images, tap), len(images))
+        logits = self._logits(self._pass(images, tap), images.shape[0])
         if self.feature_layer is None:
             return logits, None
         if self.feature_layer not in tap.seen:
@@ -134,10 +144,7 @@ class Network(nn.Module):
 
     def inspect(self, sample: Tensor) -> None:
         """Try the network on a few real, normalised images, and refuse what cannot be scored."""
-        real = sample[: _PROBE_IMAGES - 1].detach()
-        # A dull image has other extremes and another spread than the batch, whatever the data.
-        dull = torch.lerp(real.mean(dim=(0, 2, 3), keepdim=True), real[:1].flip(-1, -2), 0.3)
-        probe = torch.cat([real, dull])
+        probe = inspection.probe_images(sample)
         layers = dict(self.module.named_modules())
         linear = {name: layer for name, layer in layers.items() if inspection.is_linear(layer)}
         named = self._named_layer(layers)
@@ -155,24 +162,21 @@ class Network(nn.Module):
             }
             derived = inspection.derived_outputs(outputs, calls)
             self.output = logits_key(outputs, images=len(probe), named=self.output, derived=derived)
-            logits = self._logits(outputs, len(probe))
+            given = as_rows(outputs[self.output]).float()
+            logits = as_logits(given, self.output_kind)
             self.classes = logits.shape[1]
             if holds_values(logits):
-                inspection.refuse_probabilities(logits, calls)
+                inspection.require_kind(given, self.output_kind, calls)
                 inspection.refuse_unsteady(self.forward, probe, logits)
-            self._find_features(named, tap.seen, inspection.final_layer(logits, calls), len(probe))
+            final = inspection.final_layer(given, calls, FROM_LOGITS[self.output_kind])
+            self._find_features(named, tap.seen, final, len(probe))
 
     def _feature_tap(self) -> _Tap:
         # A named layer, unlike a linear one, may work in place.
         return _Tap((self.feature_layer,), copies=self.feature_layer != self._head_layer)
 
     def _pass(self, images: Tensor, tap: _Tap) -> dict[str, Tensor]:
-        count, samples = self.on_pass, len(images)
-        count(samples)
-        if images.requires_grad and torch.is_grad_enabled():
-            # On a view, or the hooks of several passes would pile up on the caller's tensor.
-            images = images.view_as(images)
-            images.register_hook(lambda _: count(samples))  # type: ignore[no-untyped-call]
+        images = counted(images, self.on_pass)
         if self.channels_last:
             images = images.contiguous(memory_format=torch.channels_last)
         outer, _PASS.tap = getattr(_PASS, "tap", None), tap
@@ -182,7 +186,8 @@ class Network(nn.Module):
             _PASS.tap = outer
 
     def _logits(self, outputs: dict[str, Tensor], images: int) -> Tensor:
-        return as_rows(outputs[logits_key(outputs, images=images, named=self.output)]).float()
+        given = as_rows(outputs[logits_key(outputs, images=images, named=self.output)])
+        return as_logits(given.float(), self.output_kind)
 
     def _named_layer(self, layers: dict[str, nn.Module]) -> str | None:
         name = self._named_features

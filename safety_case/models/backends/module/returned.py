@@ -60,4 +60,9 @@ def logits_key(
 
 def _shaped_like_logits(tensor: Tensor, images: int) -> bool:
     rows = as_rows(tensor)
-    return rows.is_floating_point() and rows.ndim == 2 and len(rows) == images and rows.shape[1] > 1
+    return (
+        rows.is_floating_point()
+        and rows.ndim == 2
+        and rows.shape[0] == images
+        and rows.shape[1] > 1
+    )

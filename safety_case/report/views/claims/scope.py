@@ -64,7 +64,8 @@ def _criterion(requirement: Requirement) -> str:
     if (check := requirement.check) is None:
         return requirement.test or "data roles kept apart"
     slices = f", for each {requirement.slice}" if requirement.slice else ""
-    return condition(check.metric, check.form, check.comparator, check.limit) + slices
+    against = f" against {requirement.against}" if requirement.against else ""
+    return condition(check.metric, check.form, check.comparator, check.limit) + against + slices
 
 
 def _basis(requirement: Requirement) -> str:

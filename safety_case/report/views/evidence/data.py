@@ -8,6 +8,7 @@ from safety_case.metrics.observations import group_count
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.identity import Fact, facts_of, source_of
+from safety_case.report.views.lookup import leading_checkpoint, scores_at
 from safety_case.report.wording import MISSING, exact_percent, joined, parameter
 
 _KINDS = {"train": "training", "inlier": "inliers", "outlier": "outliers"}
@@ -91,14 +92,25 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
     files = [f"{file}, SHA-256 {digest}" for file, digest in scores.dependencies.items()]
     if (more := len(files) - _MOST_FILES) > 0:
         files[_MOST_FILES:] = [f"{counted(more, 'more file')}, listed in scores.json"]
-    ran = scores.checkpoints and not scores.from_table
+    ran, spec = scores.checkpoints and not scores.from_table, bundle.case.models[name]
+    lead = scores_at(bundle, name, leading_checkpoint(bundle, name))
+    own = {lead.file: lead.file_digest, **lead.external} if lead and lead.file else {}
+    kind = "Score table" if scores.from_table else "File" if spec.file else "Factory"
     return facts_of(
-        ("Score table" if scores.from_table else "Factory", source_of(bundle, name)),
+        (kind, source_of(bundle, name)),
+        *(
+            ("Artifact" if spec.artifact else "Assessed", f"{file}, SHA-256 {digest}")
+            for file, digest in list(own.items())[:_MOST_FILES]
+            if spec.file or spec.artifact
+        ),
+        ("Runtime", lead.runtime if lead else None),
+        ("Outputs", None if spec.output_kind == "logits" else spec.output_kind.replace("_", "-")),
         ("Table SHA-256" if scores.from_table else "Code SHA-256", scores.source_digest),
         *(("Depends on", file) for file in files),
         ("Preprocessing", _preprocessing(bundle, name) if scores.preprocessing else None),
         ("Not scored", scores.error),
-        ("Network rewrite", _rewrites(bundle, name) if ran else None),
+        ("Network rewrite", _rewrites(bundle, name) if ran and not spec.file else None),
+        ("Exported guard", _export(bundle, name)),
         ("Cache", _cache_use(bundle, name) if ran else None),
     )
 
@@ -106,7 +118,21 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
 def _preprocessing(bundle: Bundle, model: str) -> str:
     steps, spec = bundle.evidence.models[model].preprocessing, bundle.case.models[model].input
     mean, std = (", ".join(map(parameter, each)) for each in (spec.mean, spec.std))
-    return f"{steps}; normalised with mean {mean} and deviation {std}"
+    more = "; channels reversed to BGR" if spec.order == "bgr" else ""
+    more += "" if spec.scale == 1 else f"; multiplied by {parameter(spec.scale)}"
+    return f"{steps}{more}; normalised with mean {mean} and deviation {std}"
+
+
+def _export(bundle: Bundle, model: str) -> str | None:
+    export, candidate = bundle.evidence.export, bundle.assessment.candidate
+    if export is None or candidate is None or candidate.model != model:
+        return None
+    return (
+        f"guard.onnx holds the normalisation, the network, {candidate.supervisor} and the "
+        f"threshold. It gave the candidate's {export.images:,} calibration and verification "
+        f"scores, one image at a time ({export.runtime}). Converting, resizing and cropping happen "
+        "before it."
+    )
 
 
 def _cache_use(bundle: Bundle, model: str) -> str | None:

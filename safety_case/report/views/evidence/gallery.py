@@ -19,14 +19,11 @@ _TITLES = {
 class Thumbnail:
     def __init__(self, exhibit: Exhibit, picture: str, candidate: Candidate | None) -> None:
         self.picture = picture
-        # The end of a path tells files apart.
-        fits = len(wrap(exhibit.sample, 20, 5.8)) <= 2
-        sample = exhibit.sample if fits else f"…{exhibit.sample[-27:]}"
-        self.sample = f"sample {sample}" if sample.isdecimal() else sample
+        self.sample = sample_text(exhibit.sample)
         self.score = score(exhibit.score, limit=candidate.threshold if candidate else None)
-        self.classes = f"read as {_named(exhibit.prediction)}" if exhibit.prediction else ""
+        self.classes = f"read as {class_text(exhibit.prediction)}" if exhibit.prediction else ""
         if exhibit.kind == "rejected_inlier" and exhibit.label:
-            self.classes = joined(f"is {_named(exhibit.label)}", self.classes, by="\n")
+            self.classes = joined(f"is {class_text(exhibit.label)}", self.classes, by="\n")
 
 
 @dataclass(frozen=True)
@@ -52,5 +49,11 @@ def gallery(bundle: Bundle, *kinds: str) -> tuple[GalleryStrip, ...]:
     )
 
 
-def _named(label: str) -> str:
+def sample_text(name: str) -> str:
+    # The end of a path tells files apart.
+    sample = name if len(wrap(name, 20, 5.8)) <= 2 else f"…{name[-27:]}"
+    return f"sample {sample}" if sample.isdecimal() else sample
+
+
+def class_text(label: str) -> str:
     return f"class {label}" if label.isdecimal() else label

@@ -5,6 +5,7 @@ from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
 from safety_case.report.views.checks import CheckRow, SliceRow, criterion, worst_first
+from safety_case.report.views.evidence.conversion import conversions
 from safety_case.report.views.evidence.gallery import gallery
 from safety_case.report.views.study.separation import separation_figure
 from safety_case.report.wording import joined
@@ -33,6 +34,7 @@ class ResultsView:
         self.rows = [CheckRow(bundle, check) for check in shown]
         self.more_rows = len(ordered) - len(shown)
         self.slices = [SliceTable(c) for c in shown if len(c.slices) > 1][:_MOST_SLICED_CHECKS]
+        self.conversions = conversions(bundle)
         self.separation = separation_figure(bundle)
         self.gallery = gallery(bundle, "accepted_outlier", "rejected_inlier")
         self.gallery_switched_off = not bundle.case.report.gallery

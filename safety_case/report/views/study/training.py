@@ -24,6 +24,7 @@ from safety_case.report.views.study.figures import (
 )
 
 Places = Mapping[str, float]
+_NOT_PLOTTED = ("accuracy", "disagreement_rate")
 _MOST_PANELS = 72
 """Across training. Past it, models without the candidate show only their first metric."""
 _COLUMNS = {1: 2, 2: 2, 4: 4, 7: 4, 8: 4}
@@ -37,7 +38,7 @@ class TrainingFigures:
     def __init__(self, bundle: Bundle) -> None:
         plots, candidate = _Plots(bundle), bundle.assessment.candidate
         trained = [name for name, each in plots.outline.items() if len(each.checkpoints) > 1]
-        metrics = [name for name in metrics_in_use(bundle) if name != "accuracy"]
+        metrics = [name for name in metrics_in_use(bundle) if name not in _NOT_PLOTTED]
         crowded = len(trained) * len(metrics) * len(plots.datasets) > _MOST_PANELS
         foremost = candidate.model if candidate else next(iter(trained), None)
         across = (

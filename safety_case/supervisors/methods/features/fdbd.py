@@ -10,6 +10,7 @@ class Fdbd(Supervisor):
     divided by their distance from the mean of the training features."""
 
     method = "fdbd"
+    takes_probabilities = True
     needs = frozenset({"training", "features", "head"})
 
     def fit(self, data: FitData) -> None:

@@ -21,6 +21,7 @@ class Knn(Supervisor):
     """
 
     method = "knn"
+    takes_probabilities = True
     needs = frozenset({"training", "features"})
 
     def __init__(self, *, k: Count = 50) -> None:
@@ -47,10 +48,13 @@ class Knn(Supervisor):
         bank, squares = fitted[0].state["bank"], fitted[0].state["squares"]
         unit = torch.nn.functional.normalize(needs.features(batch).double(), dim=1)
         most = max(knn.k for knn in fitted)
+        # An exported graph has no loop over blocks.
+        step = max(1, BLOCK_VALUES // len(bank))
+        blocks = [unit] if torch.compiler.is_compiling() else torch.split(unit, step)
         neighbours = torch.cat(
             [
-                torch.addmm(squares, rows, bank.T, alpha=-2).topk(most, largest=False).indices
-                for rows in torch.split(unit.float(), max(1, BLOCK_VALUES // len(bank)))
+                torch.addmm(squares, rows.float(), bank.T, alpha=-2).topk(most, largest=False)[1]
+                for rows in blocks
             ]
         )
         # Float32 products rank well enough, but cancel too much to give the distance itself.

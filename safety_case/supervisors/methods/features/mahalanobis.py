@@ -13,6 +13,7 @@ class Mahalanobis(Supervisor):
     """Scores the squared distance to the nearest class mean, under one shared covariance."""
 
     method = "mahalanobis"
+    takes_probabilities = True
     needs = frozenset({"training", "labels", "features"})
 
     def fit(self, data: FitData) -> None:

@@ -22,6 +22,7 @@ class MaxSoftmax(Supervisor):
     """Scores 1 - max softmax(logits), as log-odds."""
 
     method = "baseline"
+    takes_probabilities = True
 
     def score(self, batch: Batch) -> Tensor:
         return log_odds_against(batch.logits)

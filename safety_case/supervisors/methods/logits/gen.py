@@ -20,6 +20,7 @@ class Gen(Supervisor):
     """
 
     method = "gen"
+    takes_probabilities = True
     fit_parameters = ()
 
     def __init__(

@@ -31,6 +31,7 @@ class Odin(Supervisor):
     """
 
     method = "odin"
+    takes_probabilities = True
     fit_parameters = ()
 
     def __init__(

@@ -14,6 +14,7 @@ class Shaping(Supervisor):
     """Scores -logsumexp(head(shape(features)))."""
 
     needs = frozenset({"features", "head"})
+    takes_probabilities = True
 
     def fit(self, data: FitData) -> None:
         head = needs.head(data)

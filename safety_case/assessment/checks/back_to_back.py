@@ -1,0 +1,134 @@
+"""Lines up two models of a case sample by sample, and tells on which they act differently."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.assessment.checks.grounds import Grounds, frozen_value
+from safety_case.assessment.checks.observations import (
+    Rows,
+    Selection,
+    all_scores,
+    checkpoint_scores,
+    sample_set,
+)
+from safety_case.assessment.checks.plan import Pair
+from safety_case.assessment.checks.selections import class_name
+from safety_case.data.records import Names, SampleSet
+from safety_case.errors import MeasurementError
+from safety_case.metrics import Observations
+from safety_case.names import INLIERS
+
+REJECTED = ""
+
+
+class BackToBack:
+    """Rows are those of `ours`. Each model decides at its own threshold."""
+
+    def __init__(self, grounds: Grounds, ours: Pair, theirs: Pair) -> None:
+        if theirs.checkpoint is None:
+            raise MeasurementError(
+                f"which checkpoint of `{theirs.model}` to compare with cannot be told. Give it one "
+                "checkpoint, or the same names or epochs in both models"
+            )
+        self._grounds, self.ours, self.theirs = grounds, ours, theirs
+        self.pairs = ours, theirs
+        self._matches: dict[str, Rows] = {}
+        self._by_name = self._labels_agree_by_name()
+
+    def their_rows(self, dataset: str, rows: Rows) -> Rows:
+        if dataset not in self._matches:
+            self._matches[dataset] = self._matched(dataset)
+        return self._matches[dataset][rows]
+
+    def their_selection(self, dataset: str | None, selection: Selection) -> Selection:
+        inliers, outliers = selection.inliers, selection.outliers
+        return Selection(
+            None if inliers is None else self.their_rows(INLIERS, inliers),
+            None if outliers is None else self.their_rows(dataset or "", outliers),
+        )
+
+    def classes(self, dataset: str, rows: Rows) -> tuple[Names, Names]:
+        """What each predicts, accepted or not."""
+        theirs = self._classes(self.theirs, dataset)[self.their_rows(dataset, rows)]
+        return self._classes(self.ours, dataset)[rows], theirs
+
+    def actions(self, dataset: str, rows: Rows) -> tuple[Names, Names]:
+        """The class that each acts on, or `REJECTED`."""
+        ours, theirs = self.classes(dataset, rows)
+        accepted = self._accepted(self.theirs, dataset)[self.their_rows(dataset, rows)]
+        return (
+            np.where(self._accepted(self.ours, dataset)[rows], ours, REJECTED),
+            np.where(accepted, theirs, REJECTED),
+        )
+
+    def observations(self, dataset: str | None, selection: Selection) -> Observations:
+        """In the form that `Metric.on` gives: a disagreement is that side's mistake."""
+        name, rows = dataset or INLIERS, selection.outliers if dataset else selection.inliers
+        assert rows is not None
+        differ = np.not_equal(*self.actions(name, rows)).astype(np.float64)
+        groups = self._set(self.ours, name).groups
+        groups = None if groups is None else groups[rows]
+        if dataset is None:
+            return Observations(inliers=differ, inlier_groups=groups, threshold=0.5)
+        return Observations(outliers=1 - differ, outlier_groups=groups, threshold=0.5)
+
+    def _set(self, pair: Pair, dataset: str) -> SampleSet:
+        return sample_set(self._grounds.evidence, pair.model, dataset)
+
+    def _matched(self, dataset: str) -> Rows:
+        """Both must verify on the same samples. Leaving some out could hide those that changed."""
+        ours, theirs = self._set(self.ours, dataset), self._set(self.theirs, dataset)
+        for pair, samples in zip(self.pairs, (ours, theirs), strict=True):
+            if samples.fingerprints is None and not samples.named:
+                raise MeasurementError(
+                    f"the table of `{pair.model}` needs a column `sample`, with the names by which "
+                    f"the other model knows the samples of `{dataset}`"
+                )
+        both = f"`{self.ours.model}` and `{self.theirs.model}`"
+        if len(odd := np.setxor1d(ours.names, theirs.names)):
+            lacking = self.theirs if odd[0] in ours.names else self.ours
+            raise MeasurementError(
+                f"{both} differ in {len(odd):,} sample names of `{dataset}`: `{lacking.model}` "
+                f"lacks `{odd[0]}`. Both need the same samples"
+            )
+        if len(odd := np.setxor1d(ours.names[ours.verify], theirs.names[theirs.verify])):
+            raise MeasurementError(
+                f"sample `{odd[0]}` of `{dataset}` verifies only one of {both}. Give both the same "
+                "groups"
+            )
+        order = np.argsort(theirs.names)
+        return order[np.searchsorted(theirs.names, ours.names, sorter=order)]
+
+    def _labels_agree_by_name(self) -> bool:
+        """Whether classes go by name or by number: the way in which the labels agree."""
+        ours, theirs = self._set(self.ours, INLIERS), self._set(self.theirs, INLIERS)
+        ways = [True, False] if ours.classes and theirs.classes else [False]
+        if ours.labels is None or theirs.labels is None:
+            return ways[0]
+        labels = theirs.labels[self.their_rows(INLIERS, np.arange(len(ours)))]
+        for by_name in ways:
+            differ = _spelt(ours, ours.labels, by_name) != _spelt(theirs, labels, by_name)
+            if not differ.any():
+                return by_name
+        raise MeasurementError(
+            f"sample `{ours.names[np.argmax(differ)]}` has another label for `{self.ours.model}` "
+            f"than for `{self.theirs.model}`, so the same name does not mean the same image"
+        )
+
+    def _classes(self, pair: Pair, dataset: str) -> Names:
+        at = checkpoint_scores(self._grounds.evidence, pair.model, pair.checkpoint or "")
+        if dataset not in at.predictions:
+            lack = f"`{pair.model}` has no predicted classes on `{dataset}`"
+            raise MeasurementError(at.error or f"{lack}. A table needs `prediction` in every row")
+        return _spelt(self._set(pair, INLIERS), at.predictions[dataset], self._by_name)
+
+    def _accepted(self, pair: Pair, dataset: str) -> NDArray[np.bool_]:
+        at = pair.model, pair.checkpoint or "", pair.supervisor
+        scores = all_scores(self._grounds.evidence, *at, dataset)
+        return scores < frozen_value(self._grounds.threshold(*at))
+
+
+def _spelt(inliers: SampleSet, classes: NDArray[np.int64], by_name: bool) -> Names:
+    used, which = np.unique(classes, return_inverse=True)
+    names = [class_name(inliers, one) if by_name else str(one) for one in used.tolist()]
+    return np.array(names, np.str_)[which]

@@ -1,0 +1,79 @@
+"""Puts `guard.onnx` together: the traced guard, an ONNX network if there is one, the threshold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, version_converter
+
+from safety_case.errors import MeasurementError, blaming
+from safety_case.guard.deployed import Guard
+from safety_case.guard.export import tracing
+from safety_case.models.backends.files.onnx_file import OnnxFile
+from safety_case.models.backends.files.onnx_graph import ancestors
+from safety_case.version import __version__
+
+_OLDEST_OPSET = 18
+
+
+def guard_graph(guard: Guard, shape: Sequence[int]) -> Any:
+    """`shape` is that of a prepared image, channels first. The threshold is still 0."""
+    network = None
+    if isinstance(guard.network, OnnxFile):
+        network = guard.network.network(features=tracing.needs_features(guard))
+    model = tracing.traced(guard, shape, max(_opset(network) if network else 0, _OLDEST_OPSET))
+    if network is not None:
+        _splice(model, network)
+    del model.graph.input[1:], model.graph.value_info[:], model.graph.metadata_props[:]
+    model.graph.initializer.append(numpy_helper.from_array(np.array(0.0), tracing.THRESHOLD))
+    for part in (*model.graph.node, *model.graph.initializer, *_ends(model)):
+        # The exporter's notes hold paths and source lines of this machine.
+        part.ClearField("metadata_props")
+    for end in _ends(model):
+        if (batch := end.type.tensor_type.shape.dim[0]).dim_param:
+            batch.dim_param = "N"
+    model.producer_name, model.producer_version = "safety-case", __version__
+    return model
+
+
+def set_threshold(model: Any, threshold: float) -> None:
+    tensor = numpy_helper.from_array(np.array(threshold, np.float64), tracing.THRESHOLD)
+    model.graph.initializer[-1].CopyFrom(tensor)
+
+
+def _splice(model: Any, network: Any) -> None:
+    if (opset := _opset(network)) != _opset(model):
+        subject = f"The network cannot be brought from opset {opset} to {_opset(model)}:"
+        with blaming(MeasurementError, subject, f"Export it with opset {_opset(model)}."):
+            network = version_converter.convert_version(network, _opset(model))
+    network = onnx.compose.add_prefix(network, "network/", rename_functions=False)
+    graph, inner = model.graph, network.graph
+    before = ancestors(graph.node, [tracing.FED])
+    nodes = [
+        *before,
+        helper.make_node("Identity", [tracing.FED], [inner.input[0].name]),
+        *inner.node,
+        *(
+            helper.make_node("Identity", [output.name], [name])
+            for output, name in zip(inner.output, tracing.FROM_NETWORK, strict=False)
+        ),
+        *(node for node in graph.node if node not in before),
+    ]
+    nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
+    del graph.node[:], graph.output[len(tracing.OUTPUTS) :]
+    graph.node.extend(nodes)
+    graph.initializer.extend(inner.initializer)
+    graph.sparse_initializer.extend(inner.sparse_initializer)
+    model.functions.extend(network.functions)
+    used = {node.domain for node in inner.node} - {one.domain for one in model.opset_import}
+    model.opset_import.extend(one for one in network.opset_import if one.domain in used)
+    model.ir_version = max(model.ir_version, network.ir_version)
+
+
+def _opset(model: Any) -> int:
+    return max(int(one.version) for one in model.opset_import if one.domain in ("", "ai.onnx"))
+
+
+def _ends(model: Any) -> tuple[Any, ...]:
+    return (*model.graph.input, *model.graph.output)

@@ -1,0 +1,110 @@
+"""Traces a guard into an ONNX graph. An ONNX network is left out, to be spliced in unchanged."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from io import StringIO
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from safety_case.errors import MeasurementError
+from safety_case.guard.deployed import Guard
+from safety_case.guard.export.translations import translations
+from safety_case.guard.scorer import Scorer
+from safety_case.models.backends.files.base import FileBackend
+from safety_case.models.backends.files.onnx_file import OnnxFile
+from safety_case.models.backends.output_kinds import as_logits
+from safety_case.supervisors.protocol import Batch
+
+IMAGES, THRESHOLD = "images", "threshold"
+OUTPUTS = ("label", "prediction", "score", "accepted")
+FED, FROM_NETWORK = "network_input", ("network_output", "network_features")
+
+
+class _Whole(nn.Module):
+    """From bytes and a threshold to the decision."""
+
+    def __init__(self, guard: Guard) -> None:
+        super().__init__()
+        self.guard, self.scorer = guard, Scorer(guard.network, guard.intake.spec)
+
+    def forward(self, images: Tensor, threshold: Tensor, *outputs: Tensor) -> tuple[Tensor, ...]:
+        pixels, network, fed = images.permute(0, 3, 1, 2), self.guard.network, []
+        if isinstance(network, OnnxFile):
+            fed = [network.form.fed(self.scorer.normalised(pixels))]
+            given, features = network.taken((*outputs, None)[:2], images.shape[0])  # type: ignore[arg-type]
+            batch = Batch(as_logits(given, network.spec.output_kind), features)
+        else:
+            batch = self.scorer.shared_pass(pixels.contiguous())
+        finite = torch.ones_like(batch.logits[:, 0], dtype=torch.bool)
+        decided = self.guard.judge(batch.logits, self.guard.supervise(batch), finite, threshold)
+        return (*(getattr(decided, name) for name in OUTPUTS), *fed)
+
+
+def traced(guard: Guard, shape: Sequence[int], opset: int) -> Any:
+    """For any number of images where the network and the supervisor allow it, else for one."""
+    network = guard.network
+    fixed = isinstance(network, FileBackend) and network.form.batch is not None
+    if isinstance(network, OnnxFile) and any(one.runs_network for one in guard.supervisors):
+        raise MeasurementError(
+            "A supervisor that runs the network itself cannot be exported around an ONNX file. "
+            "Choose another, or remove `export`."
+        )
+    cause: BaseException | None = None
+    for images in (1,) if fixed else (2, 1):
+        try:
+            with _quietly(), torch.no_grad():
+                return _traced(guard, shape, opset, images)
+        except Exception as error:
+            cause = error
+    while cause is not None and cause.__cause__ is not None:
+        cause = cause.__cause__
+    first_line = str(cause).strip().partition("\n")[0]
+    raise MeasurementError(
+        f"torch cannot export the network with `{guard.supervisors[-1].name}`: "
+        f"{type(cause).__name__}: {first_line} Both must use torch's operations alone, and branch "
+        "on no value. Or export the network yourself, and give it as `file`."
+    )
+
+
+def _traced(guard: Guard, shape: Sequence[int], opset: int, images: int) -> Any:
+    module, network = _Whole(guard), guard.network
+    pixels = torch.zeros(images, *shape, dtype=torch.uint8)
+    outputs: list[Tensor] = []
+    if isinstance(network, OnnxFile):
+        found = network.raw_outputs(network.form.fed(module.scorer.normalised(pixels)))
+        outputs = [one for one in found[: 1 + needs_features(guard)] if one is not None]
+    inputs = (pixels.permute(0, 2, 3, 1).contiguous(), torch.zeros((), dtype=torch.float64))
+    free = {0: torch.export.Dim.DYNAMIC} if images > 1 else None
+    shapes = (free, None, (free,) * len(outputs)) if outputs else (free, None)
+    program = torch.export.export(module, (*inputs, *outputs), dynamic_shapes=shapes, strict=False)
+    exported = torch.onnx.export(
+        program,
+        input_names=[IMAGES, THRESHOLD, *FROM_NETWORK[: len(outputs)]],
+        output_names=[*OUTPUTS, *[FED] * bool(outputs)],
+        opset_version=opset,
+        custom_translation_table=translations(),
+        dynamo=True,
+        verbose=False,
+    )
+    assert exported is not None
+    return exported.model_proto
+
+
+def needs_features(guard: Guard) -> bool:
+    return any("features" in one.needs for one in guard.supervisors)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter prints whole graphs when it fails, and advice when it does not."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
+            yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,35 @@
+"""Test vectors: inputs of `guard.onnx` with the outputs that it must give on its target."""
+
+import io
+import struct
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = Mapping[str, NDArray[Any]]
+
+MAGIC = b"SCGV0001"
+
+
+def as_npz(vectors: Vectors) -> bytes:
+    """Without dates, so that equal vectors give equal bytes."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, values in vectors.items():
+            np.save(entry := io.BytesIO(), values, allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), entry.getvalue(), zipfile.ZIP_DEFLATED)
+    return content.getvalue()
+
+
+def as_plain(vectors: Vectors) -> bytes:
+    """Little-endian, without padding. docs/shipping.md gives the layout."""
+    images = vectors["images"]
+    fields = [("images", "u1", images.shape[1:]), ("label", "<i8"), ("prediction", "<i8")]
+    fields += [("score", "<f8"), ("tolerance", "<f8"), ("accepted", "u1")]
+    records = np.zeros(len(images), fields)
+    for name in records.dtype.names or ():
+        records[name] = vectors[name]
+    return MAGIC + struct.pack("<4Id", *images.shape, vectors["threshold"]) + records.tobytes()

@@ -1,0 +1,1 @@
+"""Models that are a file: ONNX, `torch.export` and TorchScript."""
