@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 from onnxruntime import quantization
@@ -25,7 +26,8 @@ from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
 
 SETS = {"in_distribution": "cifar10_test", "svhn": "svhn_test_10k"}
-IMAGES, GUARD_IMAGES, REPEATS = 3000, 200, 3
+IMAGES, REPEATS = 3000, 3
+GUARD_IMAGES, GUARD_REPEATS = 200, 15
 
 
 def normalised(images):
@@ -69,65 +71,79 @@ def case_of(shared, file, limit, **more):
     return file.with_suffix(".yaml")
 
 
-def seconds(work):
+def seconds(work, *arguments):
     start = time.perf_counter()
-    work()
+    work(*arguments)
     return time.perf_counter() - start
 
 
-def scoring(shared, file):
-    """Both sides go from the files on disk to the logits of every image."""
-    path, size = case_of(shared, file, IMAGES), default_batch_size(torch.device("cpu"), 32, 32)
+def middle(turns):
+    return sorted(turns, key=lambda turn: turn[0] / turn[1])[len(turns) // 2]
 
-    def ours():
-        case, cache = load_case(path), Path(tempfile.mkdtemp(dir=file.parent))
-        refuse_errors(score_case(case, outline_case(case), Options(cache, device="cpu")))
+
+def scoring(shared, file):
+    """Ours from decoded images, and from the data's files; each beside a loop over arrays."""
+    path, size = case_of(shared, file, IMAGES), default_batch_size(torch.device("cpu"), 32, 32)
+    arrays = [np.load(shared / f"data/{name}.npz")["images"][:IMAGES] for name in SETS.values()]
+
+    def ours(cache):
+        case = load_case(path)
+        evidence = score_case(case, outline_case(case), Options(cache, device="cpu"))
+        refuse_errors(evidence)
+        assert evidence.network_passes == len(SETS) * IMAGES
 
     def bare():
         session = onnxruntime.InferenceSession(file)
-        for name in SETS.values():
-            images = np.load(shared / f"data/{name}.npz")["images"][:IMAGES]
+        for images in arrays:
             for start in range(0, len(images), size):
                 session.run(None, {"x": normalised(images[start : start + size])})
 
-    turns = [(seconds(ours), seconds(bare)) for _ in range(REPEATS)]
-    return sorted(turns, key=lambda turn: turn[0] / turn[1])[REPEATS // 2]
+    decoded, first = [], []
+    for _ in range(REPEATS):
+        cache = Path(tempfile.mkdtemp(dir=file.parent))
+        first.append((seconds(ours, cache), loop := seconds(bare)))
+        # To the cache this makes it another file, as a new quantisation would be.
+        model = onnx.load(file)
+        model.doc_string += "."
+        onnx.save(model, file)
+        decoded.append((seconds(ours, cache), loop))
+    return middle(decoded), middle(first)
 
 
 def guard(shared, file):
     """Seconds for one image. The bare network is given images that are normalised already."""
     path = case_of(shared, file, GUARD_IMAGES, release={"export": "onnx"})
-    bundle = safety_case.run(path, progress=False, device="cpu").bundle
+    places = {"output": file.parent / "evidence", "cache": file.parent / "cache"}
+    bundle = safety_case.run(path, progress=False, device="cpu", **places).bundle
     images = np.load(shared / "data/cifar10_test.npz")["images"][:GUARD_IMAGES]
 
     def loop(model, name, given):
         # A session of its own each time, since an idle one's threads keep a core for a while.
         session = onnxruntime.InferenceSession(model)
-        times = [seconds(lambda x=x: session.run(None, {name: x[None]})) for x in given]
-        return statistics.median(times)
+        return statistics.median(seconds(session.run, None, {name: x[None]}) for x in given)
 
-    turns = [
-        (loop(bundle / "guard.onnx", "images", images), loop(file, "x", normalised(images)))
-        for _ in range(3 * REPEATS)
-    ]
-    return sorted(turns, key=lambda turn: turn[0] / turn[1])[len(turns) // 2]
+    both = (bundle / "guard.onnx", "images", images), (file, "x", normalised(images))
+    return middle([[loop(*side) for side in both] for _ in range(GUARD_REPEATS)])
+
+
+def row(work, times, target, unit="s"):
+    ours, bare = (f"{1000 * one:.3f} ms" if unit == "ms" else f"{one:.1f} s" for one in times)
+    ratio = times[0] / times[1]
+    goal = "" if target is None else f"{target}x: {'met' if ratio <= target else '**missed**'}"
+    print(f"| {work} | {ours} | {bare} | {ratio:.2f}x | {goal} |", flush=True)
 
 
 def main():
-    shared, rows = shared_folder(), []
+    shared = shared_folder()
     with tempfile.TemporaryDirectory() as folder:
-        for file in write_files(shared, Path(folder)):
-            ours, bare = guard(shared, file)
-            times = f"{ours * 1000:.3f} ms | {bare * 1000:.3f} ms"
-            rows.append((f"`guard.onnx` on one image, {file.stem}", times, ours / bare, 1.1))
-            ours, bare = scoring(shared, file)
-            times = f"{ours:.1f} s | {bare:.1f} s"
-            rows.append((f"Scoring {2 * IMAGES:,} images, {file.stem}", times, ours / bare, 1.2))
-    print(f"ONNX Runtime {onnxruntime.__version__}.\n")
-    print("| Work | Ours | Bare ONNX Runtime | Ratio | Target | Met |\n|---|--:|--:|--:|--:|---|")
-    for work, times, ratio, target in sorted(rows, reverse=True):
-        met = "yes" if ratio <= target else "**no**"
-        print(f"| {work} | {times} | {ratio:.2f}x | {target}x | {met} |")
+        files = write_files(shared, Path(folder))
+        print(f"ONNX Runtime {onnxruntime.__version__}.\n")
+        print("| Work | Ours | Bare ONNX Runtime | Ratio | Target |\n|---|--:|--:|--:|---|")
+        for file in files:
+            row(f"`guard.onnx` on one image, {file.stem}", guard(shared, file), 1.1, "ms")
+            decoded, first = scoring(shared, file)
+            row(f"Scoring {len(SETS) * IMAGES:,} images, {file.stem}", decoded, 1.2)
+            row("The same on a first run, which decodes them", first, None)
 
 
 if __name__ == "__main__":

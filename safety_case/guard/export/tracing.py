@@ -39,7 +39,7 @@ class _Whole(nn.Module):
             batch = Batch(as_logits(given, network.spec.output_kind), features)
         else:
             batch = self.scorer.shared_pass(pixels.contiguous())
-        finite = torch.ones_like(batch.logits[:, 0], dtype=torch.bool)
+        finite = torch.ones(1, dtype=torch.bool)
         decided = self.guard.judge(batch.logits, self.guard.supervise(batch), finite, threshold)
         return (*(getattr(decided, name) for name in OUTPUTS), *fed)
 

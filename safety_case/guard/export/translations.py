@@ -1,4 +1,4 @@
-"""Operations of torch that its exporter lacks, or turns into some that take no float64."""
+"""Operations of torch that its exporter lacks, or spells out at length."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,11 @@ from onnxscript import opset18 as op
 
 
 def translations() -> dict[Any, Callable[..., Any]]:
-    return {torch.ops.aten.sort.stable: _stable_sort}
+    return {torch.ops.aten.sort.stable: _stable_sort, torch.ops.aten.isfinite.default: _is_finite}
+
+
+def _is_finite(self: Any) -> Any:
+    return op.Less(op.Abs(self), op.CastLike(op.Constant(value_float=torch.inf), self))
 
 
 def _stable_sort(self: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
