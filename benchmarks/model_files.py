@@ -58,8 +58,16 @@ def write_files(shared, folder):
     return [folder / "float.onnx", folder / "int8.onnx"]
 
 
+def images_file(shared, folder, name, count):
+    """The set's first images, so that both sides start from the same file."""
+    if not (file := folder / f"{name}_{count}.npz").exists():
+        arrays = np.load(shared / f"data/{SETS[name]}.npz")
+        np.savez(file, **{key: arrays[key][:count] for key in ("images", "labels")})
+    return file
+
+
 def case_of(shared, file, limit, **more):
-    sets = {name: {"path": f"{shared}/data/{SETS[name]}.npz", "limit": limit} for name in SETS}
+    sets = {name: {"path": str(images_file(shared, file.parent, name, limit))} for name in SETS}
     case = {
         "safety_case": 1,
         "models": {"net": {"file": file.name, "input": {"mean": MEAN, "std": STD}}},
@@ -82,9 +90,8 @@ def middle(turns):
 
 
 def scoring(shared, file):
-    """Ours from decoded images, and from the data's files; each beside a loop over arrays."""
+    """Ours from decoded images, and from the data's files; each beside a bare loop."""
     path, size = case_of(shared, file, IMAGES), default_batch_size(torch.device("cpu"), 32, 32)
-    arrays = [np.load(shared / f"data/{name}.npz")["images"][:IMAGES] for name in SETS.values()]
 
     def ours(cache):
         case = load_case(path)
@@ -94,7 +101,8 @@ def scoring(shared, file):
 
     def bare():
         session = onnxruntime.InferenceSession(file)
-        for images in arrays:
+        for name in SETS:
+            images = np.load(images_file(shared, file.parent, name, IMAGES))["images"]
             for start in range(0, len(images), size):
                 session.run(None, {"x": normalised(images[start : start + size])})
 

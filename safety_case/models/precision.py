@@ -38,6 +38,17 @@ def exact_arithmetic(*, tf32: bool = False) -> Iterator[None]:
                 _UNDO.close()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For torch's small steps beside another runtime, whose cores its idle threads would hold."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _assign(undo: ExitStack, owner: Any, name: str, value: object) -> None:
     undo.callback(setattr, owner, name, getattr(owner, name))
     setattr(owner, name, value)

@@ -102,3 +102,29 @@ def assert_the_guard_repeats_the_decisions(shared, results):
         recorded = results.scores(dataset, part="all") < results.candidate.threshold
         assert 0 < recorded.sum() < len(recorded)
         assert np.array_equal(accepted, recorded)
+
+
+def test_the_onnx_files_match_the_reference_figures(shared, tmp_path, no_report):
+    case = (shared / "cases" / "int8.yaml").read_text().replace("../", f"{shared}/")
+    case = case[: case.index("supervisors:")].replace("3000", "1000")
+    case += "  split: none\nsupervisors: [energy]\nrequirements: [{id: R, check: auroc >= 0.5}]"
+    (tmp_path / "plain.yaml").write_text(case)
+    results = safety_case.run(tmp_path / "plain.yaml", cache=tmp_path / "cache", output=tmp_path)
+    for model, due in json.loads((shared / "reference" / "onnx.json").read_text()).items():
+        found = [results.value(metric, model=model) for metric in ("accuracy", "auroc")]
+        assert found == pytest.approx([due["accuracy"], due["energy"]["svhn"]["auroc"]], abs=0.005)
+
+
+def test_the_int8_case_runs_as_it_stands(shared, tmp_path, no_report):
+    case = shared / "cases" / "int8.yaml"
+    results = safety_case.run(case, cache=tmp_path / "cache", output=tmp_path)
+    assert "error" not in {check.verdict for check in results.checks}
+    assert results.decision in ("release", "blocked")
+    same = [c for c in results.checks if c.blocking and c.metric == "disagreement_rate"]
+    assert [(c.dataset, c.verdict, c.value > 0) for c in same] == [
+        (None, "pass", True),
+        ("svhn", "pass", True),
+    ]
+    for file in (shared / "models/onnx/cifar10_int8.onnx", results.bundle / "guard.onnx"):
+        assert safety_case.verify(results.bundle, weights=file).ok
+    assert not safety_case.verify(results.bundle, weights=shared / "models/onnx/cifar10_float.onnx")

@@ -207,14 +207,14 @@ def _as_columns(name: str, array: NDArray[Any], file: str) -> Iterator[tuple[str
             yield from _as_columns(field, array[field], file)
     elif array.dtype.kind not in "biufSU":
         raise InputError(f"{file}: `{name}` holds {array.dtype}, not real numbers or text.")
-    elif array.ndim == 2 and folded(name) in ("logit", "logits"):
-        yield from ((f"logit_{index}", column) for index, column in enumerate(array.T))
+    elif array.ndim == 2 and (kind := folded(name).removesuffix("s")) in ("logit", "feature"):
+        yield from ((f"{kind}_{index}", column) for index, column in enumerate(array.T))
     elif array.ndim <= 1 or array.shape[1:] == (1,):
         yield name, array.reshape(array.shape[:1])
     else:
         raise InputError(
             f"{file}: `{name}` has the shape {array.shape}, but a column has one value a row. "
-            "Only `logits` may have more."
+            "Only `logits` and `features` may have more."
         )
 
 

@@ -1,6 +1,7 @@
 """What scoring and the guard ask of a model, whatever runs it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -27,6 +28,9 @@ class Backend(Protocol):
     @property
     def computes_on(self) -> torch.device:
         """Where the network itself runs. Its inputs and outputs are on `device`."""
+
+    def passing(self) -> AbstractContextManager[None]:
+        """Held while the gate sends many batches through it."""
 
     def move(self, device: torch.device) -> None: ...
 

@@ -43,7 +43,9 @@ def identity(bundle: Bundle) -> tuple[Fact, ...]:
     facts = _of_candidate(bundle, candidate) if candidate else _of_study(bundle)
     device = candidate.device if candidate else evidence.device
     if device:
-        device = joined(device, evidence.precision, by=", ")
+        # A file has a precision of its own.
+        is_file = candidate and bundle.case.models[candidate.model].file
+        device = joined(device, None if is_file else evidence.precision, by=", ")
     elif any(model.from_table for model in evidence.models.values()):
         device = "not known: the scores were computed elsewhere"
     else:

@@ -174,11 +174,13 @@ class NetworkOutputs(Outputs):
         scores = BlockScores(requests, block, feeder.device)
         passing = BlockPass(scorer, scores, len(block.rows))
         size = size or self._job.batch_size
-        feeder.within_memory(
-            f"{self._job.model}, graph {any('gradients' in one.fitted.needs for one in requests)}",
-            size or default_batch_size(feeder.device, *pixels.array().shape[2:]),
-            lambda size: passing.take(feeder.batches(pixels, block, scores.done, size)),
-        )
+        graph = any("gradients" in one.fitted.needs for one in requests)
+        with scorer.backend.passing():
+            feeder.within_memory(
+                f"{self._job.model}, graph {graph}",
+                size or default_batch_size(feeder.device, *pixels.array().shape[2:]),
+                lambda size: passing.take(feeder.batches(pixels, block, scores.done, size)),
+            )
         return {
             one: passing.outputs[one].values.cpu() if isinstance(one, str) else scores.result(one)
             for one in wanted

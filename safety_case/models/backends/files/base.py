@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
@@ -59,6 +60,9 @@ class FileBackend(ABC):
     def is_coarse(self) -> bool:
         """Whether it computes in fewer bits than float32 has."""
         return self.has_halves or self.is_quantised
+
+    def passing(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def code(self) -> set[type]:
         return set()

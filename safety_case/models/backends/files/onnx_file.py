@@ -1,6 +1,7 @@
 """The backend for an ONNX file."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from safety_case.models.backends.files.contents import ModelFile
 from safety_case.models.backends.files.input_form import InputForm
 from safety_case.models.backends.files.onnx_graph import LINEAR, Graph, attribute
 from safety_case.models.backends.files.onnx_runtime import Session, provider_device
+from safety_case.models.precision import one_thread
 from safety_case.supervisors.protocol import Head
 
 _INPUT_TYPES = {
@@ -56,6 +58,9 @@ class OnnxFile(FileBackend):
     @property
     def computes_on(self) -> torch.device:
         return self._provider
+
+    def passing(self) -> AbstractContextManager[None]:
+        return one_thread() if self.device.type == "cpu" else super().passing()
 
     def move(self, device: torch.device) -> None:
         self.device, self._provider = device, provider_device(device, any_device=False)

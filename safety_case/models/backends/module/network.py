@@ -3,6 +3,7 @@
 import copy
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -89,6 +90,9 @@ class Network(nn.Module):
     @property
     def computes_on(self) -> torch.device:
         return self.device
+
+    def passing(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def move(self, device: torch.device) -> None:
         self.module, self.device = private_module(self.module, device), device
