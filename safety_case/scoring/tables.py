@@ -18,6 +18,7 @@ from safety_case.models.backends.files.contents import ModelFile
 from safety_case.models.checkpoints.discovery import epoch_in_name
 from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring import records
+from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.protocol import NETWORK_NEEDS, TRAINING_NEEDS
 
 
@@ -204,10 +205,12 @@ def _check_logits(found: ScoreTable) -> None:
     rows = np.flatnonzero(np.isfinite(found.values).all(axis=1))
     logits = found.values[rows]
     kind = found.output_kind
-    if rows.size and logits.min() >= 0 and np.allclose(logits.sum(axis=1), 1, atol=0.01):
+    # Rounding to eight bits moves the sums.
+    within = rows.size and logits.min() >= 0 and logits.max() <= 1.01
+    if within and np.quantile(np.abs(logits.sum(axis=1) - 1), 0.9) < 0.1:
         if kind != "probabilities":
             raise InputError(
-                f"{found.table}: every row sums to 1, so these are probabilities. Save the logits, "
+                f"{found.table}: the rows sum to 1, so these are probabilities. Save the logits, "
                 "from before the softmax, or else add `output_kind: probabilities`."
             )
     elif kind != "logits":
@@ -266,6 +269,16 @@ def _logit_conflicts(
             f"{case.place('models', model, 'scores')}: a table of logits needs supervisors to "
             "score it. Add `supervisors`, such as `supervisors: [baseline, energy]`."
         )
+    finite = found.values[np.isfinite(found.values).all(axis=1)]
+    if found.output_kind == "logits" and finite.size and finite.max() <= 1e-6:
+        normalised = np.abs(np.logaddexp.reduce(finite, axis=1)).max() < 0.01
+        for name, spec in case.supervisors.items():
+            method = METHODS.get(spec.method)
+            if normalised and method and not method.cls.takes_probabilities:
+                yield (
+                    f"{case.place('supervisors', name)}: `{name}` needs true logits, and "
+                    f"{found.table} holds a log-softmax. Save the logits from before it."
+                )
     # Beside a network the case may rightly hold supervisors that this table cannot feed; their
     # checks then have the verdict `error`.
     if any(other.scores is None for other in case.models.values()):

@@ -12,6 +12,7 @@ import safety_case
 from safety_case.bundle.reading import read_bundle
 from safety_case.report.views.document import Report
 from tests.projects import coloured
+from tests.shipping.files import graph
 from tests.unearned.teams import check_of
 
 DISAGREEMENT = {"id": "same", "check": "disagreement_rate <= 8%", "against": "net"}
@@ -172,10 +173,44 @@ def test_a_comparison_that_means_nothing_is_refused(team, requirement, cause):
 
 
 def test_diff_warns_of_another_reference(team):
-    team.case["models"]["copy"] = {"file": "ship.onnx"}
+    team.onnx(graph(head="MatMul"), "copy.onnx")
+    team.case["models"]["copy"] = {"file": "copy.onnx"}
     old = team.run()
     team.case["requirements"][1]["against"] = "copy"
     changes = safety_case.diff(old.bundle, team.run().bundle)
     assert [(c.old, c.new) for c in changes if c.subject == "drop against" and c.warning] == [
         ("net", "copy")
     ]
+
+
+@pytest.mark.parametrize("key", ["file", "scores"])
+def test_a_model_compared_with_its_own_copy_shows_nothing(team, key):
+    if key == "scores":
+        table(team)
+    (team.folder / "copy.data").write_bytes(
+        (team.folder / team.case["models"]["ship"][key]).read_bytes()
+    )
+    team.case["models"]["net"] = {key: "copy.data"}
+    results = team.run()
+    assert results.decision == "incomplete"
+    assert "one and the same" in blocking(results)[None].message
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        (lambda row: (row.softmax(0) * 256).floor() / 256, "these are probabilities"),
+        (lambda row: row.log_softmax(0), "`energy` needs true logits"),
+    ],
+)
+def test_a_table_of_something_else_is_not_taken_for_logits(team, ending, cause):
+    names = [f"logit_{n}" for n in range(3)]
+
+    def ended(row):
+        values = ending(torch.tensor([row[name] for name in names])).tolist()
+        return row | dict(zip(names, values, strict=True))
+
+    table(team, lambda rows: list(map(ended, rows)))
+    team.case["supervisors"]["energy"] = "energy"
+    with pytest.raises(safety_case.CaseError, match=cause):
+        safety_case.validate(team.path())

@@ -90,10 +90,13 @@ def test_an_int8_file_exports_with_its_features(team):
     assert_bare_runtime_repeats(team, released(team, "ship", "knn"))
 
 
-def test_a_torch_export_file_exports(team):
-    free = ({0: torch.export.Dim.DYNAMIC},)
-    program = torch.export.export(team.module(), (torch.rand(2, 3, 6, 6),), dynamic_shapes=free)
-    torch.export.save(program, "ship.pt2")
+@pytest.mark.parametrize("traced", [False, True])
+def test_torchs_own_files_export(team, traced):
+    given, free = (team.module(), (torch.rand(2, 3, 6, 6),)), ({0: torch.export.Dim.DYNAMIC},)
+    if traced:
+        torch.jit.save(torch.jit.trace(*given), "ship.pt2")
+    else:
+        torch.export.save(torch.export.export(*given, dynamic_shapes=free), "ship.pt2")
     team.ship["file"] = "ship.pt2"
     team.case["supervisors"] = {"knn": EXPORTABLE["knn"]}
     assert_bare_runtime_repeats(team, released(team, "ship", "knn"))
@@ -192,3 +195,13 @@ def test_without_a_gallery_the_vectors_hold_no_image_of_the_data(team):
     assert len(vectors["images"]) == 16
     assert not data & {image.tobytes() for image in vectors["images"]}
     assert set(vectors["sample"]) == {""}
+
+
+def test_a_float16_input_is_rounded_in_the_graph_as_it_was_for_the_file(team):
+    model = graph(dtype=np.float16)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float16(100), "offset"))
+    model.graph.node[0].input[0] = "centred"
+    model.graph.node.insert(0, onnx.helper.make_node("Sub", ["pixels", "offset"], ["centred"]))
+    team.onnx(model)
+    team.ship["input"] = {"mean": -100}
+    assert_bare_runtime_repeats(team, released(team, "ship"))

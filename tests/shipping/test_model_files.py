@@ -71,10 +71,44 @@ def test_int8_gives_its_own_logits_with_features_and_a_head(team, form, head, op
     np.testing.assert_allclose(1 / (1 + np.exp(results.scores("grey"))), own.max(1), atol=0.006)
 
 
-def test_dynamic_quantisation_gives_each_image_a_score_of_its_own(team):
-    team.onnx(graph(head="MatMul"))
+def test_nodes_may_stand_in_any_order(team):
+    model = graph()
+    model.graph.node.reverse()
+    team.onnx(model)
+    assert_scores_alike(team.run(), 1e-4)
+
+
+def test_an_earlier_layers_input_is_not_taken_for_the_features(team):
+    model = graph()
+    mixing = onnx.numpy_helper.from_array(np.eye(3, dtype=np.float32), "mixing")
+    model.graph.initializer.append(mixing)
+    last = onnx.helper.make_node("Einsum", ["gemm_4", "mixing"], ["mixed"], equation="ni,ij->nj")
+    model.graph.node.append(last)
+    model.graph.output[0].name = "mixed"
+    team.onnx(model)
+    warnings = safety_case.validate(team.path()).warnings
+    assert any("`knn` cannot serve `ship`: the file has no final linear" in one for one in warnings)
+
+
+@pytest.mark.parametrize("form", ["dynamic", "half"])
+def test_torchscript_in_fewer_bits_scores_as_the_module_does(team, form):
+    module, images = team.module(), torch.rand(5, 3, 6, 6)
+    if form == "dynamic":
+        module = torch.ao.quantization.quantize_dynamic(module, {torch.nn.Linear})
+    else:
+        module, images = module.half(), images.half()
+    torch.jit.save(torch.jit.freeze(torch.jit.trace(module, images)), "ship.pt")
+    team.ship["file"] = "ship.pt"
+    results = team.run()
+    assert results.decision == "release"
+    assert_scores_alike(results, 0.1, ["baseline"])
+
+
+@pytest.mark.parametrize("head", ["MatMul", "Conv"])
+def test_dynamic_quantisation_gives_each_image_a_score_of_its_own(team, head):
+    team.onnx(graph(head=head))
     file = team.folder / "ship.onnx"
-    quantization.quantize_dynamic(file, file, op_types_to_quantize=["MatMul"], reduce_range=True)
+    quantization.quantize_dynamic(file, file, op_types_to_quantize=[head], reduce_range=True)
     results = team.run()
     assert results.decision == "release"
     assert_scores_alike(results, 0.05, ["baseline", "knn"])
@@ -154,7 +188,32 @@ def data_elsewhere(team):
     (team.folder / "ship.onnx.data").unlink()
 
 
+def class_and_features(team):
+    model = graph()
+    model.graph.node.append(onnx.helper.make_node("ArgMax", ["gemm_4"], ["class"], axis=1))
+    del model.graph.output[:]
+    for name, kind, columns in (("class", onnx.TensorProto.INT64, 1), ("flatten_3", 1, 6)):
+        model.graph.output.append(onnx.helper.make_tensor_value_info(name, kind, ["N", columns]))
+    team.onnx(model)
+
+
+def percent(team):
+    model = graph(ending="Softmax")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(100), "hundred"))
+    model.graph.node.append(onnx.helper.make_node("Mul", ["softmax_5", "hundred"], ["percent"]))
+    model.graph.output[0].name = "percent"
+    team.onnx(model)
+
+
+def quantised_sigmoid(team):
+    team.onnx(graph(ending="Sigmoid"))
+    team.quantise("QOperator", activation_type=quantization.QuantType.QUInt8)
+
+
 FAULTS = {
+    "which of its outputs (`class` and `flatten_3`)": class_and_features,
+    "Add `output: gemm_4` to": percent,
+    "ends in a sigmoid, so": quantised_sigmoid,
     "ship.onnx: is cut off": cut("ship.onnx"),
     "ship.onnx.data: is cut off": cut("ship.onnx.data"),
     "`ship.onnx.data` cannot be read": data_elsewhere,

@@ -32,6 +32,11 @@ class BackToBack:
             )
         self._grounds, self.ours, self.theirs = grounds, ours, theirs
         self.pairs = ours, theirs
+        if self._origin(ours) == self._origin(theirs):
+            raise MeasurementError(
+                f"`{ours.model}` and `{theirs.model}` are one and the same, so comparing them "
+                "shows nothing. Check the paths of both"
+            )
         self._matches: dict[str, Rows] = {}
         self._by_name = self._labels_agree_by_name()
 
@@ -71,6 +76,17 @@ class BackToBack:
         if dataset is None:
             return Observations(inliers=differ, inlier_groups=groups, threshold=0.5)
         return Observations(outliers=1 - differ, outlier_groups=groups, threshold=0.5)
+
+    def _origin(self, pair: Pair) -> object:
+        """What the outputs come from. One table may hold the rows of several models."""
+        evidence, spec = self._grounds.evidence, self._grounds.case.models[pair.model]
+        at = checkpoint_scores(evidence, pair.model, pair.checkpoint or "")
+        model = evidence.models[pair.model]
+        if model.from_table:
+            scores = (values for one in at.pairs.values() for values in one.scores.values())
+            return model.source_digest, [values.tobytes() for values in scores]
+        network = model.source_digest, model.dependencies, spec.factory, spec.args, spec.output
+        return at.weights_digest or pair.model, network, spec.input
 
     def _set(self, pair: Pair, dataset: str) -> SampleSet:
         return sample_set(self._grounds.evidence, pair.model, dataset)

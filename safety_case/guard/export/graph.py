@@ -15,6 +15,7 @@ from safety_case.models.backends.files.onnx_graph import ancestors
 from safety_case.version import __version__
 
 _OLDEST_OPSET = 18
+_SHAPE = "network_input_shape"
 
 
 def guard_graph(guard: Guard, shape: Sequence[int]) -> Any:
@@ -52,7 +53,9 @@ def _splice(model: Any, network: Any) -> None:
     before = ancestors(graph.node, [tracing.FED])
     nodes = [
         *before,
-        helper.make_node("Identity", [tracing.FED], [inner.input[0].name]),
+        # Around an Identity, ONNX Runtime would merge two casts and lose a rounding to float16.
+        helper.make_node("Shape", [tracing.FED], [_SHAPE]),
+        helper.make_node("Expand", [tracing.FED, _SHAPE], [inner.input[0].name]),
         *inner.node,
         *(
             helper.make_node("Identity", [output.name], [name])

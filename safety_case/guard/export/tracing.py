@@ -16,6 +16,7 @@ from safety_case.guard.export.translations import translations
 from safety_case.guard.scorer import Scorer
 from safety_case.models.backends.files.base import FileBackend
 from safety_case.models.backends.files.onnx_file import OnnxFile
+from safety_case.models.backends.files.torch_file import TorchFile
 from safety_case.models.backends.output_kinds import as_logits
 from safety_case.supervisors.protocol import Batch
 
@@ -81,6 +82,12 @@ def _traced(guard: Guard, shape: Sequence[int], opset: int, images: int) -> Any:
     free = {0: torch.export.Dim.DYNAMIC} if images > 1 else None
     shapes = (free, None, (free,) * len(outputs)) if outputs else (free, None)
     program = torch.export.export(module, (*inputs, *outputs), dynamic_shapes=shapes, strict=False)
+    if isinstance(network, TorchFile):
+        # A traced convolution carries settings for cuDNN, and the exporter does not know it.
+        aten = torch.ops.aten
+        program = program.run_decompositions(
+            {aten._convolution.default: lambda *given: aten.convolution(*given[:9])}
+        )
     exported = torch.onnx.export(
         program,
         input_names=[IMAGES, THRESHOLD, *FROM_NETWORK[: len(outputs)]],

@@ -116,7 +116,7 @@ class TableOutputs(Outputs):
 
     def lacks(self, need: Need) -> str | None:
         if need == "features" and self._features is None:
-            return "the table holds no features. Add the columns `feature_0`, `feature_1` and so on"
+            return "a table of logits holds no features without `feature_0`, `feature_1` and so on"
         if need in ("head", "inputs", "gradients"):
             return (
                 "a table of logits holds no images or weights. Give the model as a"

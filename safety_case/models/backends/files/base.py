@@ -117,6 +117,15 @@ class FileBackend(ABC):
                 cause = "the file has no final linear layer, whose input would be the features"
                 self._lacking.setdefault("features", cause)
             given, features = self._in_batches(probe)
+            if (
+                self.spec.output is None
+                and features is not None
+                and inspection.identical(given, features)
+            ):
+                raise MeasurementError(
+                    "The only output that could be the logits is the input of the last linear "
+                    "layer. Export the network with its logits as an output."
+                )
             self.classes = given.shape[1]
             inspection.require_kind(given, kind, {}, 0.1 if self.is_coarse else _ROUNDING)
             inspection.refuse_unsteady(self, probe, as_logits(given, kind))

@@ -42,7 +42,7 @@ class OnnxFile(FileBackend):
         self.runtime, self.form = self._untouched.runtime, _form_of(graph, str(file.path))
         kinds = {tensor.data_type for tensor in graph.model.graph.initializer}
         self.has_halves = TensorProto.FLOAT16 in kinds
-        self.is_quantised = graph.has("QuantizeLinear", "DequantizeLinear", "MatMulInteger")
+        self.is_quantised = graph.has("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
         self._output = graph.output(spec.output, logits=spec.output_kind == "logits")
         self._layer = graph.last_linear(self._output)
         features = spec.features and graph.named("features", spec.features)
@@ -108,7 +108,7 @@ class OnnxFile(FileBackend):
 
     def _linear_parts(self, layer: Any) -> Head | None:
         graph, (weight_at, bias_at) = self._graph, LINEAR[layer.op_type]
-        if layer.op_type == "MatMulInteger":
+        if layer.op_type in ("MatMulInteger", "ConvInteger"):
             return None
         by_column = "Conv" not in layer.op_type and not attribute(layer, "transB", 0)
         names = [graph.real(layer.input[weight_at], axis=int(by_column))]

@@ -1,6 +1,7 @@
 """Finds the logits, the features and the final linear layer in an ONNX graph, quantised or not."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from graphlib import TopologicalSorter
 from typing import Any
 
 import onnx
@@ -14,6 +15,8 @@ Node = Any
 _KEEPS_VALUES = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Dropout"}
 _KEEPS_VALUES |= {"QuantizeLinear", "DequantizeLinear"}
 _SOFTMAX = {"Softmax", "LogSoftmax", "QLinearSoftmax"}
+_SIGMOID = {"Sigmoid", "HardSigmoid", "QLinearSigmoid"}
+_SCALES = {"Mul", "Div", "Add", "Sub", "Clip", "Round", "QLinearMul"}
 _REAL = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE}
 _BYTES = {TensorProto.INT8, TensorProto.UINT8}
 LINEAR: dict[str, tuple[int, int | None]] = {
@@ -21,11 +24,14 @@ LINEAR: dict[str, tuple[int, int | None]] = {
     "MatMul": (1, None),
     "Conv": (1, 2),
     "MatMulInteger": (1, None),
+    "ConvInteger": (1, None),
     "QGemm": (3, 6),
     "QLinearMatMul": (3, None),
     "QLinearConv": (3, 8),
 }
 """The places of each one's weights and bias among its inputs."""
+_OTHERS_WITH_WEIGHTS = {"ConvTranspose", "Einsum", "FusedConv", "FusedGemm", "FusedMatMul"}
+_OTHERS_WITH_WEIGHTS |= {"MatMulNBits", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
 
 
 def attribute(node: Node, name: str, default: Any) -> Any:
@@ -49,6 +55,18 @@ def _read_by(node: Node) -> Iterator[str]:
         yield from _read_by(inner)
 
 
+def _in_order(nodes: Sequence[Node]) -> list[Node]:
+    """Some converters append their nodes, and ONNX Runtime takes them so."""
+    made_at = {name: at for at, node in enumerate(nodes) for name in node.output}
+    needs = {
+        at: {made_at[name] for name in _read_by(node) if name in made_at}
+        for at, node in enumerate(nodes)
+    }
+    if all(earlier < at for at in needs for earlier in needs[at]):
+        return list(nodes)
+    return [nodes[at] for at in TopologicalSorter(needs).static_order()]
+
+
 def _rewired(node: Node, source: str, result: str) -> Node:
     twin = helper.make_node(node.op_type, [source, *node.input[1:]], [result], domain=node.domain)
     twin.attribute.extend(node.attribute)
@@ -60,7 +78,7 @@ class Graph:
 
     def __init__(self, model: Any, subject: str) -> None:
         self.model, self._subject = model, subject
-        self.nodes: list[Node] = list(model.graph.node)
+        self.nodes: list[Node] = _in_order(model.graph.node)
         self._made_by = {name: node for node in self.nodes for name in node.output}
         self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
         inputs = [one for one in model.graph.input if one.name not in self._stored]
@@ -101,8 +119,8 @@ class Graph:
             names = list(squashed) or names
         # The same values may stand under two names, and an output may be another's features.
         distinct = {self.origin(name): name for name in reversed(names)}
-        layers = filter(None, map(self.last_linear, distinct.values()))
-        features = {self.origin(layer.input[0]) for layer in layers}
+        layers = filter(None, (self.last_linear(one.name) for one in self.model.graph.output))
+        features = set() if named else {self.origin(self.features_of(one)) for one in layers}
         likely = [name for origin, name in distinct.items() if origin not in features]
         if len(likely) != 1 and "logits" not in likely:
             listed = quoted(one.name for one in self.model.graph.output)
@@ -110,7 +128,10 @@ class Graph:
                 f"{self._subject}: which of its outputs ({listed}) has a column for each class "
                 "cannot be told. Name that tensor with `output` in the model's section."
             )
-        return "logits" if "logits" in likely else likely[0]
+        chosen = "logits" if "logits" in likely else likely[0]
+        if logits:
+            self._require_logits(chosen)
+        return chosen
 
     def origin(self, name: str) -> str:
         """The first tensor with the same values, but for their type, shape and rounding."""
@@ -119,12 +140,16 @@ class Graph:
         return name
 
     def last_linear(self, name: str) -> Node | None:
+        """The last layer with weights, if it is linear. An earlier one has no final features."""
         for node in reversed(ancestors(self.nodes, [name])):
-            if node.op_type in LINEAR and node.input[LINEAR[node.op_type][0]] not in self._varying:
-                stored = self._stored.get(self.origin(node.input[LINEAR[node.op_type][0]]))
+            if node.op_type in _OTHERS_WITH_WEIGHTS:
+                break
+            if node.op_type in LINEAR and self._varying.intersection(node.input):
+                weight = node.input[LINEAR[node.op_type][0]]
+                stored = self._stored.get(self.origin(weight))
                 kernel = attribute(node, "kernel_shape", stored.dims[2:] if stored else ())
-                if all(side == 1 for side in kernel) and attribute(node, "group", 1) == 1:
-                    return node
+                plain = all(side == 1 for side in kernel) and attribute(node, "group", 1) == 1
+                return node if plain and weight not in self._varying else None
         return None
 
     def features_of(self, layer: Node) -> str:
@@ -200,6 +225,18 @@ class Graph:
             # From version 4 on, weights need not be listed as inputs.
             ir_version=max(self.model.ir_version, onnx.IR_VERSION_2019_1_22),
         )
+
+    def _require_logits(self, name: str) -> None:
+        while (node := self._made_by.get(self.origin(name))) and node.op_type in _SCALES:
+            if len(varying := self._varying.intersection(node.input)) != 1:
+                return
+            (name,) = varying
+        if node and node.op_type in _SIGMOID | _SOFTMAX:
+            ending = "sigmoid" if node.op_type in _SIGMOID else "softmax"
+            raise InputError(
+                f"{self._subject}: ends in a {ending}, so its outputs are not logits, and "
+                f"supervisors would misread them. Add `output: {node.input[0]}` to the model."
+            )
 
     def _scale_of(self, name: str) -> list[str] | None:
         """The scale and zero point of a quantised tensor, which follow it wherever it is read."""

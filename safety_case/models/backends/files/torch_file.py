@@ -2,6 +2,7 @@
 
 import copy
 import io
+import re
 import warnings
 from typing import Any, Self
 
@@ -38,6 +39,9 @@ class _LastLinear(TorchDispatchMode):
             self.features, self.weight, self.bias = args[0], args[1].T, None
         elif name in ("convolution", "_convolution") and args[1].shape[2:] == (1, 1):
             self.features, self.weight, self.bias = args[:3]
+        elif name.startswith(("conv", "_conv", "linear", "bmm")):
+            # An earlier layer has no final features.
+            self.features = self.weight = self.bias = None
         return op(*args, **kwargs or {})
 
 
@@ -126,5 +130,12 @@ class TorchFile(FileBackend):
                 f"{self._path}: takes {len(inputs)} inputs. Save the network with one: a batch of "
                 "images."
             )
-        floats = (one.dtype for one in module.parameters() if one.is_floating_point())
-        return module, InputForm(dtype=next(floats, torch.float32))
+        # Freezing turns the weights into constants.
+        graph = module.inlined_graph
+        constants = (node.output().toIValue() for node in graph.findAllNodes("prim::Constant"))
+        weights = [*module.parameters(), *(x for x in constants if getattr(x, "ndim", 0) > 1)]
+        dtype = next((one.dtype for one in weights if one.is_floating_point()), torch.float32)
+        # Dynamic quantisation takes its scale from the whole batch.
+        self.is_quantised = "quantized::" in str(graph)
+        dynamic = re.search(r"quantized::\w+_dynamic", str(graph))
+        return module, InputForm(dtype=dtype, most=1 if dynamic else None)
