@@ -199,9 +199,15 @@ def test_without_a_gallery_the_vectors_hold_no_image_of_the_data(team):
 
 def test_a_float16_input_is_rounded_in_the_graph_as_it_was_for_the_file(team):
     model = graph(dtype=np.float16)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float16(100), "offset"))
-    model.graph.node[0].input[0] = "centred"
-    model.graph.node.insert(0, onnx.helper.make_node("Sub", ["pixels", "offset"], ["centred"]))
+    for name, value in (("fast", 3000), ("faint", 0.1)):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float16(value), name))
+    model.graph.node[0].input[0] = "rippled"
+    for operator, *inputs, output in (
+        ("Mul", "pixels", "fast", "angle"),
+        ("Sin", "angle", "wave"),
+        ("Mul", "wave", "faint", "ripple"),
+        ("Add", "pixels", "ripple", "rippled"),
+    ):
+        model.graph.node.append(onnx.helper.make_node(operator, inputs, [output]))
     team.onnx(model)
-    team.ship["input"] = {"mean": -100}
     assert_bare_runtime_repeats(team, released(team, "ship"))

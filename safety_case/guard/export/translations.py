@@ -12,7 +12,8 @@ def translations() -> dict[Any, Callable[..., Any]]:
 
 
 def _is_finite(self: Any) -> Any:
-    return op.Less(op.Abs(self), op.CastLike(op.Constant(value_float=torch.inf), self))
+    infinite: Any = op.Constant(value_float=torch.inf)
+    return op.Less(op.Abs(self), op.CastLike(infinite, self))
 
 
 def _stable_sort(self: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:

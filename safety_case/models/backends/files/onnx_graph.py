@@ -154,8 +154,9 @@ class Graph:
 
     def features_of(self, layer: Node) -> str:
         source = self._made_by.get(layer.input[0])
-        dynamic = source is not None and source.op_type == "DynamicQuantizeLinear"
-        return str((source if dynamic else layer).input[0])
+        if source is not None and source.op_type == "DynamicQuantizeLinear":
+            return str(source.input[0])
+        return str(layer.input[0])
 
     def added_after(self, layer: Node, output: str) -> Iterator[str]:
         """The constants that are added between the layer and the output: a bias of its own."""
@@ -231,7 +232,7 @@ class Graph:
             if len(varying := self._varying.intersection(node.input)) != 1:
                 return
             (name,) = varying
-        if node and node.op_type in _SIGMOID | _SOFTMAX:
+        if node is not None and node.op_type in _SIGMOID | _SOFTMAX:
             ending = "sigmoid" if node.op_type in _SIGMOID else "softmax"
             raise InputError(
                 f"{self._subject}: ends in a {ending}, so its outputs are not logits, and "
