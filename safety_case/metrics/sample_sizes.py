@@ -9,7 +9,13 @@ import numpy as np
 
 from safety_case.metrics.bounds.changes import drop_interval, spread_interval
 from safety_case.metrics.bounds.fisher import fewest_positives
-from safety_case.metrics.bounds.intervals import Interval, interval, permitted_error, verdict
+from safety_case.metrics.bounds.intervals import (
+    Interval,
+    interval,
+    method_of,
+    permitted_error,
+    verdict,
+)
 from safety_case.metrics.bounds.rates import clopper_pearson
 from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.estimates.points import RATES, classes
@@ -66,7 +72,7 @@ def samples_to_decide(
         fewest = fewest_positives(float(metric.level), alpha if form == "value" else alpha / 2)
         least = max(least, math.ceil(fewest * units / classes(metric, obs)[0].units))
 
-    # Two kinds of bound do not close in smoothly: one at the end of its range, and the scan's.
+    # Two kinds of bound do not close in smoothly: one at the end of its range, and a selective one.
     # These are tried on copies of the samples.
     copies, scanned = 1, metric.family == "selective_coverage"
     size = max(len(side) for side in (obs.inliers, obs.outliers, obs.correct) if side is not None)
@@ -76,7 +82,8 @@ def samples_to_decide(
         and 2 * copies * size <= _LARGEST_COPY
     ):
         copies *= 2
-        found = interval(metric, _copied(obs, copies), confidence)
+        versions = {method_of(metric): found.version}
+        found = interval(metric, _copied(obs, copies), confidence, versions=versions)
         if _decides(found.lower, found.upper, comparator, limit):
             return _rounded_up(max(units * copies, least))
 
@@ -84,6 +91,8 @@ def samples_to_decide(
     # shrinks with the size itself.
     gap = found.upper - found.value if upwards else found.value - found.lower
     pad = 0 if metric.approximate and upwards else min(gap, math.log(1 / alpha) / (units * copies))
+    if found.method == "paired bootstrap":
+        pad = max(pad, gap * _share_of_steps(metric, obs))
     room, noise = abs(limit - found.value), gap - pad
     growth = (noise + math.sqrt(noise**2 + 4 * pad * room)) / (2 * room)
     return _rounded_up(max(min(growth, _HOPELESS) ** 2 * units * copies, least))
@@ -140,6 +149,19 @@ def best_bound(
             found = interval(metric, obs, confidence)
         bounds.append(found.lower if rising else found.upper)
     return max(bounds) if rising else min(bounds)
+
+
+def _share_of_steps(metric: Metric, obs: Observations) -> float:
+    """How much of a paired margin is whole steps of a threshold, which shrink as a pad does. The
+    factors are fitted in simulation."""
+    if metric.family in ("fpr", "fpr_id_positive"):
+        factor, errors = 2, classes(metric, obs)[0].units * (1 - (metric.level or 0))
+    elif metric.family == "selective_coverage":
+        risk = metric.level or obs.inlier_side.error_rate
+        factor, errors = 5, independent_units(metric, obs) * risk
+    else:
+        return 0.0
+    return min(factor / math.sqrt(max(errors, 1)), 0.7)
 
 
 def _decides(lower: float, upper: float, comparator: str, limit: float) -> bool:

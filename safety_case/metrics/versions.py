@@ -14,9 +14,9 @@ CURRENT: Versions = {
     "aupr_bound": 1,
     "fpr_bound": 1,
     "coverage_bound": 1,
-    "selective_coverage_bound": 1,
-    "drop_bound": 1,
-    "spread_bound": 1,
+    "selective_coverage_bound": 2,
+    "drop_bound": 2,
+    "spread_bound": 2,
     "calibration": 1,
     # From version 2, a candidate needs a threshold, and its guard must pass the trial.
     "decision": 2,

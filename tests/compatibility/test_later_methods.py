@@ -33,12 +33,15 @@ def widen_every_bound(monkeypatch):
     def widened(bound):
         return lambda *given: replace(found := bound(*given), upper=found.upper * 1.01)
 
-    for (method, _), bound in list(intervals.BOUNDS.items()):
-        monkeypatch.setitem(intervals.BOUNDS, (method, 2), widened(bound))
-        monkeypatch.setitem(versions.CURRENT, method, 2)
+    for method in {method for method, _ in intervals.BOUNDS}:
+        now = versions.CURRENT[method]
+        bound = intervals.BOUNDS[method, now]
+        monkeypatch.setitem(intervals.BOUNDS, (method, now + 1), widened(bound))
+        monkeypatch.setitem(versions.CURRENT, method, now + 1)
     for method, table in (("drop_bound", changes._DROP), ("spread_bound", changes._SPREAD)):
-        monkeypatch.setitem(table, 2, widened(table[1]))
-        monkeypatch.setitem(versions.CURRENT, method, 2)
+        now = versions.CURRENT[method]
+        monkeypatch.setitem(table, now + 1, widened(table[now]))
+        monkeypatch.setitem(versions.CURRENT, method, now + 1)
 
 
 def measure_one_more_metric(monkeypatch):

@@ -118,7 +118,8 @@ def test_the_scan_equals_a_loop_over_thresholds():
         if bound(kept * (~obs.correct - 0.2), missed * 0.8, 0.05 / 40, 1) <= 0:
             best = max(best, bound(kept, missed, 0.025, -1))
     assert best > 0.4
-    assert interval(find_metric("selective_cov20"), obs, 0.95).lower == pytest.approx(best)
+    found = interval(find_metric("selective_cov20"), obs, 0.95, versions={})
+    assert found.lower == pytest.approx(best)
 
 
 @pytest.mark.parametrize("groups", [None, 200])
@@ -195,7 +196,9 @@ def test_a_spread_is_bounded_by_its_widest_drop(metric):
     series = [replace(normal(800, gap=gap), threshold=1.0) for gap in (2.0, 1.2, 2.6)]
     found = spread_interval(metric, series, 0.95)
     widest = drop_interval(metric, series[2], series[1], 0.95, paired=True)
-    assert (found.value, found.upper) == pytest.approx((widest.value, widest.upper))
+    assert (found.value, found.upper) == pytest.approx(
+        (widest.value, widest.upper), abs=0.01 if "bootstrap" in found.method else 1e-9
+    )
     assert 0 < found.lower < widest.lower
 
 

@@ -86,3 +86,31 @@ def test_real_data_does_not_beat_the_best_bound(name):
     metric = find_metric(name)
     best, found = best_bound(metric, 300, 300, 0.95), interval(metric, normal(300, gap=4), 0.95)
     assert found.lower <= best if metric.higher_is_better else found.upper >= best
+
+
+@pytest.mark.parametrize("name", [name for name in METRIC_NAMES if "aupr" not in name])
+def test_the_size_named_for_a_drop_is_about_the_one_that_decides(name):
+    def measured(size):
+        noise = np.random.default_rng(0).normal(0, 0.3, (2, size))
+        old = normal(size, gap=2.5)
+        new = replace(old, inliers=old.inliers + noise[0], outliers=old.outliers + noise[1])
+        new = replace(new, correct=old.correct ^ (noise[0] > 0.7))
+        return new, drop_interval(metric, old, new, 0.95, paired=True)
+
+    def margin(size):
+        found = measured(size)[1]
+        return found.upper - found.value
+
+    metric = find_metric(name)
+    obs, found = measured(1000)
+    room = (found.upper - found.value) / 3
+    size = samples_to_decide(metric, obs, found, "<=", found.value + room, 0.95, form="drop")
+    assert margin(2 * size) < room < margin(size // 3)
+
+
+def test_unchanged_rates_take_299_samples_to_show_a_drop_of_one_percent():
+    for form in ("drop", "spread"):
+        few, enough = (
+            best_bound(find_metric("accuracy"), n, 0, 0.95, form=form) for n in (298, 299)
+        )
+        assert enough < 0.01 < few

@@ -22,7 +22,7 @@ _KNOTS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class _Draws:
+class Draws:
     """One side's shares under random weights: a row for each draw, a column for each knot."""
 
     below: F64
@@ -62,24 +62,35 @@ def precision_bounds(
     if not _rank(alpha):
         return 0.0, 1.0
     positives, negatives = positives.mirrored, negatives.mirrored
+    sweep = precision_knots(positives, negatives)
+    drawn = _draw(positives, negatives, sweep, alpha)
+    low, high, measured = precision_draws(positives, negatives, sweep, *drawn)
+    # Thinning shifts the area, in the estimate as in the draws.
+    shift = value - measured
+    return _lower_quantile(low, alpha) + shift, shift - _lower_quantile(-high, alpha)
+
+
+def precision_knots(positives: Side, negatives: Side) -> Sweep:
+    """For sides on which positives should score lower."""
     sweep = Sweep.of(positives, negatives)
     # Precision moves fastest among the first few samples, so knots crowd there.
     depths = np.concatenate([np.geomspace(1 / len(positives), 1, 12), np.linspace(0, 1, _KNOTS)])
-    knots = _knots(positives.share_below[sweep.first], depths, 1 / _KNOTS)
-    sweep = sweep.at(np.union1d(knots, [0, len(sweep) - 1]))
-    found, mistaken = _draw(positives, negatives, sweep, alpha)
+    knots = knots_at(positives.share_below[sweep.first], depths, 1 / _KNOTS)
+    return sweep.at(np.union1d(knots, [0, len(sweep) - 1]))
 
+
+def precision_draws(
+    positives: Side, negatives: Side, knots: Sweep, found: Draws, mistaken: Draws
+) -> tuple[F64, F64, float]:
+    """The area over the knots: with the phantoms at their worst, at their best, and as measured."""
     odds = len(negatives) / len(positives)
     low = precision_area(found.below, odds * (mistaken.below + mistaken.phantom))
     low += found.phantom[:, 0] / (1 + odds)
     high = precision_area(found.below + found.phantom, odds * mistaken.below) + found.phantom[:, 0]
-    # Thinning shifts the area, in the estimate as in the draws.
-    shift = value - float(
-        precision_area(
-            positives.share_below[sweep.first], odds * negatives.share_below[sweep.second]
-        )
+    measured = precision_area(
+        positives.share_below[knots.first], odds * negatives.share_below[knots.second]
     )
-    return _lower_quantile(low, alpha) + shift, shift - _lower_quantile(-high, alpha)
+    return low, high, float(measured)
 
 
 def _coverage_knots(obs: Observations, sweep: Sweep, limit: float | None, alpha: float) -> Index:
@@ -94,18 +105,18 @@ def _coverage_knots(obs: Observations, sweep: Sweep, limit: float | None, alpha:
     knots = [np.array([0, start, stop, len(risk) - 1])]
     for curve in (coverage, risk):
         targets, step = np.linspace(curve[start], curve[stop], _KNOTS, retstep=True)
-        knots.append(_knots(curve, targets, float(step)))
+        knots.append(knots_at(curve, targets, float(step)))
     return np.unique(np.concatenate(knots))
 
 
-def _knots(curve: F64, targets: F64, step: float) -> Index:
+def knots_at(curve: F64, targets: F64, step: float) -> Index:
     """Where a rising curve reaches each target, and both ends of any jump larger than `step`."""
     reached = np.clip(np.searchsorted(curve, targets), 1, len(curve) - 1)
     jumps = reached[curve[reached] - curve[reached - 1] > step]
     return np.union1d(reached, jumps - 1)
 
 
-def _draw(first: Side, second: Side, knots: Sweep, alpha: float) -> tuple[_Draws, _Draws]:
+def _draw(first: Side, second: Side, knots: Sweep, alpha: float) -> tuple[Draws, Draws]:
     # NumPy promises that RandomState, unlike Generator, gives the same stream in every version,
     # and `verify` must be able to repeat a bound.
     random = np.random.RandomState(_SEED)
@@ -115,7 +126,7 @@ def _draw(first: Side, second: Side, knots: Sweep, alpha: float) -> tuple[_Draws
     )
 
 
-def _draw_side(side: Side, cuts: Index, random: np.random.RandomState, draws: int) -> _Draws:
+def _draw_side(side: Side, cuts: Index, random: np.random.RandomState, draws: int) -> Draws:
     # A cell holds the correct, or the misclassified, samples between two knots.
     cells = 2 * len(cuts)
     cell = np.repeat(np.arange(len(cuts)), np.diff(cuts, prepend=0)) + len(cuts) * side.wrong
@@ -131,7 +142,7 @@ def _draw_side(side: Side, cuts: Index, random: np.random.RandomState, draws: in
     phantom = random.standard_exponential(draws)
     total = weights.sum(axis=0) + phantom
     right, wrong = np.cumsum((weights / total).reshape(2, len(cuts), draws), axis=1)
-    return _Draws((right + wrong).T, wrong.T, (phantom / total)[:, None])
+    return Draws((right + wrong).T, wrong.T, (phantom / total)[:, None])
 
 
 def _distinct_rows(rows: F64) -> tuple[F64, Index]:

@@ -8,8 +8,9 @@ import numpy as np
 from safety_case.errors import MeasurementError
 from safety_case.metrics.bounds import intervals
 from safety_case.metrics.bounds.delong import Aurocs
+from safety_case.metrics.bounds.paired import Differences, paired_differences
 from safety_case.metrics.catalogue import Metric
-from safety_case.metrics.estimates.points import exact_estimate
+from safety_case.metrics.estimates.points import estimate, exact_estimate
 from safety_case.metrics.observations import Observations
 from safety_case.metrics.sides import F64
 from safety_case.metrics.versions import Versions, version_of
@@ -65,7 +66,7 @@ def _drop(
     alpha: float,
     versions: Versions | None,
 ) -> intervals.Interval:
-    if paired and metric.family == "auroc" and _same_units([old, new]):
+    if paired and metric.family == "auroc" and _same_units(metric, [old, new]):
         margin = Aurocs([old, new]).margin(np.array([1.0, -1.0]), alpha)
         bounds = value - margin, value + margin
         return intervals.enclosing(value, bounds, "paired DeLong", "simulated", floor=-1.0)
@@ -124,7 +125,7 @@ def _spread(
     # The upper bound fails only if that of the one truly widest pair does, so it needs no
     # correction. The lower bound could be lifted by luck in any pair, so it pays for them all.
     count = len(series)
-    if metric.family == "auroc" and _same_units(series):
+    if metric.family == "auroc" and _same_units(metric, series):
         aurocs = Aurocs(series)
         differences = aurocs.values[:, None] - aurocs.values[None, :]
         bounds = (
@@ -141,18 +142,59 @@ def _spread(
     return intervals.enclosing(value, bounds, "separate bounds", _weakest(each))
 
 
-_DROP, _SPREAD = {1: _drop}, {1: _spread}
+def _paired_drop(
+    metric: Metric,
+    old: Observations,
+    new: Observations,
+    paired: bool,
+    value: float,
+    alpha: float,
+    versions: Versions | None,
+) -> intervals.Interval:
+    order = (old, new) if metric.higher_is_better else (new, old)
+    if not paired or (found := _differences(metric, order, alpha)) is None:
+        return _drop(metric, old, new, paired, value, alpha, versions)
+    bounds = -found.upper[1, 0], found.upper[0, 1]
+    return intervals.enclosing(value, bounds, found.method, found.rigour, floor=-1.0)
 
 
-def _same_units(series: Sequence[Observations]) -> bool:
+def _paired_spread(
+    metric: Metric,
+    series: Sequence[Observations],
+    value: float,
+    alpha: float,
+    versions: Versions | None,
+) -> intervals.Interval:
+    if (found := _differences(metric, series, alpha)) is None:
+        return _spread(metric, series, value, alpha, versions)
+    bounds = found.least_spread, _widest_pair(found.upper)
+    return intervals.enclosing(value, bounds, found.method, found.rigour)
+
+
+_DROP, _SPREAD = {1: _drop, 2: _paired_drop}, {1: _spread, 2: _paired_spread}
+
+
+def _differences(
+    metric: Metric, series: Sequence[Observations], alpha: float
+) -> Differences | None:
+    """None leaves it to version 1, which pairs AUROC and bounds the rest separately."""
+    if metric.family == "auroc" or not _same_units(metric, series):
+        return None
+    values = np.array([estimate(metric, obs) for obs in series])
+    return paired_differences(metric, series, values, alpha)
+
+
+def _same_units(metric: Metric, series: Sequence[Observations]) -> bool:
     """Where it is not so, separate bounds still hold, for they assume nothing about pairing."""
-    first = series[0]
+    sides = []
+    if metric.needs_inliers:
+        sides.append([(len(obs.inlier_side), np.asarray(obs.inlier_groups)) for obs in series])
+    if metric.needs_outliers:
+        sides.append([(len(obs.outlier_side), np.asarray(obs.outlier_groups)) for obs in series])
     return all(
-        len(obs.inlier_side) == len(first.inlier_side)
-        and len(obs.outlier_side) == len(first.outlier_side)
-        and np.array_equal(np.asarray(obs.inlier_groups), np.asarray(first.inlier_groups))
-        and np.array_equal(np.asarray(obs.outlier_groups), np.asarray(first.outlier_groups))
-        for obs in series[1:]
+        size == side[0][0] and np.array_equal(groups, side[0][1])
+        for side in sides
+        for size, groups in side[1:]
     )
 
 

@@ -14,6 +14,7 @@ from safety_case.metrics.bounds.delong import Aurocs
 from safety_case.metrics.bounds.fisher import fpr_bounds
 from safety_case.metrics.bounds.rates import rate_bounds
 from safety_case.metrics.bounds.scan import selective_bounds
+from safety_case.metrics.bounds.sequence import selective_lower
 from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.estimates.points import RATES, classes, estimate, rate_events
 from safety_case.metrics.observations import Observations
@@ -39,6 +40,13 @@ BOUND_METHODS: dict[str, str] = {
     "side. It is approximate: it may pass more often than the stated confidence allows.",
     "threshold scan": "The risk is tested at every threshold at a much stricter level, and the "
     "coverage is bounded at those that pass. Conservative in simulation.",
+    "threshold sequence": "The risk is tested at ever looser thresholds in a fixed order, each "
+    "test handing its share of the permitted error on if it passes, and the coverage is bounded at "
+    "the last that does. Checked by simulation.",
+    "paired rates": "A bound on the mean of the differences, sample by sample or group by group, "
+    "with one more added that changes for the worse entirely. Checked by simulation.",
+    "paired bootstrap": "A seeded Bayesian bootstrap that weighs the samples or groups alike in "
+    "every measurement, with one worst-case phantom added to each side. Checked by simulation.",
     "paired DeLong": "DeLong's standard error of a difference on the same samples or groups, "
     "widened by the share of cases that a sample can miss altogether. Checked by simulation.",
     "separate bounds": "The difference between the metric's own bounds on the two measurements, "
@@ -116,7 +124,7 @@ def interval(
 def interval_at(
     metric: Metric, obs: Observations, alpha: float, versions: Versions | None = None
 ) -> Interval:
-    method = _METHOD_OF_FAMILY.get(metric.family, f"{metric.family}_bound")
+    method = method_of(metric)
     version = version_of(method, versions)
     found = BOUNDS[method, version](metric, obs, estimate(metric, obs), alpha)
     return replace(found, version=version)
@@ -155,6 +163,18 @@ def _coverage(metric: Metric, obs: Observations, value: float, alpha: float) -> 
     return enclosing(value, selective_bounds(obs, level, alpha), "threshold scan", "simulated")
 
 
+def _selective(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
+    level = None if metric.level is None else float(metric.level)
+    # The scan's upper bound pays for one test only, so there is nothing to gain on that side.
+    bounds = selective_lower(obs, level, alpha), selective_bounds(obs, level, alpha)[1]
+    return enclosing(value, bounds, "threshold sequence", "simulated")
+
+
+def method_of(metric: Metric) -> str:
+    """The name under which the version of its bound is recorded."""
+    return _METHOD_OF_FAMILY.get(metric.family, f"{metric.family}_bound")
+
+
 _METHOD_OF_FAMILY: dict[str, str] = dict.fromkeys(RATES, "rate_bound") | {
     "aupr_in": "aupr_bound",
     "aupr_out": "aupr_bound",
@@ -167,6 +187,7 @@ BOUNDS: dict[tuple[str, int], Callable[[Metric, Observations, float, float], Int
     ("fpr_bound", 1): _fpr,
     ("coverage_bound", 1): _coverage,
     ("selective_coverage_bound", 1): _coverage,
+    ("selective_coverage_bound", 2): _selective,
 }
 
 

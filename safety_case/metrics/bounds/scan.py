@@ -38,14 +38,14 @@ def selective_bounds(obs: Observations, limit: float | None, alpha: float) -> tu
     else:
         strict = lenient = limit
     sweep = Sweep.of(inliers, obs.outlier_side)
-    coverage = _pooled(obs, sweep, np.ones(len(inliers)), 1)
+    coverage = pooled(obs, sweep, np.ones(len(inliers)), 1)
     margin = coverage.margin(alpha / 2)
 
     wrong = inliers.wrong.astype(np.float64)
-    excess = _pooled(obs, sweep, wrong - strict, 1 - strict)
+    excess = pooled(obs, sweep, wrong - strict, 1 - strict)
     shown = excess.value + excess.margin(alpha / 40) <= 0
     if lenient != strict:
-        excess = _pooled(obs, sweep, wrong - lenient, 1 - lenient)
+        excess = pooled(obs, sweep, wrong - lenient, 1 - lenient)
     # The upper bound only needs the one best threshold to survive, so it pays for one test.
     possible = excess.value - excess.margin(alpha / 4) <= 0
     return (
@@ -54,7 +54,7 @@ def selective_bounds(obs: Observations, limit: float | None, alpha: float) -> tu
     )
 
 
-def _pooled(obs: Observations, sweep: Sweep, per_inlier: F64, per_outlier: float) -> _Mean:
+def pooled(obs: Observations, sweep: Sweep, per_inlier: F64, per_outlier: float) -> _Mean:
     inliers, outliers, share = obs.inlier_side, obs.outlier_side, obs.outlier_share
     mean_in, variance_in = _moments(inliers, per_inlier, sweep.first)
     mean_out, variance_out = _moments(outliers, np.ones(len(outliers)), sweep.second)
