@@ -2,18 +2,24 @@
 
 import pytest
 
-from benchmarks.false_passes import (
-    BOOTSTRAPPED,
-    QUANTITIES,
-    SCENARIOS,
-    breaks_promise,
-    simulate,
-    true_rates,
-    truths,
-)
+from benchmarks.false_passes import breaks_promise, planned_trials, simulate, simulate_special
+from benchmarks.false_passes_scenarios import SCENARIOS, sampled_truths, true_values
+from benchmarks.false_passes_special import specials
+from safety_case.metrics import METRIC_NAMES
 
-TRIALS = {quantity: 25 if quantity in BOOTSTRAPPED else 80 for quantity in QUANTITIES}
+CHANGES = "drop(auroc) spread(auroc) drop(fpr95) drop(miss_rate) spread(accuracy)"
+QUANTITIES = (*METRIC_NAMES, *CHANGES.split())
+TRIALS = {quantity: 25 if planned_trials(quantity) < 500 else 80 for quantity in QUANTITIES}
 SIZES = (200, 1000, 100, 200, 50, 200, 200)
+SCENARIOS = SCENARIOS[: len(SIZES)]
+SPECIALS = {
+    "tied step": ("drop(fpr95)", "size 200, shared 0.9, step 0.5, tied True"),
+    "gap": ("drop(fpr95)", "size 1000, shared 0.999, step 1.0, tied False"),
+    "flat risk": ("selective_cov10", "size 1000, safe 0.2, step 0"),
+    "flat risk, drop": ("drop(selective_cov10)", "size 1000, safe 0, step 0"),
+    "harm": ("harm_rate", "three alike, 200"),
+    "attempts": ("drop(accuracy)", "name no pairing, size 1000, count 5"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -50,5 +56,11 @@ def test_a_true_value_well_inside_the_limit_passes(cells, quantity):
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_the_computed_true_rates_are_those_of_the_samples(scenario):
-    exact, sampled = true_rates(scenario, 50), truths(scenario, 50, 100_000)
+    exact, sampled = true_values(scenario, 50, []), sampled_truths(scenario, 50, 100_000)
     assert {name: sampled[name] for name in exact} == pytest.approx(exact, abs=0.005)
+
+
+@pytest.mark.parametrize("name", SPECIALS)
+def test_data_made_to_mislead_a_bound_rarely_passes(name):
+    [case] = (case for case in specials() if (case.check, case.variant) == SPECIALS[name])
+    assert not breaks_promise(simulate_special(case, 40)["false pass"], 40, looks=1)

@@ -85,18 +85,16 @@ class _Curve:
         heaviest = max(in_errors / second.units, (1 - in_errors) / first.units)
         variance = centre * (heaviest + (limit is None) / first.units)
         width = (2 - special.ndtri(alpha)) * math.sqrt(variance) - 2 * math.log(alpha) * heaviest
-        start = int(
-            np.flatnonzero((excess < -width) & (best <= shown if selective else True)).max(
-                initial=0
-            )
-        )
+        safe = (excess < -width) & (best <= shown if selective else True)
+        start = int(np.flatnonzero(safe).max(initial=0))
         stop = min(int(np.flatnonzero(excess <= width)[-1]) + 1, len(best) - 1)
         kept = np.arange(start, stop + 1)
         if len(kept) > _KNOTS:
             targets, step = np.linspace(gain[best[start]], gain[best[stop]], _KNOTS, retstep=True)
             kept = knots_at(gain[best], targets, 2 * float(step))
         if selective:  # Its risk can fall again, so one long stride could not rule the rest out.
-            kept = np.append(kept, np.geomspace(1, len(best) - stop, 16).astype(int) + stop - 1)
+            strides = np.geomspace(1, len(best) - stop, 16) + 1e-9  # Machines round powers apart.
+            kept = np.append(kept, stop - 1 + strides.astype(int))
         kept = np.union1d(kept, [0, start, stop, len(best) - 1])
         knots, thinned = best[kept], np.diff(kept, prepend=0) > 1
         shown = int(np.searchsorted(knots, shown, side="right")) - 1

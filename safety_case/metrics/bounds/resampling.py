@@ -36,7 +36,7 @@ def shared_draws(
     for side, cut, cell in zip(sides, cuts, cells, strict=True):
         each = 1 / side.unit_sizes[side.unit]
         table = np.bincount(cell * _LOTS + lots[side.unit], each, 2 * len(cut) * _LOTS)
-        filled = np.flatnonzero(table)
+        filled = np.flatnonzero(table > 0)
         starts = np.searchsorted(filled, _LOTS * np.arange(2 * len(cut) + 1))
         shape = 2 * len(cut), _LOTS
         weights = np.hstack(
