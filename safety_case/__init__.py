@@ -7,6 +7,7 @@ from safety_case.version import __version__
 
 if TYPE_CHECKING:
     from safety_case.api.auditing import diff, open_bundle, verify
+    from safety_case.api.exploring.explore import explore
     from safety_case.api.guard.loading import load_guard
     from safety_case.api.results import Measured, Results
     from safety_case.api.run_case import run
@@ -27,6 +28,7 @@ __all__ = [
     "__version__",
     "check_supervisor",
     "diff",
+    "explore",
     "load_guard",
     "open_bundle",
     "run",
@@ -37,6 +39,7 @@ __all__ = [
 # Every pytest run imports this package for its plugin, so the names load on first use.
 _HOMES = {
     "api.auditing": ("diff", "open_bundle", "verify"),
+    "api.exploring.explore": ("explore",),
     "api.guard.loading": ("load_guard",),
     "api.results": ("Measured", "Results"),
     "api.run_case": ("run",),

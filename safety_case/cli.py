@@ -83,6 +83,35 @@ def validate(
 
 
 @app.command()
+def explore(
+    case: CaseFile,
+    output: Annotated[
+        Path | None, typer.Option(help="The folder for explore.html and explore.json.")
+    ] = None,
+    cache: Annotated[Path | None, typer.Option(help="The cache that the gate uses.")] = None,
+    ledger: Annotated[Path | None, typer.Option(help="The ledger that the gate keeps.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Images per batch.")] = None,
+    tf32: Annotated[bool, typer.Option("--tf32", help="Let a GPU use TF32.")] = False,
+) -> None:
+    """Rank the candidates on tuning data alone. Spends no verification data, decides nothing."""
+    from safety_case.api.exploring.explore import explore
+
+    found = explore(
+        case,
+        output=output,
+        cache=cache,
+        ledger=ledger,
+        device=device,
+        scheduler=scheduler,
+        tf32=tf32,
+        batch_size=batch_size,
+    )
+    typer.echo(found.text)
+
+
+@app.command()
 def train(
     case: CaseFile,
     model: Annotated[

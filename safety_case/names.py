@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Final, TypeVar
 
 TRAIN = "train"
 INLIERS = "in_distribution"
-INDEPENDENCE = "independence"
+INDEPENDENCE: Final = "independence"
+ATTEMPTS: Final = "attempts"
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")

@@ -5,19 +5,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from safety_case.api.exploring.tuning_run import with_best_supervisor
 from safety_case.api.results import Results
 from safety_case.assessment.argument.goals import build_argument
 from safety_case.assessment.assess import Assessor
-from safety_case.assessment.checks.plan import deciding_checkpoints, plan_checks
+from safety_case.assessment.checks.plan import awaits_supervisor, deciding_checkpoints, plan_checks
 from safety_case.assessment.findings.conversion import PICTURED
-from safety_case.assessment.records import AssertionOutcome, Assessment, RunFacts
+from safety_case.assessment.looks.describing import scored_sets
+from safety_case.assessment.records import AssertionOutcome, Assessment, Candidate, RunFacts
 from safety_case.bundle.diff.changes import diff_bundles
 from safety_case.bundle.environment import capture
 from safety_case.bundle.history import History, as_baseline, find_baseline
 from safety_case.bundle.latest import mark_started, withdraw_latest
+from safety_case.bundle.ledger.ledger import LEDGER, Ledger
+from safety_case.bundle.ledger.outputs import concluded
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.records import Bundle
-from safety_case.bundle.writing import new_run, runs_folder, write_bundle
+from safety_case.bundle.writing import new_run, run_name, runs_folder, write_bundle
 from safety_case.case.loading import load_case, project_of
 from safety_case.case.records import Case
 from safety_case.errors import CaseError, SafetyCaseError, os_errors
@@ -46,8 +50,11 @@ class Gate:
         deciding = deciding_checkpoints(self.case, self.outline, self.plan)
         options = replace(options, cache=self.case.root / options.cache, deciding=deciding)
         self._images = CaseImages(self.case, options)
+        self._ledger = Ledger(options.ledger or self.output / LEDGER, [self.output], options.cache)
         self._logo = _read_logo(self.case)
         self._old = self._baseline = None
+        self._spent = Evidence(self.outline)
+        """For the passes that it took to choose the best supervisor."""
         self._unreadable: dict[str, str] = {}
         self.options = options
         if options.baseline is not None:
@@ -60,6 +67,8 @@ class Gate:
         """Score the case, and try the candidate's guard."""
         self._images = images = replace(self._images, progress=progress)
         mark_started(runs_folder(self.output, self.case.name), self.started)
+        if awaits_supervisor(self.case, self.outline):
+            self.outline, self._spent = with_best_supervisor(images, self.outline)
         evidence = self._scored(images)
         cause = evidence.guard and evidence.guard.error
         model = self.case.release.model if self.case.release else ""
@@ -79,7 +88,13 @@ class Gate:
 
     def _scored(self, images: CaseImages) -> Evidence:
         evidence = score_case(self.case, self.outline, images.options, images=images)
-        candidate = self.assessor(evidence).candidate
+        evidence = replace(
+            evidence,
+            network_passes=evidence.network_passes + self._spent.network_passes,
+            check_passes=evidence.check_passes + self._spent.check_passes,
+        )
+        self._spent = Evidence(self.outline)
+        candidate = self._candidate(evidence)
         if not candidate or candidate.threshold is None or evidence.fitted_state is None:
             return evidence
         if evidence.models[candidate.model].from_table:
@@ -87,8 +102,8 @@ class Gate:
         if self.case.release and self.case.release.export:
             from safety_case.api.guard.exporting import with_export
 
-            evidence = with_export(evidence, lambda one: self.assessor(one).candidate, images)
-            candidate = self.assessor(evidence).candidate
+            evidence = with_export(evidence, self._candidate, images)
+            candidate = self._candidate(evidence)
             if evidence.export is None or candidate is None:
                 return evidence
         from safety_case.api.guard.trial import with_guard_trial
@@ -104,7 +119,12 @@ class Gate:
         return Evidence(self.outline, models)
 
     def assessor(self, evidence: Evidence) -> Assessor:
-        return Assessor(self.case, evidence, RunFacts(self.started.date(), baseline=self._baseline))
+        past = self._ledger.past(scored_sets(evidence))
+        facts = RunFacts(self.started.date(), baseline=self._baseline, past=past)
+        return Assessor(self.case, evidence, facts)
+
+    def _candidate(self, evidence: Evidence) -> Candidate | None:
+        return Assessor(self.case, evidence, RunFacts(self.started.date())).candidate
 
     def publish(
         self,
@@ -119,16 +139,20 @@ class Gate:
         from safety_case.report.templating import read_templates
 
         case, evidence = self.case, assessor.grounds.evidence
-        history = History(self.output, case.name)
+        history, run = History(runs_folder(self.output, case.name)), run_name(self.started)
         facts = RunFacts(
             date=self.started.date(),
             not_run=dict(not_run),
             assertions=dict(assertions),
             baseline=self._baseline,
             earlier=tuple(history.runs.values()),
-            unreadable_runs=self._unreadable | history.unreadable,
+            unreadable_runs=self._unreadable | history.unreadable | self._ledger.unreadable,
         )
-        assessment = assessor.conclude(facts)
+        with self._ledger.held():
+            facts = replace(facts, past=self._ledger.past(scored_sets(evidence)))
+            assessment = assessor.conclude(facts)
+            # Before the bundle, since the verdicts have been seen even if that cannot be written.
+            self._ledger.record(concluded(assessor, run, assessment))
         problems: list[str] = []
         templates: dict[str, bytes] = {}
         pictures: dict[tuple[str, int], bytes] = {}
@@ -140,7 +164,7 @@ class Gate:
             pictures = self._thumbnails(evidence, assessment)
         except SafetyCaseError as error:
             problems.append(f"The gallery has no pictures: {error}")
-        with new_run(self.output, case.name, self.started) as draft:
+        with new_run(self.output, case.name, self.started, run) as draft:
             bundle = Bundle(
                 run=draft.run,
                 case=case,

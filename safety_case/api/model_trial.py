@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from safety_case.api.gate import Gate
-from safety_case.assessment.checks.plan import blocks, reference_of
+from safety_case.assessment.checks.plan import awaits_supervisor, blocks, reference_of
 from safety_case.case.records import Case
 from safety_case.case.validation.coherence import NO_GRADIENTS
 from safety_case.errors import MeasurementError, SafetyCaseError
@@ -28,7 +28,9 @@ def tried_models(gate: Gate) -> tuple[list[str], list[str]]:
     planned = plan_supervisors(case, list(case.supervisors))
     refusals: list[str] = []
     cautions: list[str] = []
-    if exports and plan.release is not None:
+    # The best supervisor is chosen among those that work.
+    named = not awaits_supervisor(case, gate.outline)
+    if exports and plan.release is not None and named:
         shipped = (plan.release.supervisor, *case.supervisors[plan.release.supervisor].members)
         refusals += [
             f"{case.place('release', 'export')}: {NO_GRADIENTS.format(name=name)}"
@@ -56,7 +58,7 @@ def tried_models(gate: Gate) -> tuple[list[str], list[str]]:
                 found = (
                     f"{case.place('supervisors', name)}: `{name}` cannot serve `{model}`: {why}."
                 )
-                (refusals if (model, name) in deciding else cautions).append(found)
+                (refusals if named and (model, name) in deciding else cautions).append(found)
     return refusals, cautions
 
 

@@ -11,6 +11,7 @@ from safety_case.assessment.assess import Assessor
 from safety_case.assessment.checks.measurements import known_metric, measure
 from safety_case.assessment.checks.observations import all_scores, sample_set
 from safety_case.assessment.records import EXIT_CODES, Measurement
+from safety_case.assessment.samples import SampleRow, candidate_samples
 from safety_case.bundle.format import layout
 from safety_case.bundle.records import Bundle
 from safety_case.errors import MeasurementError, suggestion
@@ -78,6 +79,10 @@ class Measured:
         names = sample_set(self._evidence, model, dataset).names
         return [str(name) for name in names[self._rows(model, dataset, part)]]
 
+    def table(self) -> list[SampleRow]:
+        """The rows of `samples.csv`, as dictionaries: `pandas.DataFrame(results.table())`."""
+        return list(candidate_samples(self._evidence, self.candidate))
+
     def _rows(self, model: str, dataset: str, part: Part) -> NDArray[np.bool_]:
         samples = sample_set(self._evidence, model, dataset)
         name = _pick("part", part, None, get_args(Part))
@@ -118,6 +123,10 @@ class Results(Measured):
         self.exit_code = EXIT_CODES[found.decision]
         self.candidate, self.measurements = found.candidate, found.measurements
         self.checks, self.findings = found.checks, found.findings
+        self.looks = found.looks
+        """Its `number` says which look at the verification data this run is."""
+        self.explanation = found.explanation
+        """Why it is not released: `causes`, `weak_spots` and a sentence on the `threshold`."""
         self.bundle = folder
         self.network_passes = stored.evidence.network_passes
         """Images sent through a network, forwards or backwards. Cached scores add none."""

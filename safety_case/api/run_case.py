@@ -25,6 +25,7 @@ def run(
     tf32: bool = False,
     batch_size: int | None = None,
     fresh: bool = False,
+    ledger: PathLike | None = None,
     progress: bool = True,
 ) -> Results:
     """Check a case and write its bundle, as `pytest --safety-requirements CASE` does.
@@ -39,29 +40,31 @@ def run(
         tf32: Let a GPU use TF32, which is faster and less exact.
         batch_size: Images per batch. By default it follows from the device and the image size.
         fresh: Take no score from the cache for any blocking check.
+        ledger: The file that counts looks at verification data. By default in `output`.
         progress: Show progress on the standard error stream.
 
     Returns:
         The results. An unmet requirement is a decision there, not an exception.
 
     Raises:
-        SafetyCaseError: The case, device, scheduler, baseline or output folder cannot be used.
+        SafetyCaseError: The case, device, scheduler, baseline, ledger or output cannot be used.
 
     Example:
         >>> run("requirements/demo.yaml", progress=False).decision
         'release'
     """
     started = now()
-    begin_run(Path(case), _path(output) or Options.output, started)
+    begin_run(Path(case), absolute(output) or Options.output, started)
     options = Options(
-        output=_path(output) or Options.output,
-        cache=_path(cache) or Options.cache,
-        baseline=_path(baseline),
+        output=absolute(output) or Options.output,
+        cache=absolute(cache) or Options.cache,
+        baseline=absolute(baseline),
         device=device,
         scheduler=scheduler,
         tf32=tf32,
         batch_size=batch_size,
         fresh=fresh,
+        ledger=absolute(ledger),
     )
     gate = Gate(Path(case), options, started)
     assessor = gate.assessor(gate.score(show_progress if progress else silent))
@@ -99,5 +102,5 @@ def nearby(path: Path) -> str:
         return str(path)
 
 
-def _path(given: PathLike | None) -> Path | None:
+def absolute(given: PathLike | None) -> Path | None:
     return None if given is None else Path(given).absolute()

@@ -8,13 +8,13 @@ from pathlib import Path
 from safety_case.api.assertions import locate
 from safety_case.api.gate import Gate, now
 from safety_case.api.model_trial import tried_models
-from safety_case.assessment.checks.feasibility import Sizes, feasibility_warnings
+from safety_case.assessment.checks.feasibility import Sizes, feasibility_warnings, harm_budgets
 from safety_case.assessment.checks.observations import Selection
-from safety_case.assessment.checks.plan import blocks, metric_of
+from safety_case.assessment.checks.plan import awaits_supervisor, blocks, metric_of
 from safety_case.assessment.checks.selections import slices
 from safety_case.assessment.findings.method import requirement_findings
 from safety_case.case.records import Case
-from safety_case.data.records import SampleSet, SetSize
+from safety_case.data.records import SampleSet
 from safety_case.errors import CaseError, MeasurementError
 from safety_case.files import PathLike
 from safety_case.names import INLIERS
@@ -101,8 +101,7 @@ def _sizes(case: Case, tables: Tables) -> Sizes:
 
         images = check_sources(case)
     return dict.fromkeys(case.models, images) | {
-        name: {key: SetSize.of(one.units, one.verify, one.calibrate) for key, one in sets.items()}
-        for name, sets in tables.items()
+        name: {key: one.size for key, one in sets.items()} for name, sets in tables.items()
     }
 
 
@@ -126,10 +125,12 @@ def _describe(gate: Gate, units: Sizes) -> Iterator[str]:
                 amount = f"{size.verifying:,} to verify on" if known else "size known once loaded"
                 yield f"  data {dataset}: {amount}"
     if plan.release is None:
-        yield "release: no candidate"
+        yield "release: no candidate. `safety-case explore` suggests one, from the tuning data"
     else:
         checkpoint = plan.release.checkpoint or "its most accurate checkpoint"
-        yield f"release: {plan.release.model} at {checkpoint} with {plan.release.supervisor}"
+        chosen = awaits_supervisor(case, gate.outline)
+        supervisor = "the supervisor that explores best" if chosen else plan.release.supervisor
+        yield f"release: {plan.release.model} at {checkpoint} with {supervisor}"
         if case.release and case.release.export:
             yield "  exported as guard.onnx"
     totals = Counter(check.requirement_id for check in plan.checks)
@@ -144,4 +145,5 @@ def _describe(gate: Gate, units: Sizes) -> Iterator[str]:
             f"{requirement}: {rules.get(requirement, 'built in')}; {counted(total, 'check')}, "
             f"{some}{blocking[requirement]:,} blocking"
         )
+    yield from (line for line, _ in harm_budgets(case, plan, units))
     yield f"{counted(len(plan.checks), 'check')} in all"

@@ -2,22 +2,28 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import get_args
+from typing import Literal, get_args
 
 from safety_case.assessment import records
 from safety_case.assessment.checks.grounds import Grounds
+from safety_case.assessment.checks.harm import judge_of
 from safety_case.assessment.checks.independence import judge_independence, open_assumptions
-from safety_case.assessment.checks.judging import Judge
 from safety_case.assessment.checks.measurements import measure_all
-from safety_case.assessment.checks.plan import Pair, PlannedCheck, blocks, metric_of, plan_checks
+from safety_case.assessment.checks.plan import Pair, PlannedCheck, blocks, plan_checks
 from safety_case.assessment.checks.waivers import waived_until, waiver_status
 from safety_case.assessment.decision import decide
+from safety_case.assessment.explanation.calibration_noise import calibration_findings
+from safety_case.assessment.explanation.causes import explain
 from safety_case.assessment.findings import data, history, method
 from safety_case.assessment.findings.conversion import comparisons, saturation_findings
 from safety_case.assessment.findings.exhibits import common_misses, exhibits
 from safety_case.assessment.findings.stability import stability_findings
+from safety_case.assessment.looks.counting import Looks
+from safety_case.assessment.looks.describing import look_of
+from safety_case.assessment.looks.records import Look, Past
 from safety_case.case.records import Case
 from safety_case.errors import MeasurementError
+from safety_case.names import ATTEMPTS, INDEPENDENCE
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import Evidence
 
@@ -30,8 +36,8 @@ class Assessor:
     """Judges checks one at a time, as pytest asks for them, and each only once."""
 
     def __init__(self, case: Case, evidence: Evidence, facts: records.RunFacts) -> None:
-        """Of `facts` it reads those that are known from the start: date, baseline and methods."""
-        self._today = facts.date
+        """Of `facts` it reads those known from the start: date, baseline, methods and past."""
+        self._today, self._past = facts.date, facts.past
         plan = plan_checks(case, evidence.outline)
         release = _with_best(case, evidence, plan.release)
         self.checks = {
@@ -46,6 +52,9 @@ class Assessor:
 
     def measured(self, check_id: str) -> records.CheckResult:
         """The result of any check but a `test:`."""
+        if check_id == ATTEMPTS and self.checks[check_id].requirement is None:
+            verdict, message = self.looks(self._past).verdict()
+            return replace(self._blank(self.checks[check_id]), verdict=verdict, message=message)
         if check_id not in self._measured:
             self._measured[check_id] = self._with_waiver(self._measure(self.checks[check_id]))
         return self._measured[check_id]
@@ -59,14 +68,27 @@ class Assessor:
     def measurements(self) -> tuple[records.Measurement, ...]:
         return measure_all(self.grounds)
 
+    @cached_property
+    def look(self) -> Look | None:
+        return look_of(self.grounds, self.checks.values(), self._today)
+
+    def looks(self, past: Past | None) -> Looks:
+        return Looks(self.look, past or Past(), self.grounds.case.attempts)
+
     def conclude(self, facts: records.RunFacts) -> records.Assessment:
+        # Another run may have written to the ledger since this one began.
+        self._past = facts.past
         grounds, candidate = self.grounds, self.candidate
         case, evidence = grounds.case, grounds.evidence
         checks = tuple(self._result(check, facts) for check in self.checks.values())
         waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
+        decision, reason = decide(grounds, checks)
+        looks = self.looks(facts.past)
+        planned = [(self.checks[check.id], check) for check in checks]
         on_method = [
             *history.unreadable_runs(facts),
-            *history.second_tries(grounds, facts.earlier),
+            *looks.findings(released=records.EXIT_CODES[decision] == 0),
+            *calibration_findings(grounds, planned),
             *method.threshold_findings(grounds),
             *history.weak_baseline(grounds),
             *method.requirement_findings(case),
@@ -78,7 +100,7 @@ class Assessor:
         found = [replace(finding, topic="method") for finding in on_method]
         found += [replace(f, topic="data") for f in data.data_findings(grounds, self.measurements)]
         found += stability_findings(case, evidence, self.measurements, checks, candidate)
-        decision, reason = decide(grounds, checks)
+        count = None if facts.past is None else looks.count
         return records.Assessment(
             decision=decision,
             reason=reason,
@@ -99,6 +121,8 @@ class Assessor:
             exhibits=tuple(exhibits(grounds)) if case.report.gallery else (),
             common_misses=tuple(common_misses(grounds)),
             comparisons=tuple(comparisons(grounds, self.checks.values())),
+            looks=count,
+            explanation=explain(grounds, planned, count),
         )
 
     def _result(self, check: PlannedCheck, facts: records.RunFacts) -> records.CheckResult:
@@ -115,24 +139,22 @@ class Assessor:
         if requirement is None:
             verdict, message = judge_independence(self.grounds, list(self.checks.values()))
             return replace(blank, verdict=verdict, message=message)
-        metric = metric_of(requirement)
-        if metric is None or requirement.check is None or check.model is None:
-            raise ValueError(f"{check.id} is a user's own test, which only pytest can run")
-        metric = metric.on(check.dataset)
-        judge = Judge(self.grounds, check, requirement, requirement.check, metric, check.model)
         try:
-            return judge.judge(blank)
+            return judge_of(self.grounds, check).judge(blank)
         except MeasurementError as error:
-            return replace(blank, message=f"{requirement.check.quantity} is unknown: {error}")
+            return replace(blank, message=f"{blank.quantity} is unknown: {error}")
 
     def _blank(self, check: PlannedCheck) -> records.CheckResult:
         """The result of a check until it is measured: an error."""
         requirement = check.requirement
         expression = requirement.check if requirement else None
+        built_in: Literal["attempts", "independence"] = (
+            ATTEMPTS if check.id == ATTEMPTS else INDEPENDENCE
+        )
         return records.CheckResult(
             id=check.id,
             requirement=check.requirement_id,
-            kind=expression.form if expression else "test" if requirement else "independence",
+            kind=expression.form if expression else "test" if requirement else built_in,
             model=check.model,
             checkpoint=check.checkpoint,
             supervisor=check.supervisor,
@@ -142,7 +164,7 @@ class Assessor:
             metric=expression.metric if expression else None,
             comparator=expression.comparator if expression else None,
             limit=expression.limit if expression else None,
-            confidence=requirement.confidence if requirement and expression else None,
+            confidence=self.grounds.confidence(check) if expression else None,
             span=check.span,
             against=requirement.against if requirement else None,
         )

@@ -24,7 +24,7 @@ def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, s
         return "incomplete", "The most accurate checkpoint could not be chosen."
     if errors := [check for check in blocking if check.verdict == "error"]:
         return "incomplete", f"{len(errors):,} of {among} could not be measured."
-    enforced = {check.requirement for check in blocking if check.kind != "independence"}
+    enforced = {check.requirement for check in blocking if not check.is_built_in}
     if idle := [
         requirement.id
         for requirement in case.requirements
@@ -47,7 +47,7 @@ def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, s
 
 def _unready(grounds: Grounds, candidate: Candidate, blocking: list[CheckResult]) -> str | None:
     """Why the candidate cannot be released, whatever the verdicts."""
-    if not any(is_on(check, candidate) for check in blocking if check.kind != "independence"):
+    if not any(is_on(check, candidate) for check in blocking if not check.is_built_in):
         return "No blocking requirement is checked on the release candidate."
     try:
         all_scores(grounds.evidence, *candidate.pair, INLIERS)

@@ -4,8 +4,11 @@ import datetime
 from dataclasses import dataclass, field
 from typing import Literal
 
+from safety_case.assessment.explanation.records import Explanation
+from safety_case.assessment.looks.records import LookCount, Past
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.metrics import PAPER_METRICS
+from safety_case.metrics.catalogue import HARM
 from safety_case.metrics.versions import CURRENT
 from safety_case.scoring.records import Evidence
 
@@ -36,6 +39,24 @@ class SliceResult:
     upper: float | None
     inliers: int | None
     outliers: int | None
+    events: int | None = None
+    trials: int | None = None
+
+
+@dataclass(frozen=True)
+class HarmShare:
+    """What one triggering condition adds to `harm_rate`, by one of the sets that cover it."""
+
+    condition: str
+    exposure: float
+    """Harmful events an hour if all were missed: `per_hour` times `harm`."""
+    dataset: str | None
+    """None where no set covers it, so that all of it counts as missed."""
+    miss_rate: float
+    upper: float
+    outliers: int | None
+    counts: bool
+    """Whether it has the condition's highest bound, which is the one that is added."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +64,7 @@ class CheckResult:
     id: str
     """Such as `SR-1[resnet8-epoch_50-odin-svhn]`, `SR-3` for a `test:`, or `independence`."""
     requirement: str
-    kind: Literal["value", "spread", "drop", "test", "independence"]
+    kind: Literal["value", "spread", "drop", "test", "independence", "attempts"]
     model: str | None = None
     checkpoint: str | None = None
     supervisor: str | None = None
@@ -60,6 +81,9 @@ class CheckResult:
     lower: float | None = None
     upper: float | None = None
     confidence: float | None = None
+    """The level of the bound that a pass needs. Planned attempts raise it."""
+    opposite_confidence: float | None = None
+    """That of the other bound, where it is higher because it pays for every slice."""
     bound: str | None = None
     """The name of the method behind `lower` and `upper`."""
     bound_version: int = 1
@@ -68,6 +92,9 @@ class CheckResult:
     outliers: int | None = None
     inlier_groups: int | None = None
     outlier_groups: int | None = None
+    events: int | None = None
+    trials: int | None = None
+    """For the value of a rate: the samples in its numerator and in its denominator."""
     threshold: float | None = None
     samples_needed: int | None = None
     """For `inconclusive`: about how many independent samples would decide it."""
@@ -77,7 +104,31 @@ class CheckResult:
     """The other model of the case that it compares with."""
     slices: tuple[SliceResult, ...] = ()
     """Worst first. The check's own figures are those of the first."""
+    budget: tuple[HarmShare, ...] = ()
     message: str = ""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.kind in ("independence", "attempts")
+
+    @property
+    def is_harm(self) -> bool:
+        return self.metric == HARM.name
+
+    @property
+    def stands_in_the_way(self) -> bool:
+        return self.blocking and self.verdict != "pass" and not self.waived
+
+    @property
+    def datasets(self) -> tuple[str | None, ...]:
+        """The outlier sets that it is measured on, or just None."""
+        return tuple({one.dataset: None for one in self.budget if one.dataset}) or (self.dataset,)
+
+    @property
+    def deciding_bound(self) -> float | None:
+        """The bound that a pass needs. Without bounds, the value."""
+        bound = self.upper if (self.comparator or "").startswith("<") else self.lower
+        return self.value if bound is None else bound
 
     @property
     def quantity(self) -> str:
@@ -92,10 +143,19 @@ class Threshold:
     value: float | None
     """An input is accepted when its score is below it."""
     false_rejection_rate: float | None
-    """The rate calibrated for; None for a threshold that the case gives."""
+    """The rate calibrated for; None for a threshold that the case gives, or sets by misses."""
     samples: int = 0
     groups: int | None = None
     error: str | None = None
+    confidence: float | None = None
+    """With which it meets its rate. None where it does so on average."""
+    miss_rate: float | None = None
+    dataset: str | None = None
+    """For one set by a miss rate: the set whose tuning outliers needed the strictest."""
+
+    @property
+    def is_given(self) -> bool:
+        return self.false_rejection_rate is None and self.miss_rate is None
 
 
 def threshold_of(thresholds: tuple[Threshold, ...], *pair: str | None) -> Threshold | None:
@@ -137,6 +197,8 @@ class Finding:
     checkpoints: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     numbers: dict[str, float] = field(default_factory=dict)
+    advice: str = ""
+    """What to do about it, where the text does not say."""
 
 
 @dataclass(frozen=True)
@@ -222,6 +284,10 @@ class Assessment:
     exhibits: tuple[Exhibit, ...] = ()
     common_misses: tuple[CommonMisses, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
+    looks: LookCount | None = None
+    """None in a bundle from before looks were counted."""
+    explanation: Explanation | None = None
+    """Why it is not released, where checks stand in the way."""
 
 
 @dataclass(frozen=True)
@@ -235,7 +301,7 @@ class AssertionOutcome:
 
 @dataclass(frozen=True)
 class EarlierRun:
-    """What an earlier bundle judged, to notice a second try on the same data."""
+    """What an earlier bundle judged, which is enough to pick a baseline."""
 
     run: str
     decision: Decision
@@ -280,6 +346,8 @@ class RunFacts:
     unreadable_runs: dict[str, str] = field(default_factory=dict)
     """Earlier bundles that could not be read, each with the reason."""
     methods: Methods = field(default_factory=Methods)
+    past: Past | None = None
+    """What the ledger held on these samples. None in a bundle from before there was one."""
 
 
 GoalState = Literal["supported", "conditional", "refuted", "inconclusive", "undeveloped"]

@@ -1,9 +1,10 @@
 """The bytes of a bundle's files, but for its scores. They depend on the bundle alone."""
 
 from safety_case.assessment.records import EarlierRun
+from safety_case.assessment.samples import candidate_samples
 from safety_case.bundle.exports.gsn import gsn_yaml
 from safety_case.bundle.exports.junit import junit_xml
-from safety_case.bundle.exports.spreadsheet import metrics_csv
+from safety_case.bundle.exports.spreadsheet import metrics_csv, samples_csv
 from safety_case.bundle.exports.summary import summary_markdown
 from safety_case.bundle.format import layout, strict_json
 from safety_case.bundle.format.conclusions import StoredArgument, StoredAssessment
@@ -26,6 +27,9 @@ def files_of(bundle: Bundle) -> dict[str, bytes]:
         layout.ARGUMENT: strict_json.dump({"format": FORMAT, **argument}),
         layout.GSN: gsn_yaml(bundle.argument).encode(),
         layout.METRICS: metrics_csv(bundle.assessment.measurements).encode(),
+        layout.SAMPLES: samples_csv(
+            candidate_samples(bundle.evidence, bundle.assessment.candidate)
+        ).encode(),
         layout.JUNIT: junit_xml(bundle).encode(),
         layout.SUMMARY: summary_markdown(bundle).encode(),
         layout.RESULTS: strict_json.dump(results_of(bundle)),
@@ -60,6 +64,7 @@ def index_of(bundle: Bundle) -> tuple[Json, dict[str, bytes]]:
         "case": bundle.case.name,
         "environment": bundle.environment,
         "judged": judged(bundle),
+        "looks": bundle.assessment.looks,
         "facts": bundle.facts,
         "changes": bundle.changes,
         "presets": {name: attach("presets", f"{name}.yaml", text) for name, text in presets},
@@ -76,7 +81,7 @@ def index_of(bundle: Bundle) -> tuple[Json, dict[str, bytes]]:
 
 
 def judged(bundle: Bundle) -> EarlierRun:
-    """What a later run needs to know of this one to notice a second try."""
+    """What a later run needs to know of this one to pick a baseline."""
     split, candidate = bundle.case.data.split, bundle.assessment.candidate
     # A run that measured nothing told nobody anything about the data.
     measured = any(found.value is not None for found in bundle.assessment.measurements)

@@ -24,10 +24,9 @@ _RUN_NAME = re.compile(r"\d{8}T[\d.]+Z-\w+")
 
 
 class History:
-    """The earlier runs of a case in one output folder."""
+    """The earlier runs in one case's folder of an output folder."""
 
-    def __init__(self, output: Path, case_name: str) -> None:
-        parent = runs_folder(output, case_name)
+    def __init__(self, parent: Path) -> None:
         folders = filter(_is_run, [*sorted(parent.glob("[!.]*")), parent / layout.PREVIOUS])
         found: dict[str, tuple[Path, EarlierRun]] = {}
         self.unreadable: dict[str, str] = {}
@@ -51,7 +50,7 @@ def find_baseline(given: Path, case_name: str) -> tuple[Path, dict[str, str]]:
         # This very run has withdrawn it.
         previous = given.with_name(layout.PREVIOUS)
         given = previous if previous.exists() else given
-    history = History(given, case_name)
+    history = History(runs_folder(given, case_name))
     if not history.runs and not history.unreadable:
         return layout.locate(given), {}
     released = [path for path, run in history.runs.items() if EXIT_CODES[run.decision] == 0]

@@ -56,12 +56,17 @@ class Draft:
         return final
 
 
-@contextmanager
-def new_run(output: Path, case_name: str, started: datetime.datetime) -> Iterator[Draft]:
-    """A draft that is removed unless it was sealed. One that a kill left goes at the next run."""
-    runs = runs_folder(output, case_name)
+def run_name(started: datetime.datetime) -> str:
     moment = started.astimezone(datetime.UTC)
-    run = f"{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03d}Z-{uuid.uuid4().hex[:6]}"
+    return f"{moment:%Y%m%dT%H%M%S}.{moment.microsecond // 1000:03d}Z-{uuid.uuid4().hex[:6]}"
+
+
+@contextmanager
+def new_run(
+    output: Path, case_name: str, started: datetime.datetime, run: str | None = None
+) -> Iterator[Draft]:
+    """A draft that is removed unless it was sealed. One that a kill left goes at the next run."""
+    runs, run = runs_folder(output, case_name), run or run_name(started)
     draft = Draft(run, runs / f".{run}{layout.UNFINISHED}", started)
     with ExitStack() as stack:
         with writing_to(runs):

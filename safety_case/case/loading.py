@@ -56,8 +56,15 @@ class CaseFile(Section):
     published: narrative.Published | None = None
 
 
-def load_case(path: Path) -> Case:
-    """Read a case with its project's presets. Touches no data, weights or code."""
+class _Draft(CaseFile):
+    requirements: list[Any] = Field(default_factory=list)
+
+
+def load_case(path: Path, *, draft: bool = False) -> Case:
+    """Read a case with its project's presets. Touches no data, weights or code.
+
+    A `draft` may still lack its requirements, and the release that they speak of.
+    """
     file = Path(os.path.abspath(path))  # noqa: PTH100  (`resolve` would rename a linked case)
     try:
         if file.is_dir():
@@ -70,7 +77,7 @@ def load_case(path: Path) -> Case:
         raise CaseError(f"{shown(file)}: the file cannot be read: {error.strerror}.") from None
     root = project_of(file)
     installed = entry_points(group=ENTRY_POINT_GROUP).names
-    return _read(source, file, root, Library(preset_files(root), installed))
+    return _read(source, file, root, Library(preset_files(root), installed), draft=draft)
 
 
 def project_of(path: Path) -> Path:
@@ -84,24 +91,25 @@ def parse_case(source: bytes, *, name: str, presets: Mapping[str, bytes]) -> Cas
     return _read(source, Path(f"{name}.yaml"), Path(), Library(presets, None))
 
 
-def _read(source: bytes, file: Path, root: Path, library: Library) -> Case:
+def _read(source: bytes, file: Path, root: Path, library: Library, *, draft: bool = False) -> Case:
     problems = Problems(shown(file))
     document = read_document(source, problems)
     if document is None or not _is_our_format(document, problems):
         raise problems.error()
     document = {key: value for key, value in document.items() if not key.startswith("x-")}
-    top = validated(CaseFile, _outer(document), (), problems)
+    top = validated(_Draft if draft else CaseFile, _outer(document), (), problems)
     reader = SupervisorReader(library, problems)
     supervisors = reader.read(document.get("supervisors", {}))
     models = document.get("models")
     models = models if isinstance(models, dict) else {}
     sections = Sections(
+        hazards=top.hazards if top else {},
         models=_each(Model, models, "models", problems),
         data=validated(Data, document.get("data", {}), ("data",), problems),
         supervisors=supervisors,
         supervisor_places=reader.places,
         release=_release(document, models, reader.places, problems),
-        declares_release="release" in document,
+        declares_release=draft or "release" in document,
         requirements=_each(
             Requirement, _numbered(document, "requirements"), "requirements", problems
         ),
@@ -196,7 +204,8 @@ def _release(
         return release
     if len(supervisors) > 1:
         names = quoted(supervisors, None)
-        problems.add(("release",), f"`supervisor` is missing in `release`. Choose from {names}.")
+        way_out = f"Choose from {names}, or write `best`."
+        problems.add(("release",), f"`supervisor` is missing in `release`. {way_out}")
     return release.model_copy(update={"supervisor": next(iter(supervisors))})
 
 

@@ -10,7 +10,7 @@ from safety_case.case.parsing.problems import Keys, line_of
 from safety_case.case.sections import narrative
 from safety_case.case.sections.data import Data
 from safety_case.case.sections.models import Model
-from safety_case.case.sections.requirements import Release, Requirement, Waiver
+from safety_case.case.sections.requirements import Release, Requirement, ThresholdRule, Waiver
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.errors import CaseError
 
@@ -42,6 +42,19 @@ class Case:
     """Where each text value first stands, so that an error about a path can give its line."""
     reading: UUID = field(default_factory=uuid4, compare=False)
     """Differs each time the file is read, and so from one run to the next."""
+
+    @property
+    def threshold_rule(self) -> ThresholdRule:
+        return self.release.threshold if self.release else ThresholdRule()
+
+    @property
+    def attempts(self) -> int | None:
+        return self.release.attempts if self.release else None
+
+    def covering(self, condition: str) -> list[str]:
+        """The outlier sets that verify a triggering condition."""
+        sets = self.data.ood.items()
+        return [name for name, one in sets if condition in one.covers and one.role != "tune"]
 
     def place(self, *keys: str | int) -> str:
         """`file:line` of a key such as `("requirements", 2, "check")`, or of its nearest parent."""

@@ -71,7 +71,7 @@ def case_schema() -> dict[str, Any]:
 
     definitions["Release"].pop("required")
     definitions["Requirement"]["oneOf"] = [{"required": ["check"]}, {"required": ["test"]}]
-    definitions["Model"]["oneOf"] = [{"required": ["factory"]}, {"required": ["scores"]}]
+    definitions["Model"]["oneOf"] = [{"required": [key]} for key in ("factory", "file", "scores")]
     figure = definitions["PublishedFigure"]
     figure["additionalProperties"] = figure["properties"]["metrics"]["additionalProperties"]
     figure["required"].remove("metrics")

@@ -56,6 +56,10 @@ class SampleSet:
         """What each sample is counted as: its group, or else itself."""
         return self.names if self.groups is None else self.groups
 
+    @property
+    def size(self) -> "SetSize":
+        return SetSize.of(self.units, self.tune, self.calibrate, self.verify)
+
 
 @dataclass(frozen=True)
 class SetSize:
@@ -65,10 +69,11 @@ class SetSize:
     verifying: int | None = None
     """Independent units: groups, where there are groups."""
     calibrating: int | None = None
+    tuning: int | None = None
 
     @classmethod
-    def of(cls, units: Names, verify: Mask, calibrate: Mask) -> "SetSize":
-        return cls(len(units), len(set(units[verify])), len(set(units[calibrate])))
+    def of(cls, units: Names, tune: Mask, calibrate: Mask, verify: Mask) -> "SetSize":
+        return cls(len(units), *(len(set(units[part])) for part in (verify, calibrate, tune)))
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,8 @@ def check_sources(case: Case) -> dict[str, SetSize]:
     if problems.by_set:
         raise CaseError(*problems.by_set.values())
     sizes = dict.fromkeys(case.data.sources, SetSize())
-    for name, (listing, (_, calibrate, verify)) in planned.items():
-        sizes[name] = SetSize.of(listing.units, verify, calibrate)
+    for name, (listing, parts) in planned.items():
+        sizes[name] = SetSize.of(listing.units, *parts)
     return sizes
 
 

@@ -1,4 +1,4 @@
-"""Sets the deployed threshold from calibration inliers."""
+"""Sets the deployed threshold from calibration inliers, or from tuning outliers."""
 
 import math
 from fractions import Fraction
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from safety_case.errors import MeasurementError
 from safety_case.metrics.observations import checked_side
@@ -14,23 +15,28 @@ from safety_case.metrics.versions import Versions, version_of
 
 _CLEARANCE = 1e-5
 """Of the scores' interquartile range."""
+_SLACK = 1e-12
+"""So that a chance exactly on its limit is not lost to rounding."""
 
 
 def calibrate(
     scores: F64,
     *,
     false_rejection_rate: float,
+    confidence: float | None = None,
     groups: NDArray[Any] | None = None,
     versions: Versions | None = None,
 ) -> float:
-    """A threshold that rejects, on average, at most that share of new inliers.
+    """A threshold that rejects at most that share of new inliers.
 
-    It lies just above the score of conformal rank ceil((n + 1)(1 - rate)). With groups, n counts
-    groups, and a sample fills its share of its group's place in that ranking.
+    It lies just above the score of conformal rank ceil((n + 1)(1 - rate)). With a confidence, it
+    rejects the most samples k for which BinomialCDF(k; n, rate) <= 1 - confidence. With groups, n
+    counts groups, and a sample fills its share of its group's place in that ranking.
 
     Args:
         scores: Those of the calibration inliers.
         false_rejection_rate: That share, above 0 and below 1.
+        confidence: The chance that the threshold meets the rate. None meets it on average.
         groups: A name for each sample, where samples are not independent.
         versions: The version of each method, as a bundle records them. By default the current ones.
 
@@ -44,35 +50,78 @@ def calibrate(
         >>> round(calibrate(range(1, 20), false_rejection_rate=0.05))
         19
     """
-    if not 0 < false_rejection_rate < 1:
+    rate, units = false_rejection_rate, _units(scores, groups)
+    if not 0 < rate < 1:
         raise MeasurementError(
-            f"A threshold cannot be calibrated for a false rejection rate of "
-            f"{false_rejection_rate}; it must be above 0 and below 1."
+            f"A threshold cannot be calibrated for a false rejection rate of {rate}; it must be "
+            "above 0 and below 1."
         )
-    rate = as_typed(false_rejection_rate)
-    side = checked_side("calibration inlier", scores, groups) if np.size(scores) else None
-    units, needed = side.units if side else 0, math.ceil((1 - rate) / rate)
-    if side is None or units < needed:
+    if units < (needed := fewest_units(rate, confidence)):
         ways = "Raise `data.split.calibrate`, add inliers, "
         if units:
-            lowest = math.ceil(1000 / (units + 1)) / 1000
-            ways += f"calibrate for a rate of {lowest:g} or more, "
+            lowest = 1 / (units + 1) if confidence is None else 1 - (1 - confidence) ** (1 / units)
+            ways += f"calibrate for a rate of {math.ceil(1000 * lowest) / 1000:g} or more, "
         raise MeasurementError(
-            f"A threshold for a false rejection rate of {false_rejection_rate:g} needs at least "
+            f"A threshold for a false rejection rate of {_aim(rate, confidence)} needs at least "
             f"{needed} calibration {'samples' if groups is None else 'groups'}, and has {units}. "
             f"{ways}or give `threshold: {{value: ...}}`."
         )
-    return _THRESHOLDS[version_of("calibration", versions)](side, rate)
+    side = checked_side("calibration inlier", scores, groups)
+    return _THRESHOLDS[version_of("calibration", versions)](side, rate, confidence)
 
 
-def _conformal(side: Side, rate: Fraction) -> float:
-    units = side.units
-    weight = math.ceil((1 - rate) * (units + 1) * (side.total // units))
+def calibrate_for_misses(
+    scores: F64,
+    *,
+    miss_rate: float,
+    confidence: float | None = None,
+    groups: NDArray[Any] | None = None,
+    versions: Versions | None = None,
+) -> float:
+    """The mirror image of `calibrate`: it accepts at most that share of outliers like these."""
+    units, needed = _units(scores, groups), fewest_units(miss_rate, confidence)
+    if units < needed:
+        raise MeasurementError(
+            f"A threshold for a miss rate of {_aim(miss_rate, confidence)} needs at least {needed} "
+            f"tuning {'samples' if groups is None else 'groups'}, and has {units}. Raise "
+            "`data.split.tune`, or add outliers."
+        )
+    side = checked_side("tuning outlier", scores, groups).mirrored
+    return -_THRESHOLDS[version_of("calibration", versions)](side, miss_rate, confidence)
+
+
+def fewest_units(rate: float, confidence: float | None) -> int:
+    """With fewer, even a threshold beyond all of them does not meet the rate."""
+    if confidence is None:
+        return math.ceil((1 - as_typed(rate)) / as_typed(rate))
+    if not 0 < confidence < 1:
+        raise MeasurementError(f"The confidence is {confidence}; it must be above 0 and below 1.")
+    return max(math.ceil(math.log(1 - confidence + _SLACK) / math.log1p(-rate)), 1)
+
+
+def kept_units(units: int, rate: float, confidence: float | None) -> Fraction:
+    """How many of the units must lie on the threshold's right side."""
+    if confidence is None:
+        return (1 - as_typed(rate)) * (units + 1)
+    chances = special.bdtr(np.arange(1, units), units, rate)
+    return Fraction(units - int((chances <= 1 - confidence + _SLACK).sum()))
+
+
+def _units(scores: F64, groups: NDArray[Any] | None) -> int:
+    return int(np.size(scores)) if groups is None else len(np.unique(groups))
+
+
+def _aim(rate: float, confidence: float | None) -> str:
+    return f"{rate:g}" + ("" if confidence is None else f" at {100 * confidence:g}% confidence")
+
+
+def _ranked(side: Side, rate: float, confidence: float | None) -> float:
+    weight = math.ceil(kept_units(side.units, rate, confidence) * (side.total // side.units))
     rank = np.count_nonzero(side.weight_below < weight)
     return _just_above(side.scores, float(side.scores[rank - 1]))
 
 
-_THRESHOLDS = {1: _conformal}
+_THRESHOLDS = {1: _ranked}
 
 
 def _just_above(scores: F64, score: float) -> float:

@@ -19,6 +19,7 @@ Family = Literal[
     "false_rejection_rate",
     "accepted_error_rate",
     "disagreement_rate",
+    "harm_rate",
 ]
 
 
@@ -50,6 +51,11 @@ class Metric:
     def compares(self) -> bool:
         """Whether it is measured on two models, and so only by a check with `against`."""
         return self.name == "disagreement_rate"
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether one pair's scores are all that it needs, so that it can be tabulated."""
+        return all(self.name != other.name for other in OF_A_CHECK)
 
     def on(self, dataset: str | None) -> "Metric":
         """As it is computed for an outlier set, or for the inliers (None).
@@ -178,7 +184,19 @@ DISAGREEMENT = Metric(
     needs_inliers=False,
     needs_threshold=True,
 )
-_BY_NAME = {metric.name: metric for metric in (*_FIXED, DISAGREEMENT)}
+HARM = Metric(
+    name="harm_rate",
+    title="Harm rate",
+    definition="Harmful events an hour. Each triggering condition adds how often it occurs, times "
+    "the chance that a miss does harm, times the highest miss rate among the sets that cover it.",
+    family="harm_rate",
+    needs_inliers=False,
+    needs_outliers=False,
+    needs_threshold=True,
+)
+OF_A_CHECK = (DISAGREEMENT, HARM)
+"""These take a second model, or hazards, from their requirement."""
+_BY_NAME = {metric.name: metric for metric in (*_FIXED, *OF_A_CHECK)}
 
 METRIC_NAMES: tuple[str, ...] = tuple(metric.name for metric in _FIXED)
 """Those of one model."""

@@ -84,6 +84,8 @@ def require(metric: Metric, obs: Observations) -> None:
     """Refuses observations for which the sides would stand in defaults that could pass."""
     if metric.family == "disagreement_rate":
         raise MeasurementError(f"`{metric.name}` needs two models: use a check with `against`.")
+    if metric.family == "harm_rate":
+        raise MeasurementError(f"`{metric.name}` needs hazards: use a check with `mitigates`.")
     if metric.needs_labels and obs.correct is None:
         raise MeasurementError(f"`{metric.name}` needs the inliers' labels and predictions.")
     if metric.needs_supervisor and metric.needs_inliers and obs.inliers is None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from safety_case.api.results import Results
 from safety_case.api.run_case import nearby
 from safety_case.assessment.checks.messages import severity_tally, tally
+from safety_case.assessment.explanation.records import Explanation
 from safety_case.bundle.format import layout
 from safety_case.phrases import counted
 
@@ -18,6 +19,8 @@ def summary_lines(results: Results, *, declared: bool) -> Iterator[str]:
     if candidate is None:
         why = "its checkpoint could not be chosen" if declared else "no `release` is declared"
         yield f"candidate: none; there is no candidate to deploy, as {why}"
+        if not declared:
+            yield "  `safety-case explore` suggests one, without spending the verification data"
     else:
         threshold = "none" if candidate.threshold is None else f"{candidate.threshold:.6g}"
         yield (
@@ -32,6 +35,10 @@ def summary_lines(results: Results, *, declared: bool) -> Iterator[str]:
         yield f"  {state} {check.id}"
     if len(unmet) > MOST_LISTED:
         yield f"  and {len(unmet) - MOST_LISTED:,} more"
+    if results.looks is not None and results.looks.total:
+        yield f"looks:     {results.looks.text}"
+    if results.explanation is not None:
+        yield from _why(results.explanation)
     if others := [check for check in results.checks if not check.blocking]:
         yield f"others:    {tally(others)}"
     if results.findings:
@@ -46,6 +53,20 @@ def summary_lines(results: Results, *, declared: bool) -> Iterator[str]:
     yield from (f"  {note}" for note in results.cache_notes)
     yield f"report:    {nearby(results.report or results.bundle)}"
     yield from results.problems
+
+
+def _why(explanation: Explanation) -> Iterator[str]:
+    yield "why:"
+    for cause in explanation.causes[:MOST_LISTED]:
+        yield f"  {cause.requirement}: {cause.what}"
+        if cause.kind != "error":
+            yield f"    Cause: {cause.why}"
+            yield f"    Next: {cause.advice}"
+    if (more := len(explanation.causes) - MOST_LISTED) > 0:
+        yield f"  and {more:,} more, in the report"
+    spots = (spot.text for spot in explanation.weak_spots[:MOST_LISTED])
+    for text in filter(None, [*spots, explanation.threshold, explanation.next_look]):
+        yield f"  {text}"
 
 
 def publish_step_summary(results: Results) -> str | None:

@@ -28,6 +28,7 @@ def read_options(config: pytest.Config) -> Options:
     return Options(
         output=_path(config, config.option, "output") or Options.output,
         cache=_path(config, config.option, "cache") or Options.cache,
+        ledger=_path(config, config.option, "ledger"),
         device=text("device") or "auto",
         baseline=_path(config, config.option, "baseline"),
         scheduler=text("scheduler"),

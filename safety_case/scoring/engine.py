@@ -55,7 +55,7 @@ def score_case(
     if networks := [name for name in outline if case.models[name].scores is None]:
         from safety_case.scoring.networks import score_networks
 
-        evidence = score_networks(images or CaseImages(case, options), outline, networks)
+        evidence = score_networks(images or CaseImages(case, options), options, outline, networks)
     models, fitted_state = {}, evidence.fitted_state
     for name in outline:
         if (scores := evidence.models.get(name)) is None:
@@ -75,7 +75,7 @@ def _from_table(
 ) -> tuple[ModelScores, bytes | None]:
     with attempt(f"Reading the table of `{name}`") as tried:
         if (table := logit_table(case, name)) is None:
-            return with_artifact(case, name, score_table(case, name)), None
+            return with_artifact(case, name, score_table(case, name, options.exploring)), None
         from safety_case.scoring.networks import score_logits
 
         scores, state = score_logits(case, outline[name], name, table, options)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from safety_case.case.records import Case
 from safety_case.data.leakage.overlap import find_overlaps
-from safety_case.names import INLIERS
+from safety_case.names import INLIERS, TRAIN
 from safety_case.progress import silent
 from safety_case.scoring.cache.entries import make_cache
 from safety_case.scoring.engine import CaseImages
@@ -20,8 +20,10 @@ from safety_case.scoring.schedule.planning import network_jobs, table_jobs
 from safety_case.scoring.tables import LogitTable
 
 
-def score_networks(images: CaseImages, outline: Outline, names: Sequence[str]) -> Evidence:
-    case, options, progress = images.case, images.options, images.progress
+def score_networks(
+    images: CaseImages, options: Options, outline: Outline, names: Sequence[str]
+) -> Evidence:
+    case, progress = images.case, images.progress
     cache = options.cache.resolve()
     # Workers have a working folder of their own.
     case = replace(case, file=case.file.absolute(), root=case.root.absolute())
@@ -61,7 +63,7 @@ def score_networks(images: CaseImages, outline: Outline, names: Sequence[str]) -
     return Evidence(
         outline,
         models,
-        find_overlaps(opened.sets),
+        () if options.exploring else find_overlaps(opened.sets),
         device=", ".join(devices) or None,
         precision=precision if devices else None,
         fitted_state=next((s.fitted_state for s in schedules.values() if s.fitted_state), None),
@@ -76,7 +78,8 @@ def score_logits(
     case: Case, outline: ModelOutline, name: str, table: LogitTable, options: Options
 ) -> tuple[ModelScores, bytes | None]:
     """The scores and, where the model is the one to be released, the fitted state."""
-    schedule = ModelSchedule(table_jobs(case, name, outline, table), outline)
+    jobs = table_jobs(case, name, outline, table)
+    schedule = ModelSchedule([_tuning(job) if options.exploring else job for job in jobs], outline)
     with runner_for("cpu", None, options.cache) as runner:
         run_schedules({name: schedule}, runner, silent)
     source = str(case.models[name].scores)
@@ -90,5 +93,15 @@ def _with_options(job: Job, options: Options, run: str) -> Job:
         decides or (release.model, release.checkpoint) == (job.model, "best")
     )
     job = replace(job, fresh=decides and options.fresh, as_written=written)
-    job = replace(job, any_device=options.any_device)
+    job = replace(_tuning(job) if options.exploring else job, any_device=options.any_device)
     return replace(job, run=run, tf32=options.tf32, batch_size=options.batch_size)
+
+
+def _tuning(job: Job) -> Job:
+    """The scores and predictions of every other row are then left unset."""
+    feeds = {
+        name: feed if name == TRAIN else replace(feed, blocks=feed.tuning)
+        for name, feed in job.feeds.items()
+        if feed.tuning or name in (TRAIN, INLIERS)
+    }
+    return replace(job, feeds=feeds, exploring=True)

@@ -11,6 +11,8 @@ class Options:
     cache: Path = Path(".safety-cache")
     output: Path = Path("evidence")
     """Both start at the project's root, unless they are absolute."""
+    ledger: Path | None = None
+    """By default in the output folder."""
     baseline: Path | None = None
     device: str = "auto"
     scheduler: str | None = None
@@ -22,6 +24,8 @@ class Options:
     """Each model and checkpoint whose scores a blocking check rests on."""
     fresh: bool = False
     """Whether those take nothing from the cache."""
+    exploring: bool = False
+    """Whether only tuning samples are scored, each at a setting chosen without it."""
 
     @property
     def any_device(self) -> bool:

@@ -28,6 +28,8 @@ class ModelOutline:
     """The outlier sets that verify: all but those with `role: tune`."""
     labelled: bool = True
     """False for a score table without labels and predictions."""
+    best_supervisor: str | None = None
+    """For `release.supervisor: best`: the one that the tuning data suggests, once that is known."""
 
     @property
     def names(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Models whose scores or logits were computed elsewhere."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safety_case.case.records import Case
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.case.validation.coherence import supervisor_need
-from safety_case.data.records import Part, SampleSet
+from safety_case.data.records import Mask, Part, SampleSet
 from safety_case.data.tables.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
@@ -66,7 +66,7 @@ def outline_table(case: Case, model: str) -> records.ModelOutline:
         problems = list(_logit_conflicts(case, model, found, sets))
         predicts = True
     else:
-        predicts = any(INLIERS in each.predictions for each in _scores(found).values())
+        predicts = any(INLIERS in each.predictions for each in _scores(found, {}).values())
         problems = list(_score_conflicts(case, model, found))
     problems += _lost_groups(case, found, sets)
     if problems:
@@ -79,13 +79,15 @@ def outline_table(case: Case, model: str) -> records.ModelOutline:
     )
 
 
-def score_table(case: Case, model: str) -> records.ModelScores:
+def score_table(case: Case, model: str, tuning_only: bool = False) -> records.ModelScores:
     found = _read(case, model)
     _last_read.clear()
     if found.has_logits:
         raise InputError(f"{found.table}: the table holds logits, which supervisors must score.")
     sets, digest = _sets(found), found.table.digest
-    return records.ModelScores(found.source, True, sets, _scores(found), source_digest=digest)
+    read = {name: one.tune for name, one in sets.items() if tuning_only}
+    scores = _scores(found, read)
+    return records.ModelScores(found.source, True, sets, scores, source_digest=digest)
 
 
 def logit_table(case: Case, model: str) -> LogitTable | None:
@@ -149,25 +151,29 @@ def _checkpoints(found: ScoreTable) -> tuple[records.CheckpointName, ...]:
     return tuple(sorted(names, key=order))
 
 
-def _scores(found: ScoreTable) -> dict[str, records.CheckpointScores]:
-    return {each.name: _checkpoint_scores(found, each) for each in _checkpoints(found)}
+def _scores(found: ScoreTable, read: Mapping[str, Mask]) -> dict[str, records.CheckpointScores]:
+    """Of a set in `read`, only those samples need a score and a prediction."""
+    return {each.name: _checkpoint_scores(found, each, read) for each in _checkpoints(found)}
 
 
 def _checkpoint_scores(
-    found: ScoreTable, checkpoint: records.CheckpointName
+    found: ScoreTable, checkpoint: records.CheckpointName, read: Mapping[str, Mask]
 ) -> records.CheckpointScores:
     index = found.checkpoints.index(checkpoint.name)
     pairs = {name: records.PairScores() for name in found.supervisors}
     predictions = {}
     error = None
     for name, each in found.sets.items():
+        if not (due := read.get(name, np.ones(len(each.samples), np.bool_))).any():
+            continue
+        needed = replace(each, samples=each.samples[due]) if name in read else each
         for (supervisor, pair), rows in zip(pairs.items(), each.rows[index], strict=True):
-            if gap := _gap(found, each, rows, f"`{supervisor}` at `{checkpoint.name}`"):
+            if gap := _gap(found, needed, rows[due], f"`{supervisor}` at `{checkpoint.name}`"):
                 pair.errors[name] = gap
             else:
                 pair.scores[name] = found.values[rows, 0]
         predicted = found.predictions(name, index)
-        if predicted.min() >= 0:
+        if predicted[due].min() >= 0:
             predictions[name] = predicted
         elif name == INLIERS and (found.predicted.codes[each.rows[each.rows >= 0]] >= 0).any():
             error = (

@@ -305,20 +305,6 @@ class TestWaivers:
         assert self.run(gate, scope="", rows=rows).decision == "incomplete"
 
 
-def test_a_second_try_on_the_same_data_is_a_finding(gate):
-    def run(supervisor="a", seed=0, limit=0.5):
-        body = f"data: {{split: {{seed: {seed}}}}}\n"
-        body += f"release: {{model: net, supervisor: {supervisor}}}\n"
-        rows = separated(supervisor="a") + separated(supervisor="b")
-        results = gate(body + requirement(f"check: auroc >= {limit}"), rows)
-        return " ".join(f.text for f in results.findings if f.kind == "second_try")
-
-    assert run() == ""
-    assert run(limit=0.6) == ""
-    assert "another candidate" in run(supervisor="b")
-    assert "another split" in run(seed=1)
-
-
 @pytest.mark.parametrize(
     ("metric", "counterweight"),
     [("miss_rate <= 0.9", "false_rejection_rate <= 0.5"), ("cbpl >= 0.1", "accuracy >= 0.5")],

@@ -89,7 +89,7 @@ def test_a_latest_that_cannot_be_moved_on_does_not_stay_behind(
 
 
 def earlier_runs(output, name):
-    return list(History(output, name).runs.values())
+    return list(History(runs_folder(output, name)).runs.values())
 
 
 def disk_full(*args, **kwargs):
@@ -205,7 +205,7 @@ def test_earlier_runs_say_what_was_judged(released, blocked, tmp_path):
         (first.name, "release"),
         (second.name, "blocked"),
     ]
-    assert list(History(tmp_path, "camera").unreadable) == [damaged.name]
+    assert list(History(tmp_path / "camera").unreadable) == [damaged.name]
     sets = released.evidence.models["net"].sets
     assert runs[0].data_digests == {name: samples.digest for name, samples in sets.items()}
     assert (runs[0].candidate, runs[0].split_seed) == (released.assessment.candidate, 0)

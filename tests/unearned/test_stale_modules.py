@@ -66,7 +66,9 @@ def test_the_helpers_own_imports_are_in_the_caches_key(team, way):
     assert team.run().network_passes == first.network_passes
 
 
-def test_a_guard_can_be_pickled(team):
+def test_a_guard_can_be_pickled(team, monkeypatch):
+    # Another test's module of this name would be given back its place.
+    monkeypatch.delitem(sys.modules, "net", raising=False)
     bundle = team.run().bundle
     module = sys.modules["net"].build()
     module.load_state_dict(weights(), strict=False)

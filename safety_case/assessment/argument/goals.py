@@ -79,11 +79,11 @@ class _Builder:
         for name, hazard in case.hazards.items():
             goal = self.add("goal", _claim(f"{name} is mitigated", hazard.text))
             children = [self.requirement(r) for r in case.requirements if name in r.mitigates]
-            for condition, text in hazard.triggering_conditions.items():
+            for condition, described in hazard.conditions.items():
                 paths = [t for t in self.traces if (t.hazard, t.condition) == (name, condition)]
                 for path in (path for path in paths if path.requirement is None):
                     how = f"checked on {path.dataset}" if path.dataset else "covered by test data"
-                    claim = _claim(f"{condition} is {how}", text)
+                    claim = _claim(f"{condition} is {how}", described.text)
                     children.append(self.add("goal", claim, state="undeveloped"))
             goals.append(self.support(goal, children))
         goals += [self.requirement(r) for r in case.requirements if not r.mitigates]
@@ -222,7 +222,7 @@ def _open_items(
         items.append("The case declares no hazards, so its requirements trace to none.")
     if unstated := [name for name, text in case.context.statements.items() if not text]:
         items.append(f"The case does not state the {listed(unstated)}.")
-    judged = {check.dataset for check in assessment.checks}
+    judged = {dataset for check in assessment.checks for dataset in check.datasets}
     datasets = dict.fromkeys(d for model in evidence.outline.values() for d in model.datasets)
     if unjudged := [dataset for dataset in datasets if dataset not in judged]:
         items.append(f"No requirement is checked on {quoted(unjudged)}.")

@@ -43,7 +43,7 @@ def traces(case: Case, assessment: Assessment) -> Iterator[Trace]:
     def trace(
         hazard: str | None, condition: str | None, dataset: str | None, requirement: Requirement
     ) -> Trace:
-        checks = [c for c in deciding[requirement.id] if dataset in (None, c.dataset)]
+        checks = [c for c in deciding[requirement.id] if dataset in (None, *c.datasets)]
         gap = None
         candidate = assessment.candidate
         elsewhere = not any(candidate is None or is_on(check, candidate) for check in checks)
@@ -69,7 +69,7 @@ def traces(case: Case, assessment: Assessment) -> Iterator[Trace]:
                 yield Trace(name, condition, None, None, (), "undeveloped", gap)
             for dataset in verifying:
                 on_it = [
-                    r for r in requirements if any(c.dataset == dataset for c in deciding[r.id])
+                    r for r in requirements if any(dataset in c.datasets for c in deciding[r.id])
                 ]
                 if not on_it:
                     gap = f"No requirement on {name} is checked on `{dataset}` for {condition}."
@@ -78,7 +78,7 @@ def traces(case: Case, assessment: Assessment) -> Iterator[Trace]:
                     traced.add((requirement.id, dataset))
                     yield trace(name, condition, dataset, requirement)
         for requirement in requirements:
-            datasets = list(dict.fromkeys(c.dataset for c in deciding[requirement.id]))
+            datasets = list(dict.fromkeys(d for c in deciding[requirement.id] for d in c.datasets))
             left = [d for d in datasets if (requirement.id, d) not in traced]
             if len(left) == len(datasets):
                 yield trace(name, None, None, requirement)
@@ -94,7 +94,9 @@ def areas(case: Case, assessment: Assessment, all_traces: Sequence[Trace]) -> tu
     }
     measured = (requirement.id for requirement in case.requirements if requirement.check)
     deciding = (check for name in measured for check in deciding_checks(assessment, name))
-    for dataset, checks in grouped(deciding, lambda check: check.dataset).items():
+    on_sets = ((dataset, check) for check in deciding for dataset in check.datasets)
+    for dataset, pairs in grouped(on_sets, lambda pair: pair[0]).items():
+        checks = [check for _, check in pairs]
         source = case.data.ood.get(dataset or "")
         unseen = source is not None and source.role == "verify"
         subject = "Valid inputs" if dataset is None else f"`{dataset}`"

@@ -12,7 +12,7 @@ from safety_case.assessment.checks.observations import (
     sample_set,
 )
 from safety_case.assessment.checks.plan import Pair
-from safety_case.assessment.checks.selections import class_name
+from safety_case.assessment.checks.selections import class_names
 from safety_case.data.records import Names, SampleSet
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Observations
@@ -145,6 +145,4 @@ class BackToBack:
 
 
 def _spelt(inliers: SampleSet, classes: NDArray[np.int64], by_name: bool) -> Names:
-    used, which = np.unique(classes, return_inverse=True)
-    names = [class_name(inliers, one) if by_name else str(one) for one in used.tolist()]
-    return np.array(names, np.str_)[which]
+    return class_names(inliers, classes) if by_name else classes.astype(np.str_)

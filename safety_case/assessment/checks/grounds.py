@@ -3,16 +3,14 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-
-from safety_case.assessment.checks.observations import Selection, observe, sample_set
-from safety_case.assessment.checks.plan import Pair, PlannedCheck, is_on
+from safety_case.assessment.checks.observations import Selection, observe
+from safety_case.assessment.checks.plan import Pair, PlannedCheck, blocks, is_on, shared_level
+from safety_case.assessment.checks.thresholds import new_threshold
 from safety_case.assessment.records import Baseline, Candidate, Methods, Threshold
 from safety_case.case.records import Case
-from safety_case.case.sections.requirements import NamedCheckpoint, ThresholdRule
+from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.errors import MeasurementError
-from safety_case.metrics import Metric, Observations, calibrate
-from safety_case.metrics.observations import group_count
+from safety_case.metrics import Metric, Observations
 from safety_case.names import INLIERS
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import Evidence
@@ -55,8 +53,22 @@ class Grounds:
         """The one threshold of a supervisor at a checkpoint."""
         pair = Pair(model, checkpoint, supervisor)
         if pair not in self._thresholds:
-            self._thresholds[pair] = self._new_threshold(model, checkpoint, supervisor)
+            self._thresholds[pair] = new_threshold(
+                self.case, self.evidence, pair, self.methods.versions, ships=pair == self.release
+            )
         return self._thresholds[pair]
+
+    def with_threshold(self, at: tuple[str, str, str], value: float) -> "Grounds":
+        """To ask what another threshold would have given."""
+        twin = replace(self)
+        twin._thresholds.update(self._thresholds | {Pair(*at): Threshold(*at, value, None)})
+        return twin
+
+    def confidence(self, check: PlannedCheck) -> float | None:
+        """That of its bounds. Where it blocks, the planned looks share the permitted error."""
+        stated = check.requirement.confidence if check.requirement else None
+        blocking = blocks(self.case, check, self.release)
+        return shared_level(stated, self.case.attempts if blocking else None)
 
     def observe(self, metric: Metric, at: Coordinates, selection: Selection) -> Observations:
         """The selected samples, with the pair's threshold where the metric needs it."""
@@ -86,24 +98,6 @@ class Grounds:
         if check.checkpoint in outline.names:
             return baseline, Pair(model, check.checkpoint, supervisor)
         return baseline, Pair(model, chosen_checkpoint("last", outline, None), supervisor)
-
-    def _new_threshold(self, model: str, checkpoint: str, supervisor: str) -> Threshold:
-        """A given value is on the scale of the candidate's scores, so others are calibrated."""
-        rule = self.case.release.threshold if self.case.release else ThresholdRule()
-        at = (model, checkpoint, supervisor)
-        if rule.value is not None and self.release == Pair(*at):
-            return Threshold(*at, rule.value, None)
-        rate, versions = rule.false_rejection_rate, self.methods.versions
-        count, groups = 0, None
-        try:
-            rows = np.flatnonzero(sample_set(self.evidence, model, INLIERS).calibrate)
-            observed = observe(self.case, self.evidence, *at, None, selection=Selection(rows, None))
-            scores, groups = np.asarray(observed.inliers), observed.inlier_groups
-            count = len(scores)
-            value = calibrate(scores, false_rejection_rate=rate, groups=groups, versions=versions)
-        except MeasurementError as error:
-            return Threshold(*at, None, rate, count, group_count(groups), str(error))
-        return Threshold(*at, value, rate, count, group_count(groups))
 
 
 def frozen_value(threshold: Threshold) -> float:

@@ -66,7 +66,7 @@ def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> Iterator[str]:
                 tuned[used.supervisor] = None
             if metric.needs_threshold:
                 threshold = grounds.threshold(used.model, used.checkpoint or "", used.supervisor)
-                if threshold.false_rejection_rate is not None:
+                if not threshold.is_given:
                     calibrated[check.requirement_id] = None
     uses = []
     if tuned:

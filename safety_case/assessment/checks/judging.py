@@ -1,5 +1,6 @@
 """Measures one check and gives its verdict."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from safety_case.assessment.checks.back_to_back import BackToBack
 from safety_case.assessment.checks.grounds import Grounds, frozen_value
 from safety_case.assessment.checks.messages import measured_message
 from safety_case.assessment.checks.observations import Selection, observe, sample_set, verifying
-from safety_case.assessment.checks.plan import Pair, PlannedCheck, reference_of
+from safety_case.assessment.checks.plan import Pair, PlannedCheck, reference_of, shared_level
 from safety_case.assessment.records import (
     WORST_FIRST,
     CheckResult,
@@ -19,12 +20,14 @@ from safety_case.assessment.records import (
     Verdict,
     threshold_of,
 )
-from safety_case.case.sections.checks import Expression
+from safety_case.case.sections.checks import Expression, named_metric
 from safety_case.case.sections.requirements import Requirement
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Interval, Metric, Observations
+from safety_case.metrics.estimates.points import RATES, rate_events
 from safety_case.metrics.observations import group_count
 from safety_case.names import INLIERS
+from safety_case.phrases import counted
 from safety_case.scoring.records import Evidence
 
 _Reading = tuple[Interval, Observations, Selection]
@@ -35,17 +38,20 @@ _Reading = tuple[Interval, Observations, Selection]
 class _Outcome:
     verdict: Verdict
     found: Interval | None
-    observed: Observations | None
     selection: Selection
+    events: int | None = None
+    trials: int | None = None
 
     def as_slice(self, name: str) -> SliceResult:
-        found = self.found
+        found, counts = self.found, (*self.selection.counts, self.events, self.trials)
         figures = (None, None, None) if found is None else (found.value, found.lower, found.upper)
-        return SliceResult(name, self.verdict, *figures, *self.selection.counts)
+        return SliceResult(name, self.verdict, *figures, *counts)
 
 
 @dataclass(frozen=True, eq=False)
 class Judge:
+    """Its methods raise `MeasurementError` when the check cannot be measured."""
+
     grounds: Grounds
     check: PlannedCheck
     requirement: Requirement
@@ -53,60 +59,118 @@ class Judge:
     metric: Metric
     model: str
 
+    @classmethod
+    def of(cls, grounds: Grounds, check: PlannedCheck, metric: Metric | None = None) -> "Judge":
+        """With `metric`, that is measured in place of the check's own."""
+        requirement = check.requirement
+        if requirement is None or requirement.check is None or check.model is None:
+            raise ValueError(f"{check.id} is built in, or a test that only pytest can run")
+        metric = (metric or named_metric(requirement.check.metric)).on(check.dataset)
+        return cls(grounds, check, requirement, requirement.check, metric, check.model)
+
     def judge(self, blank: CheckResult) -> CheckResult:
-        """Fill in `blank`. Raises `MeasurementError` when the check cannot be measured."""
-        whole = verifying(
-            self.grounds.evidence, self.model, self.check.dataset, inliers=self.metric.needs_inliers
-        )
-        sliced: tuple[SliceResult, ...] = ()
-        if self.requirement.slice is None:
-            worst = self._outcome(whole, 1)
-        else:
-            scored = self.grounds.evidence.models[self.model].checkpoints.values()
-            classes = max((checkpoint.classes or 0 for checkpoint in scored), default=0)
-            parts = selections.slices(self.requirement.slice, self._sides(), whole, classes)
-            outcomes = {name: self._outcome(part, len(parts)) for name, part in parts.items()}
-            names = sorted(outcomes, key=lambda name: self._rank(outcomes[name]))
-            worst = outcomes[names[0]]
-            sliced = tuple(outcomes[name].as_slice(name) for name in names)
-        result = self._filled(replace(blank, slices=sliced), worst)
-        message = measured_message(result, self.expression, self.requirement.slice)
+        parts, confidence = self.parts(), blank.confidence
+        opposite = shared_level(confidence, len(parts)) if len(parts) > 1 else None
+        outcomes = {name: self._outcome(part, confidence, opposite) for name, part in parts.items()}
+        names = sorted(outcomes, key=lambda name: self._rank(outcomes[name]))
+        worst, column = outcomes[names[0]], self.requirement.slice
+        sliced = tuple(outcomes[name].as_slice(name) for name in names if column is not None)
+        result = self._filled(replace(blank, slices=sliced, opposite_confidence=opposite), worst)
+        message = measured_message(result, self.expression, column)
         if result.lower is not None and (once := self._without_repeats(worst.selection)):
             kept = " and ".join(f"{count:,}" for count in once.counts if count is not None)
             message += f" Some are repeats, so the bounds hold for the {kept} that differ."
+        return replace(result, message=message + self._compared_with(worst.selection))
+
+    def passes(self, confidence: float | None) -> bool:
+        outcomes = (self._outcome(part, confidence, None) for part in self.parts().values())
+        return all(outcome.verdict == "pass" for outcome in outcomes)
+
+    def parts(self) -> dict[str, Selection]:
+        """The verification samples of each slice. Without slices there is one part."""
+        if self.requirement.slice is None:
+            return {"": self._whole}
+        scored = self.grounds.evidence.models[self.model].checkpoints.values()
+        classes = max((checkpoint.classes or 0 for checkpoint in scored), default=0)
+        return selections.slices(self.requirement.slice, self._sides(), self._whole, classes)
+
+    def measure(self, selection: Selection, confidence: float | None) -> _Reading:
+        series, used = self.series(selection)
+        found = self.bounded(series, confidence)
+        if confidence is not None and (once := self._without_repeats(used)):
+            # A repeated sample is no new evidence, so it must not narrow the bounds.
+            other = self.bounded(self.series(once)[0], confidence)
+            lower, upper = min(found.lower, other.lower), max(found.upper, other.upper)
+            found = replace(found, lower=lower, upper=upper)
+        return found, series[-1], used
+
+    def series(self, selection: Selection) -> tuple[list[Observations], Selection]:
+        """One measurement, the old and the new, or one for each checkpoint; and the rows used."""
+        if self.expression.form != "drop":
+            checkpoints = self.check.span or [self._checkpoint]
+            return [self._observe(checkpoint, selection) for checkpoint in checkpoints], selection
+        old, rows = self._before(selection)
+        new = self._observe(self._checkpoint, rows)
+        old = replace(old, inlier_groups=new.inlier_groups, outlier_groups=new.outlier_groups)
+        return [old, new], rows
+
+    def bounded(self, series: Sequence[Observations], confidence: float | None) -> Interval:
+        metric, versions = self.metric, self.grounds.methods.versions
+        if self.expression.form == "drop":
+            old, new = series
+            return metrics.drop_interval(
+                metric, old, new, confidence, paired=True, versions=versions
+            )
+        if self.check.span:
+            return metrics.spread_interval(metric, series, confidence, versions=versions)
+        return metrics.interval(metric, series[0], confidence, versions=versions)
+
+    @cached_property
+    def _whole(self) -> Selection:
+        evidence, dataset = self.grounds.evidence, self.check.dataset
+        return verifying(evidence, self.model, dataset, inliers=self.metric.needs_inliers)
+
+    def _compared_with(self, used: Selection) -> str:
         if self._other is not None:
-            other = self._other.theirs
-            names = [other.model, other.checkpoint or "", other.supervisor]
-            message += f" Compared with {' / '.join(filter(None, names))}, sample by sample."
-        elif self.expression.form == "drop":
-            baseline, before = self.grounds.counterpart(self.check)
-            names = [before.model, before.checkpoint or "", before.supervisor]
-            message += f" Compared with {' / '.join(filter(None, names))} of run {baseline.run}"
-            if not sliced and worst.selection.counts != whole.counts:
-                message += f", which lacks the rest of the {sum(filter(None, whole.counts)):,}"
-            message += "."
-        return replace(result, message=message)
+            return f" Compared with {self._other.theirs}, sample by sample."
+        if self.expression.form != "drop":
+            return ""
+        baseline, other = self.grounds.counterpart(self.check)
+        text = f" Compared with {other} of run {baseline.run}."
+        if self.requirement.slice is None:
+            copies = selections.copies(self._sides(), self._whole)
+            whole, kept = (sum(filter(None, one.counts)) for one in (self._whole, used))
+            if lacking := whole - kept - copies:
+                text += f" It lacks {lacking:,} of today's samples."
+            if copies:
+                text += (
+                    f" Left out: {counted(copies, 'exact copy', 'exact copies')} of another image."
+                )
+        return text
 
     def _filled(self, blank: CheckResult, outcome: _Outcome) -> CheckResult:
-        found, observed = outcome.found, outcome.observed
+        found, confidence = outcome.found, blank.confidence
         inliers, outliers = outcome.selection.counts
         result = replace(blank, verdict=outcome.verdict, inliers=inliers, outliers=outliers)
-        if found is None or observed is None:
+        if found is None:
             return result
+        last = (self.check.span or [self._checkpoint])[-1]
+        observed = self._observe(last, outcome.selection)
         result = replace(
             result,
             value=found.value,
+            events=outcome.events,
+            trials=outcome.trials,
             inlier_groups=group_count(observed.inlier_groups),
             outlier_groups=group_count(observed.outlier_groups),
             threshold=None if self.check.span or self.metric.compares else observed.threshold,
         )
-        confidence = self.requirement.confidence
         if confidence is None:
             return result
         needed = None
         if outcome.verdict == "inconclusive":
             if once := self._without_repeats(outcome.selection):
-                observed = self._observe((self.check.span or [self._checkpoint])[-1], once)
+                observed = self._observe(last, once)
             rule, form = (self.expression.comparator, self.expression.limit), self.expression.form
             needed = metrics.samples_to_decide(
                 self.metric, observed, found, *rule, confidence, form=form
@@ -121,14 +185,15 @@ class Judge:
             samples_needed=needed,
         )
 
-    def _outcome(self, selection: Selection, slices: int) -> _Outcome:
+    def _outcome(
+        self, selection: Selection, confidence: float | None, opposite: float | None
+    ) -> _Outcome:
         if 0 in selection.counts:
-            return _Outcome("inconclusive", None, None, selection)
-        confidence = self.requirement.confidence
-        found, observed, selection = self._measure(selection, confidence)
-        if confidence is not None and slices > 1:
+            return _Outcome("inconclusive", None, selection)
+        found, observed, selection = self.measure(selection, confidence)
+        if opposite is not None:
             # A pass needs every slice and so no correction; a fail needs only one of many.
-            wide = self._measure(selection, 1 - (1 - confidence) / slices)[0]
+            wide = self.measure(selection, opposite)[0]
             if self._is_ceiling:
                 found = replace(found, lower=min(found.lower, wide.lower))
             else:
@@ -136,17 +201,10 @@ class Judge:
         verdict = metrics.verdict(
             found.lower, found.upper, self.expression.comparator, self.expression.limit
         )
-        return _Outcome(verdict, found, observed, selection)
-
-    def _measure(self, selection: Selection, confidence: float | None) -> _Reading:
-        measure = self._drop if self.expression.form == "drop" else self._interval
-        found, observed, used = measure(selection, confidence)
-        if confidence is not None and (once := self._without_repeats(used)):
-            # A repeated sample is no new evidence, so it must not narrow the bounds.
-            other = measure(once, confidence)[0]
-            lower, upper = min(found.lower, other.lower), max(found.upper, other.upper)
-            found = replace(found, lower=lower, upper=upper)
-        return found, observed, used
+        if self.expression.form != "value" or self.metric.family not in RATES:
+            return _Outcome(verdict, found, selection)
+        _, events, trials = rate_events(self.metric, observed)
+        return _Outcome(verdict, found, selection, int(events.sum()), int(trials.sum()))
 
     def _without_repeats(self, selection: Selection) -> Selection | None:
         # Matching samples with a baseline's has left out the exact copies already.
@@ -154,25 +212,6 @@ class Judge:
         if matched and all(side is None or side.repeats is None for side in self._sides()):
             return None
         return selections.distinct(self._sides(), selection)
-
-    def _interval(self, selection: Selection, confidence: float | None) -> _Reading:
-        versions = self.grounds.methods.versions
-        if self.check.span:
-            series = [self._observe(checkpoint, selection) for checkpoint in self.check.span]
-            found = metrics.spread_interval(self.metric, series, confidence, versions=versions)
-            return found, series[-1], selection
-        observed = self._observe(self._checkpoint, selection)
-        found = metrics.interval(self.metric, observed, confidence, versions=versions)
-        return found, observed, selection
-
-    def _drop(self, selection: Selection, confidence: float | None) -> _Reading:
-        old, rows = self._before(selection)
-        new = self._observe(self._checkpoint, rows)
-        old = replace(old, inlier_groups=new.inlier_groups, outlier_groups=new.outlier_groups)
-        found = metrics.drop_interval(
-            self.metric, old, new, confidence, paired=True, versions=self.grounds.methods.versions
-        )
-        return found, new, rows
 
     def _before(self, selection: Selection) -> tuple[Observations, Selection]:
         """What `drop` compares with, and our rows of the same samples."""

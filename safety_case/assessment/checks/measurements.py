@@ -34,7 +34,7 @@ def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:
             ships = grounds.release == Pair(model, checkpoint.name, supervisor or "")
             names = everywhere | dict.fromkeys(grounds.methods.candidate if ships else ())
             for metric in map(known_metric, names):
-                if metric.compares or metric.needs_supervisor != (supervisor is not None):
+                if not metric.stands_alone or metric.needs_supervisor != (supervisor is not None):
                     continue
                 for dataset in outline.datasets if metric.needs_outliers else (None,):
                     at, value = (model, checkpoint.name, supervisor, dataset), None

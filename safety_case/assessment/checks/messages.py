@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from safety_case.assessment.records import WORST_FIRST, CheckResult, Finding
 from safety_case.case.sections.checks import Expression
+from safety_case.figures import per_hour, percent
 from safety_case.phrases import counted
 
 
@@ -15,6 +16,13 @@ def beside(value: float, limit: float) -> str:
         if (shown > limit, shown < limit) == (value > limit, value < limit):
             return f"{value:.{digits}f}"
     return repr(value)
+
+
+def figure(check: CheckResult, value: float | None) -> str:
+    """A value or a bound of the check with its unit, as the report prints it everywhere."""
+    if check.is_harm:
+        return per_hour(value, limit=check.limit)
+    return percent(value, limit=check.limit, unit="%" if check.kind == "value" else "\u00a0pp")
 
 
 def tally(checks: Iterable[CheckResult]) -> str:
@@ -33,11 +41,25 @@ def sample_counts(check: CheckResult) -> str:
         (check.inliers, "inlier", check.inlier_groups),
         (check.outliers, "outlier", check.outlier_groups),
     )
-    return " and ".join(
+    text = " and ".join(
         counted(count, noun) + ("" if groups is None else f" in {counted(groups, 'group')}")
         for count, noun, groups in sides
         if count is not None
     )
+    if check.events is None or check.trials is None:
+        return text
+    if check.metric == "accepted_error_rate":
+        return f"{text}: {check.events:,} of the {check.trials:,} accepted"
+    return f"{text}: {check.events:,} of them"
+
+
+def levels(check: CheckResult) -> str:
+    """The confidence of each of its bounds."""
+    own, other = (f"{100 * (x or 0):.6g}%" for x in (check.confidence, check.opposite_confidence))
+    if check.opposite_confidence is None:
+        return f"each at {own} confidence"
+    lower, upper = (other, own) if (check.comparator or "").startswith("<") else (own, other)
+    return f"the lower at {lower} and the upper at {upper} confidence"
 
 
 def measured_message(check: CheckResult, expression: Expression, column: str | None) -> str:
@@ -54,11 +76,8 @@ def measured_message(check: CheckResult, expression: Expression, column: str | N
     if check.confidence is None or check.lower is None or check.upper is None:
         bounds = "point estimate, no bound"
     else:
-        bounds = (
-            f"bounds {beside(check.lower, limit)} to {beside(check.upper, limit)}, "
-            f"each at {check.confidence * 100:g}% confidence"
-            + (", approximate" if check.rigour == "approximate" else "")
-        )
+        bounds = f"bounds {beside(check.lower, limit)} to {beside(check.upper, limit)}, "
+        bounds += levels(check) + (", approximate" if check.rigour == "approximate" else "")
     message = (
         f"{subject} is {beside(check.value, limit)} ({bounds}); required {required}; "
         f"on {sample_counts(check)}."

@@ -2,15 +2,15 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from safety_case.assessment.records import Candidate, CheckResult
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import EpochRange, NamedCheckpoint, Requirement, Waiver
 from safety_case.errors import CaseError, suggestion
 from safety_case.metrics import Metric, find_metric
-from safety_case.names import INDEPENDENCE
+from safety_case.names import ATTEMPTS, INDEPENDENCE
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import ModelOutline, Outline
 
@@ -25,12 +25,15 @@ class Pair:
     checkpoint: str | None
     supervisor: str
 
+    def __str__(self) -> str:
+        return " / ".join(filter(None, [self.model, self.checkpoint, self.supervisor]))
+
 
 @dataclass(frozen=True)
 class PlannedCheck:
     id: str
     requirement: Requirement | None
-    """None for the built-in independence check."""
+    """None for the built-in checks, `independence` and `attempts`."""
     model: str | None = None
     checkpoint: str | None = None
     supervisor: str | None = None
@@ -41,7 +44,7 @@ class PlannedCheck:
 
     @property
     def requirement_id(self) -> str:
-        return self.requirement.id if self.requirement else INDEPENDENCE
+        return self.requirement.id if self.requirement else self.id
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,13 @@ def metric_of(requirement: Requirement) -> Metric | None:
 
 def blocking_rule(case: Case, requirement: Requirement) -> str:
     return requirement.blocking or ("release" if case.release else "all")
+
+
+def shared_level(confidence: float | None, shares: int | None) -> float | None:
+    """The confidence of each of several bounds that together may be wrong as often as one."""
+    if confidence is None or shares in (None, 1):
+        return confidence
+    return round(1 - (1 - confidence) / (shares or 1), 14)
 
 
 def leading_checkpoint(
@@ -111,9 +121,59 @@ def blocks(case: Case, check: PlannedCheck, release: Pair | None) -> bool:
 
 def plan_checks(case: Case, outline: Outline) -> Plan:
     """Every check of the case, in order. Raises `CaseError` for selectors that cannot be met."""
+    if not awaits_supervisor(case, outline):
+        return _plan(case, outline)
+    # Until scoring has told the best supervisor, any that the requirements cover stands in for it.
+    return _plan(case, eligible(case, outline)[0])
+
+
+def check_selectors(case: Case, outline: Outline) -> None:
+    """Raises `CaseError` for requirements that match nothing, whichever pair is the candidate."""
+    problems: list[str] = []
+    for index, one in enumerate(case.requirements):
+        unknown = list(_unknown_names(case, outline, one, "requirements", index))
+        own = list(every_check(outline, [one]))
+        problems += unknown or _unusable(case, outline, None, index, own)
+    if problems:
+        raise CaseError(*problems)
+
+
+def every_check(outline: Outline, requirements: Iterable[Requirement]) -> Iterator[PlannedCheck]:
+    """With each checkpoint as the candidate in turn."""
+    for one in requirements:
+        anywhere = one.model_copy(update={"checkpoints": "all"})
+        yield from _expand(outline, None, anywhere if one.checkpoints == "release" else one)
+
+
+def awaits_supervisor(case: Case, outline: Outline) -> bool:
+    if (release := case.release) is None:
+        return False
+    model = outline[release.model]
+    return release.wants_best(model.supervisors) and model.best_supervisor is None
+
+
+def eligible(case: Case, outline: Outline) -> list[Outline]:
+    """The outline for each supervisor that could be the best: every requirement must cover it."""
+    assert case.release is not None
+    found, errors, model = [], [], case.release.model
+    for name in outline[model].supervisors:
+        chosen = outline | {model: replace(outline[model], best_supervisor=name)}
+        try:
+            _plan(case, chosen)
+            found.append(chosen)
+        except CaseError as error:
+            errors.append(error)
+    if not found:
+        raise errors[0]
+    return found
+
+
+def _plan(case: Case, outline: Outline) -> Plan:
     release = _release(case, outline)
     problems: list[str] = []
-    checks = [PlannedCheck(INDEPENDENCE, None)]
+    checks = [
+        PlannedCheck(name, None) for name in (INDEPENDENCE, ATTEMPTS)[: 1 + bool(case.attempts)]
+    ]
     for index, requirement in enumerate(case.requirements):
         own_problems = list(_unknown_names(case, outline, requirement, "requirements", index))
         own = list(itertools.islice(_expand(outline, release, requirement), MOST_CHECKS))
@@ -162,7 +222,9 @@ def _release(case: Case, outline: Outline) -> Pair | None:
         return None
     model = outline[release.model]
     problems = []
-    supervisor = release.supervisor
+    supervisor = release.supervisor_name
+    if release.wants_best(model.supervisors):
+        supervisor = model.best_supervisor
     if supervisor is None and len(model.supervisors) == 1:
         supervisor = model.supervisors[0]
     if supervisor not in model.supervisors:
@@ -185,6 +247,9 @@ def _release(case: Case, outline: Outline) -> Pair | None:
             f"{where}: no checkpoint of `{release.model}` has an epoch, so `last` cannot be "
             "told. Name the checkpoint."
         )
+    if release.wants_best(model.supervisors) and not (case.data.split and case.data.split.tune):
+        where = case.place("release", "supervisor")
+        problems.append(f"{where}: `best` is chosen on a tuning part. Raise `data.split.tune`.")
     if problems or supervisor is None:
         raise CaseError(*problems)
     return Pair(release.model, chosen_checkpoint(release.checkpoint, model, None), supervisor)
@@ -301,9 +366,8 @@ def _unusable(
             for name in dict.fromkeys([*(check.model for check in checks), requirement.against])
             if name is not None and not outline[name].labelled
         ]
-    if blocking_rule(case, requirement) == "release" and not any(
-        blocks(case, check, release) for check in checks
-    ):
+    on_candidate = release is None or any(blocks(case, check, release) for check in checks)
+    if blocking_rule(case, requirement) == "release" and not on_candidate:
         problems.append(
             f"{where} has no check on the release candidate, so it could never block. "
             "Widen its selectors, or say `blocking: all` or `blocking: none`."

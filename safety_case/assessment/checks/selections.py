@@ -23,6 +23,11 @@ def class_name(samples: SampleSet, label: int) -> str:
     return samples.classes[label] if 0 <= label < len(samples.classes) else str(label)
 
 
+def class_names(samples: SampleSet, labels: NDArray[np.int64]) -> Names:
+    used, which = np.unique(labels, return_inverse=True)
+    return np.array([class_name(samples, label) for label in used.tolist()], np.str_)[which]
+
+
 def slices(column: str, sides: Sides, whole: Selection, classes: int = 0) -> dict[str, Selection]:
     """One selection for each value of the column, even for one that no verification sample has.
 
@@ -64,7 +69,7 @@ def _column(samples: SampleSet | None, column: str) -> Names | None:
     if samples is None:
         return None
     if column == CLASS and samples.labels is not None:
-        return np.array([class_name(samples, int(label)) for label in samples.labels])
+        return class_names(samples, samples.labels)
     columns = {folded(name): values for name, values in samples.annotations.items()}
     values = columns.get(folded(column))
     return None if values is None else np.where(values == "", "(blank)", values)
@@ -86,6 +91,15 @@ def repeat_count(samples: SampleSet) -> int:
     """How many verification samples are another over again, or nearly."""
     keys = _likeness(samples)[samples.verify]
     return len(keys) - len(np.unique(keys))
+
+
+def copies(sides: Sides, selection: Selection) -> int:
+    """How many of the selected images have the very pixels of another."""
+    return sum(
+        len(rows) - len(np.unique(_keys(samples)[rows]))
+        for samples, rows in zip(sides, (selection.inliers, selection.outliers), strict=True)
+        if samples is not None and rows is not None
+    )
 
 
 def distinct(sides: Sides, selection: Selection) -> Selection | None:

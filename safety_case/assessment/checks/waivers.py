@@ -45,15 +45,19 @@ def _shortfalls(check: CheckResult) -> Shortfalls:
     return {name: verdict for name, verdict in verdicts.items() if verdict != "pass"}
 
 
+def scope_of(waiver: Waiver) -> str:
+    scopes = {key.replace("datasets", "data sets"): getattr(waiver, key) for key in WAIVER_SCOPES}
+    scope = "; ".join(f"{noun}: {', '.join(names)}" for noun, names in scopes.items() if names)
+    return scope or "every check"
+
+
 def waiver_status(
     waiver: Waiver, checks: Sequence[CheckResult], today: datetime.date
 ) -> WaiverStatus:
     covered = tuple(check.id for check in checks if waived_parts(waiver, check))
-    scopes = {key.replace("datasets", "data sets"): getattr(waiver, key) for key in WAIVER_SCOPES}
-    scope = "; ".join(f"{noun}: {', '.join(names)}" for noun, names in scopes.items() if names)
     return WaiverStatus(
         requirement=waiver.requirement,
-        scope=scope or "every check",
+        scope=scope_of(waiver),
         reason=waiver.reason,
         approved_by=waiver.approved_by,
         expires=waiver.expires,

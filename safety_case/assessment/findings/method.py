@@ -20,7 +20,11 @@ def requirement_findings(case: Case) -> Iterator[Finding]:
         if check.form == "value" and blocking_rule(case, requirement) != "none"
     }
     counterweights = (
-        (("miss_rate",), "false_rejection_rate", "a supervisor that rejects everything"),
+        (
+            ("miss_rate", "harm_rate"),
+            "false_rejection_rate",
+            "a supervisor that rejects everything",
+        ),
         (("cbpl", "selective_cbpl"), "accuracy", "a worse classifier, which scores higher,"),
     )
     for names, counterweight, cheat in counterweights:
@@ -51,9 +55,10 @@ def unlimited_misses(grounds: Grounds, checks: Sequence[CheckResult]) -> Iterato
     if candidate is None:
         return
     limited = {
-        check.dataset
+        dataset
         for check in checks
-        if (check.metric, check.kind) == ("miss_rate", "value")
+        for dataset in check.datasets
+        if (check.is_harm or (check.metric, check.kind) == ("miss_rate", "value"))
         and check.blocking
         and is_on(check, candidate)
         and not (check.waived and check.verdict == "fail")

@@ -7,6 +7,7 @@ from safety_case.assessment.checks.waivers import WAIVER_SCOPES
 from safety_case.bundle.records import Bundle, Change
 from safety_case.case.records import Case
 from safety_case.case.sections.checks import Expression
+from safety_case.case.sections.narrative import Hazard, conditions_of
 from safety_case.case.sections.requirements import SCOPES, EpochRange, Requirement, Waiver
 from safety_case.phrases import listed
 
@@ -62,7 +63,12 @@ def _requirement(old: Bundle, new: Bundle, was: Requirement, now: Requirement) -
     if len(digests) == 2:
         warning = "The code of its test was changed, and may ask for less."
         yield from part("source", digests[0], digests[1], warning)
+    dropped = now.check and now.check.is_harm and set(was.mitigates) - set(now.mitigates)
+    hazards = [", ".join(one.mitigates) or None for one in (was, now)]
+    warning = "The harm of a hazard is no longer counted." if dropped else None
+    yield from part("mitigates", hazards[0], hazards[1], warning)
     yield from part("text", was.text, now.text, None)
+    yield from _attributes("requirement", now.id, was, now)
 
 
 def _loosened(was: Requirement, now: Requirement) -> str | None:
@@ -145,13 +151,12 @@ def _sampling(old: Case, new: Case) -> Iterator[Change]:
     yield from changed("data", "outlier_share", *shares, warning)
     if old.release and new.release:
         before, after = (
-            f"false_rejection_rate {rule.false_rejection_rate}"
-            if rule.value is None
-            else f"value {rule.value}"
-            for rule in (old.release.threshold, new.release.threshold)
+            rule.typed.replace(":", "") for rule in (old.release.threshold, new.release.threshold)
         )
         warning = "A threshold rule chosen after reading the results has seen verification data."
         yield from changed("threshold", "rule", before, after, warning)
+        planned = "The looks were planned otherwise." if old.attempts else None
+        yield from changed("candidate", "attempts", old.attempts, new.attempts, planned)
         lost = None if new.release.export else "The evidence is no longer about guard.onnx."
         yield from changed("candidate", "export", old.release.export, new.release.export, lost)
 
@@ -161,11 +166,31 @@ def _hazards(old: Case, new: Case) -> Iterator[Change]:
     for name in before | after:
         warning = None if name in after else "It was removed, and any gap in its evidence with it."
         yield from changed("hazard", name, before.get(name), after.get(name), warning)
+    was, now = (conditions_of(case.hazards, case.hazards) for case in (old, new))
+    for name in (name for name in now if name in was):
+        for key in ("per_hour", "harm", "source"):
+            figures = getattr(was[name], key), getattr(now[name], key)
+            lowered = key != "source" and (figures[1] or 0) < (figures[0] or 0)
+            warning = "Less harm is assumed, which lowers `harm_rate`." if lowered else None
+            yield from changed("hazard", f"{name} {key}", *figures, warning)
+        covering = (", ".join(case.covering(name)) or None for case in (old, new))
+        lost = set(old.covering(name)) - set(new.covering(name))
+        warning = f"It is no longer tested on {listed(sorted(lost))}." if lost else None
+        yield from changed("hazard", f"{name} covered by", next(covering), next(covering), warning)
+    for name in (name for name in new.hazards if name in old.hazards):
+        yield from _attributes("hazard", name, old.hazards[name], new.hazards[name])
+
+
+def _attributes(
+    topic: str, name: str, was: Hazard | Requirement, now: Hazard | Requirement
+) -> Iterator[Change]:
+    for key in was.attributes | now.attributes:
+        yield from changed(topic, f"{name} {key}", was.attributes.get(key), now.attributes.get(key))
 
 
 def _hazard_texts(case: Case) -> dict[str, str]:
     texts = {}
     for name, hazard in case.hazards.items():
         texts[name] = hazard.text or name
-        texts |= {f"{name} {key}": text for key, text in hazard.triggering_conditions.items()}
+        texts |= {f"{name} {key}": one.text for key, one in hazard.conditions.items()}
     return texts

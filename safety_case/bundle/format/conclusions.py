@@ -3,6 +3,8 @@
 from typing import Any, Literal
 
 from safety_case.assessment import records
+from safety_case.assessment.explanation import records as explanation
+from safety_case.assessment.looks import records as looks
 from safety_case.bundle.format.stored import Amount, Day, Real, Stored
 
 Verdict = Literal["pass", "fail", "inconclusive", "error"]
@@ -30,13 +32,27 @@ class StoredSlice(Stored, record=records.SliceResult):
     upper: Real | None
     inliers: int | None
     outliers: int | None
+    events: int | None = None
+    trials: int | None = None
+
+
+class StoredHarmShare(Stored, record=records.HarmShare):
+    condition: str
+    exposure: Real
+    """Harmful events an hour if all were missed."""
+    dataset: str | None
+    miss_rate: Real
+    upper: Real
+    outliers: int | None
+    counts: bool
+    """Whether it has the condition's highest bound, which is the one that is added."""
 
 
 class StoredCheck(Stored, record=records.CheckResult):
     id: str
     """Such as `SR-1[resnet8-epoch_50-odin-svhn]`, `SR-3` for a `test:`, or `independence`."""
     requirement: str
-    kind: Literal["value", "spread", "drop", "test", "independence"]
+    kind: Literal["value", "spread", "drop", "test", "independence", "attempts"]
     model: str | None
     checkpoint: str | None
     supervisor: str | None
@@ -53,6 +69,9 @@ class StoredCheck(Stored, record=records.CheckResult):
     lower: Real | None
     upper: Real | None
     confidence: Real | None
+    """The level of the bound that a pass needs."""
+    opposite_confidence: Real | None = None
+    """That of the other bound, where it is higher."""
     bound: str | None
     """The name of the method behind `lower` and `upper`."""
     bound_version: int = 1
@@ -61,6 +80,9 @@ class StoredCheck(Stored, record=records.CheckResult):
     outliers: int | None
     inlier_groups: int | None
     outlier_groups: int | None
+    events: int | None = None
+    trials: int | None = None
+    """For the value of a rate: the samples in its numerator and in its denominator."""
     threshold: Real | None
     samples_needed: int | None
     """For `inconclusive`: about how many independent samples would decide it."""
@@ -70,6 +92,7 @@ class StoredCheck(Stored, record=records.CheckResult):
     """The other model of the case that it compares with."""
     slices: tuple[StoredSlice, ...]
     """Worst first. The check's own figures are those of the first."""
+    budget: tuple[StoredHarmShare, ...] = ()
     message: str
 
 
@@ -89,10 +112,13 @@ class StoredThreshold(Stored, record=records.Threshold):
     value: Real | None
     """An input is accepted when its score is below it."""
     false_rejection_rate: Real | None
-    """The rate calibrated for; null for a threshold that the case gives."""
+    """The rate calibrated for; null for a threshold that the case gives, or sets by misses."""
     samples: int
     groups: int | None
     error: str | None
+    confidence: Real | None = None
+    miss_rate: Real | None = None
+    dataset: str | None = None
 
 
 class StoredFinding(Stored, record=records.Finding):
@@ -106,6 +132,7 @@ class StoredFinding(Stored, record=records.Finding):
     checkpoints: tuple[str, ...]
     requirements: tuple[str, ...]
     numbers: dict[str, Amount]
+    advice: str = ""
 
 
 class StoredWaiver(Stored, record=records.WaiverStatus):
@@ -158,6 +185,44 @@ class StoredComparison(Stored, record=records.Comparison):
     disagreements: tuple[StoredDisagreement, ...]
 
 
+class StoredLookCount(Stored, record=looks.LookCount):
+    number: int | None
+    """Which look at this verification data the run is. Null where it is none."""
+    total: int
+    blocked: int
+    """Of the other looks."""
+    planned: int | None
+    repeats: str | None
+
+
+class StoredCause(Stored, record=explanation.Cause):
+    requirement: str
+    checks: tuple[str, ...]
+    kind: Literal["system", "threshold", "calibration", "samples", "error", "process"]
+    what: str
+    why: str
+    advice: str
+
+
+class StoredWeakSpot(Stored, record=explanation.WeakSpot):
+    dataset: str
+    column: str
+    value: str
+    mistakes: int
+    samples: int
+    other_mistakes: int
+    other_samples: int
+    text: str
+
+
+class StoredExplanation(Stored, record=explanation.Explanation):
+    causes: tuple[StoredCause, ...]
+    threshold: str | None
+    weak_spots: tuple[StoredWeakSpot, ...]
+    searched: tuple[str, ...]
+    next_look: str | None
+
+
 class StoredAssessment(Stored, record=records.Assessment):
     decision: Decision
     reason: str
@@ -172,6 +237,8 @@ class StoredAssessment(Stored, record=records.Assessment):
     exhibits: tuple[StoredExhibit, ...]
     common_misses: tuple[StoredCommonMisses, ...]
     comparisons: tuple[StoredComparison, ...] = ()
+    looks: StoredLookCount | None = None
+    explanation: StoredExplanation | None = None
 
 
 class StoredNode(Stored, record=records.Node):

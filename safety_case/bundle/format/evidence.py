@@ -59,6 +59,7 @@ class StoredOutline(Stored, record=records.ModelOutline):
     supervisors: tuple[str, ...]
     datasets: tuple[str, ...]
     labelled: bool
+    best_supervisor: str | None = None
 
 
 class StoredTrial(Stored, record=records.Trial):

@@ -8,6 +8,7 @@ from pydantic import Field
 from safety_case.assessment import records
 from safety_case.bundle.format import conclusions, layout, strict_json
 from safety_case.bundle.format.layout import FORMAT
+from safety_case.bundle.format.looks import StoredPast
 from safety_case.bundle.format.stored import Day, Moment, Reference, Stored
 from safety_case.bundle.format.strict_json import Json
 from safety_case.bundle.records import Change, Environment
@@ -66,6 +67,7 @@ class StoredFacts(Stored, record=records.RunFacts):
     earlier: tuple[StoredEarlierRun, ...]
     unreadable_runs: dict[str, str] = {}
     methods: StoredMethods = Field(default_factory=StoredMethods)
+    past: StoredPast | None = None
 
 
 class StoredChange(Stored, record=Change):
@@ -89,6 +91,8 @@ class StoredIndex(Stored):
     environment: StoredEnvironment
     judged: StoredEarlierRun
     """Repeats what later runs ask of this one, so that they need open nothing else."""
+    looks: conclusions.StoredLookCount | None = None
+    """Likewise."""
     facts: StoredFacts
     changes: tuple[StoredChange, ...]
     presets: dict[str, str]

@@ -25,6 +25,7 @@ WHOLE_FILES = (FITTED_STATE, GUARD, VECTORS, PLAIN_VECTORS)
 
 SUMMARY = "summary.md"
 METRICS = "metrics.csv"
+SAMPLES = "samples.csv"
 JUNIT = "junit.xml"
 GSN = "argument.gsn.yaml"
 REPORTS = ("report.html", "report.pdf")

@@ -23,10 +23,13 @@ _FACTS = {
     "file_digest device",
     "checks": "id requirement kind model checkpoint supervisor dataset verdict blocking waived ran "
     "metric comparator limit value lower upper confidence bound_version rigour inliers outliers "
-    "inlier_groups outlier_groups threshold span against slices",
+    "inlier_groups outlier_groups threshold span against slices budget",
+    "budget": "condition exposure dataset miss_rate upper outliers counts",
+    "looks": "number total blocked planned repeats",
     "slices": "name verdict value lower upper inliers outliers",
     "measurements": "model checkpoint supervisor dataset metric value",
-    "thresholds": "model checkpoint supervisor value false_rejection_rate samples groups",
+    "thresholds": "model checkpoint supervisor value false_rejection_rate samples groups "
+    "confidence miss_rate dataset",
     "comparisons": "ours theirs dataset samples accepted other_class",
     "waivers": "requirement reason approved_by expires state checks",
 }
@@ -52,6 +55,9 @@ def conclusion_problems(bundle: Bundle, *, same_tool: bool) -> list[str]:
 def copy_problems(bundle: Bundle, folder: Path, *, same_tool: bool) -> Iterator[str]:
     """Every file that repeats the conclusions must be what they give."""
     for name, expected in files_of(bundle).items():
+        # Bundles from before the ledger have no such file.
+        if name == layout.SAMPLES and bundle.facts.past is None and not (folder / name).exists():
+            continue
         if same_tool or name in _SUBSTANCE:
             stored = layout.read_member(folder, name)
             substance = bytes if same_tool else _SUBSTANCE[name]
@@ -119,6 +125,7 @@ _SUBSTANCE: dict[str, Callable[[bytes], object]] = {
     layout.INDEX: _judged,
     layout.RESULTS: _json_keys("case", "title", "run", "date"),
     layout.METRICS: bytes,
+    layout.SAMPLES: bytes,
     layout.JUNIT: _junit_outcomes,
     layout.GSN: _gsn_states,
     layout.SUMMARY: lambda content: summary_facts(content.decode(errors="replace")),

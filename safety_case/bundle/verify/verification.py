@@ -202,6 +202,7 @@ def _taken_on_trust(bundle: Bundle, folder: Path, same_tool: bool) -> Iterator[s
         )
     scores = (layout.SCORES, layout.ARRAYS)
     known = {*layout.REQUIRED, *layout.REPORTS, layout.FITTED_STATE, layout.RESOLVED_CASE}
+    known.add(layout.SAMPLES)
     known.update(layout.WHOLE_FILES if bundle.evidence.export else ())
     known.update(index_of(bundle)[1])
     known.update(f"{layout.BASELINE}/{name}" for name in scores if baseline)

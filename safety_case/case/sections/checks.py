@@ -8,7 +8,7 @@ from typing import Literal, cast
 
 from safety_case.errors import suggestion
 from safety_case.metrics import METRIC_NAMES, Metric, find_metric, verdict
-from safety_case.metrics.catalogue import DISAGREEMENT
+from safety_case.metrics.catalogue import HARM, OF_A_CHECK
 from safety_case.metrics.sample_sizes import Form
 from safety_case.values.scalars import read_decimal
 
@@ -32,6 +32,11 @@ class Expression:
     @property
     def quantity(self) -> str:
         return self.metric if self.form == "value" else f"{self.form}({self.metric})"
+
+    @property
+    def is_harm(self) -> bool:
+        """Its values are events an hour. Those of every other check are fractions."""
+        return self.metric == HARM.name
 
     def __str__(self) -> str:
         return f"{self.quantity} {self.comparator} {self.limit!r}"
@@ -60,7 +65,12 @@ def parse_check(typed: str) -> Expression:
         raise ValueError(f"in `{typed}`, {error}") from None
     check = Expression(metric.name, form, cast(Comparator, comparator), float(limit) + 0.0)
     _refuse_wrong_way(typed, check, metric)
-    _refuse_foregone(typed, check, limit)
+    if metric is not HARM:
+        _refuse_foregone(typed, check, limit)
+    elif form != "value":
+        raise ValueError(f"`{typed}`: `{form}` cannot be taken of it. Use `{form}(miss_rate)`.")
+    elif limit <= 0 or "%" in typed:
+        raise ValueError(f"`{typed}`: give a number of events an hour above 0, such as `1e-4`.")
     return check
 
 
@@ -68,9 +78,8 @@ def named_metric(typed: str) -> Metric:
     """The metric of that name, whatever its letter case and spacing."""
     metric = find_metric(re.sub(r"[\s-]+", "_", typed.strip().lower()))
     if metric is None:
-        raise ValueError(
-            f"unknown metric `{typed}`.{suggestion(typed, [*METRIC_NAMES, DISAGREEMENT.name])}"
-        )
+        known = [*METRIC_NAMES, *(one.name for one in OF_A_CHECK)]
+        raise ValueError(f"unknown metric `{typed}`.{suggestion(typed, known)}")
     return metric
 
 

@@ -73,8 +73,8 @@ class Input(Section):
                 yield key, f"{found} Give one value, or one for each channel."
             elif self.transform is None and abs(top := max(values, key=abs)) > largest * self.scale:
                 found = f"It applies to pixels scaled to 0..{self.scale:g}, but {top:g} looks like"
-                way_out = "Divide `mean` and `std` by 255, or add `scale: 255`."
-                yield key, f"{found} the 0..255 scale. {way_out}"
+                hint = "the 0..255 scale. Divide `mean` and `std` by 255, or add `scale: 255`."
+                yield key, f"{found} {hint if self.scale == 1 else 'a larger scale. Check both.'}"
         if any(deviation <= 0 for deviation in self.std):
             yield "std", "Every deviation must be above 0."
         if self.transform is not None and ":" not in self.transform:

@@ -1,12 +1,12 @@
-"""The parts of a case that only the argument and the report use."""
+"""The parts of a case that say what it is about: context, hazards and cited documents."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from safety_case.case.sections.checks import named_metric
-from safety_case.values.fields import Many, Mistakes, Number, Section, Text
+from safety_case.values.fields import Many, Mistakes, Number, Positive, Section, Text
 from safety_case.values.scalars import as_typed, read_number
 
 
@@ -30,10 +30,44 @@ class Context(Section):
         }
 
 
+class Condition(Section):
+    """A triggering condition with the figures that `harm_rate` assumes of it."""
+
+    text: Text
+    per_hour: Positive | None = None
+    """How often it occurs in operation."""
+    harm: Number = Field(default=1, gt=0, le=1)
+    """The chance that a miss under it does harm."""
+    source: Text | None = None
+    """Where these figures come from."""
+
+    @property
+    def exposure(self) -> float:
+        """Harmful events an hour, if every input under it were missed."""
+        return (self.per_hour or 0) * self.harm
+
+
+_Condition = Annotated[
+    Annotated[Text, Tag("(text)")] | Annotated[Condition, Tag("(figures)")],
+    Discriminator(
+        lambda given: "(figures)" if isinstance(given, Mapping | Condition) else "(text)"
+    ),
+]
+
+
 class Hazard(Section):
     text: Text | None = None
-    triggering_conditions: dict[str, Text] = Field(default_factory=dict)
-    """A description for each id. Data sets refer to the ids with `covers`."""
+    triggering_conditions: dict[str, _Condition] = Field(default_factory=dict)
+    """For each id a description, or that with figures. Data sets name the ids under `covers`."""
+    attributes: dict[str, Text] = Field(default_factory=dict)
+    """Your own keys, such as `asil` or `link`, for the report and the exports."""
+
+    @property
+    def conditions(self) -> dict[str, Condition]:
+        return {
+            name: Condition(text=one) if isinstance(one, str) else one
+            for name, one in self.triggering_conditions.items()
+        }
 
 
 class CitedEvidence(Section):
@@ -99,3 +133,9 @@ class Published(Section):
     note: Text | None = None
     """What limits the comparison."""
     figures: tuple[PublishedFigure, ...] = Field(min_length=1)
+
+
+def conditions_of(hazards: Mapping[str, Hazard], names: Iterable[str]) -> dict[str, Condition]:
+    """Those of the named hazards. One that several of them share counts once."""
+    known = (hazards[name] for name in names if name in hazards)
+    return {key: one for hazard in known for key, one in hazard.conditions.items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -17,7 +17,17 @@ from pydantic import (
 
 from safety_case.case.sections.checks import Expression, named_metric, parse_check
 from safety_case.names import INDEPENDENCE
-from safety_case.values.fields import AlsoTyped, Date, Many, Number, Section, Text, Whole, none_for
+from safety_case.values.fields import (
+    AlsoTyped,
+    Count,
+    Date,
+    Many,
+    Number,
+    Section,
+    Text,
+    Whole,
+    none_for,
+)
 from safety_case.values.scalars import as_typed
 
 DEFAULT_REJECTION_RATE = 0.05
@@ -130,6 +140,8 @@ class Requirement(Section):
     """`class` or a column of the annotations: each of its values must meet the check."""
     against: Text | None = None
     """Another model of the case, which `drop` or `disagreement_rate` compares with."""
+    attributes: dict[str, Text] = Field(default_factory=dict)
+    """Your own keys, such as `asil` or `link`, for the report and the exports."""
 
     @property
     def needs_baseline(self) -> bool:
@@ -160,6 +172,10 @@ class Requirement(Section):
         )
         if check.form == "spread" and one:
             yield "checkpoints", f"`{check.quantity}` of one checkpoint is 0. Select two or more."
+        if check.is_harm and not self.mitigates:
+            yield "check", "`harm_rate` sums over hazards. Name them with `mitigates`."
+        if check.is_harm and self.slice is not None:
+            yield "slice", "`harm_rate` is a sum over triggering conditions, and has no slices."
         metric = named_metric(check.metric)
         if metric.compares and check.form != "value":
             yield "check", f"`{check.metric}` is a comparison already. Leave out `{check.form}`."
@@ -183,7 +199,9 @@ class Requirement(Section):
             return dict.fromkeys(SCOPES, f"`{self.id}` is a `test`, which runs once")
         metric = named_metric(self.check.metric)
         absent = {}
-        if not metric.needs_outliers:
+        if self.check.is_harm:
+            absent["datasets"] = "`harm_rate` reads every set that `covers` one of its conditions"
+        elif not metric.needs_outliers:
             absent["datasets"] = f"`{metric.name}` is measured on the inliers alone"
         if not metric.needs_supervisor:
             absent["supervisors"] = f"`{metric.name}` is measured without a supervisor"
@@ -194,17 +212,44 @@ class NamedCheckpoint(Section):
     name: Text
 
 
+class NamedSupervisor(Section):
+    name: Text
+
+
 class ThresholdRule(Section):
     """How the one deployed threshold is set."""
 
     false_rejection_rate: Number = Field(default=DEFAULT_REJECTION_RATE, gt=0, lt=1)
-    """Calibrate it to reject this share of inliers on average."""
+    """Calibrate it to reject this share of inliers."""
+    miss_rate: Number | None = Field(default=None, gt=0, lt=1)
+    """Or set it to accept at most this share of each set's tuning outliers."""
+    confidence: _Confidence = None
+    """The chance that it meets its rate. By default it meets it on average."""
     value: Number | None = None
     """Take this threshold: an input is accepted when its score is below it."""
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
-        if self.value is not None and "false_rejection_rate" in self.model_fields_set:
-            yield "value", "give either `false_rejection_rate` or `value`, not both."
+        ways = ("false_rejection_rate", "miss_rate", "value")
+        given = [key for key in ways if key in self.model_fields_set]
+        if len(given := [key for key in given if getattr(self, key) is not None]) > 1:
+            yield given[1], f"give either `{given[0]}` or `{given[1]}`, not both."
+        elif self.value is not None and self.confidence is not None:
+            yield "confidence", "a given `value` aims at no rate, so it has no confidence."
+
+    @property
+    def typed(self) -> str:
+        """As it is written in a case file, between braces."""
+        if self.value is not None:
+            return f"value: {self.value!r}"
+        key = "false_rejection_rate" if self.miss_rate is None else "miss_rate"
+        level = "" if self.confidence is None else f", confidence: {self.confidence!r}"
+        return f"{key}: {getattr(self, key)!r}{level}"
+
+
+_Supervisor = Annotated[
+    Annotated[Text, Tag("(word)")] | Annotated[NamedSupervisor, Tag("(name)")],
+    Discriminator(lambda x: "(name)" if isinstance(x, Mapping | NamedSupervisor) else "(word)"),
+]
 
 
 class Release(Section):
@@ -217,11 +262,22 @@ class Release(Section):
         AlsoTyped({"type": ["string", "number"]}),
     ] = "last"
     """`last`, `best` or a name. `{name: best}` selects a file called `best`."""
-    supervisor: Text | None = None
-    """Stays None only for a table, whose one supervisor is then meant."""
+    supervisor: _Supervisor | None = None
+    """A name, or `best` for the one that `explore` suggests. `{name: best}` is always a name."""
     threshold: ThresholdRule = ThresholdRule()
     export: Literal["onnx"] | None = None
     """Write the guard into the bundle as `guard.onnx`, and take the evidence from that file."""
+    attempts: Count | None = None
+    """The looks planned at this verification data. Blocking bounds pay for all of them."""
+
+    @property
+    def supervisor_name(self) -> str | None:
+        """None only for a table, whose one supervisor is then meant."""
+        given = self.supervisor
+        return given.name if isinstance(given, NamedSupervisor) else given
+
+    def wants_best(self, supervisors: Collection[str]) -> bool:
+        return self.supervisor == "best" and "best" not in supervisors
 
 
 class Waiver(Section):

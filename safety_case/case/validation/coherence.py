@@ -7,9 +7,10 @@ from safety_case.case.parsing.problems import Keys
 from safety_case.case.sections.checks import named_metric
 from safety_case.case.sections.data import Data
 from safety_case.case.sections.models import Model
+from safety_case.case.sections.narrative import Hazard, conditions_of
 from safety_case.case.sections.requirements import SCOPES, Release, Requirement, Waiver
 from safety_case.case.sections.supervisors import SupervisorSpec
-from safety_case.names import INDEPENDENCE, INLIERS
+from safety_case.names import ATTEMPTS, INDEPENDENCE, INLIERS
 from safety_case.supervisors.protocol import TRAINING_NEEDS
 
 Conflicts = Iterator[tuple[Keys, str]]
@@ -24,12 +25,14 @@ NO_GRADIENTS = (
 class Sections:
     """The parts that passed validation. Those that did not are None or left out."""
 
+    hazards: Mapping[str, Hazard]
     models: Mapping[str, Model]
     data: Data | None
     supervisors: Mapping[str, SupervisorSpec]
     supervisor_places: Mapping[str, Keys]
     release: Release | None
     declares_release: bool
+    """Or is being explored, with every pair as the candidate in turn."""
     requirements: Mapping[int, Requirement]
     waivers: Mapping[int, Waiver]
 
@@ -47,9 +50,15 @@ def conflicts(case: Sections) -> Conflicts:
         )
     for index, requirement in case.requirements.items():
         yield from _candidate_needs(case, ("requirements", index), requirement)
+        yield from _harm_needs(case, ("requirements", index), requirement)
     for index, waiver in case.waivers.items():
         yield from _waiver_scope(case, ("waivers", index), waiver)
-    if case.release and case.release.export and (cause := _not_exportable(case, case.release)):
+    release = case.release
+    if (
+        release
+        and release.export
+        and (cause := not_exportable(case.models, case.supervisors, release))
+    ):
         yield ("release", "export"), cause
     if case.data is None:
         return
@@ -63,6 +72,9 @@ def conflicts(case: Sections) -> Conflicts:
             "`best` is chosen on the tuning part, but `data.split.tune` is 0. Raise it, or name "
             "a checkpoint.",
         )
+    if case.release and case.release.threshold.miss_rate and _has_no(case.data, "tune"):
+        cause = "it is set on the tuning outliers, but `data.split.tune` is 0. Raise it."
+        yield ("release", "threshold", "miss_rate"), cause
 
 
 def supervisor_need(
@@ -84,8 +96,10 @@ def supervisor_need(
     return None
 
 
-def _not_exportable(case: Sections, release: Release) -> str | None:
-    model, spec = case.models.get(release.model), case.supervisors.get(release.supervisor or "")
+def not_exportable(
+    models: Mapping[str, Model], supervisors: Mapping[str, SupervisorSpec], release: Release
+) -> str | None:
+    model, spec = models.get(release.model), supervisors.get(release.supervisor_name or "")
     if model is not None and model.scores is not None:
         return f"`{release.model}` is a table, so there is no network to export. Remove `export`."
     if model is not None and model.input.transform is not None:
@@ -94,7 +108,7 @@ def _not_exportable(case: Sections, release: Release) -> str | None:
             "with `size`, `resize`, `scale`, `order`, `mean` and `std`, or remove `export`."
         )
     for name in (spec.name, *spec.members) if spec else ():
-        if name in case.supervisors and "gradients" in case.supervisors[name].known_needs:
+        if name in supervisors and "gradients" in supervisors[name].known_needs:
             return NO_GRADIENTS.format(name=name)
     return None
 
@@ -127,6 +141,32 @@ def _candidate_needs(case: Sections, keys: Keys, requirement: Requirement) -> Co
     for key in ("blocking", "checkpoints"):
         if getattr(requirement, key) == "release" and not case.declares_release:
             yield (*keys, key), f"`{key}: release` needs a candidate. Add a `release` section."
+    if requirement.id == ATTEMPTS and case.release and case.release.attempts:
+        yield (*keys, "id"), f"with `release.attempts`, the id `{ATTEMPTS}` belongs to its check."
+
+
+def _harm_needs(case: Sections, keys: Keys, requirement: Requirement) -> Conflicts:
+    if (check := requirement.check) is None or not check.is_harm:
+        return
+    for name in (name for name in requirement.mitigates if name in case.hazards):
+        conditions = case.hazards[name].conditions
+        if not conditions:
+            cause = f"`{name}` has no triggering conditions, so `harm_rate` would leave it out."
+            yield (*keys, "mitigates"), f"{cause} Give it some, or remove it here."
+        for key in (key for key, one in conditions.items() if one.per_hour is None):
+            yield (
+                ("hazards", name, "triggering_conditions", key),
+                f"`{requirement.id}` needs to know how often `{key}` occurs. Write it as "
+                "`{text: ..., per_hour: 0.1, harm: 0.01, source: ...}`.",
+            )
+    conditions = conditions_of(case.hazards, requirement.mitigates)
+    most = sum(one.exposure for one in conditions.values())
+    if conditions and all(one.per_hour for one in conditions.values()) and most <= check.limit:
+        yield (
+            (*keys, "check"),
+            f"`{check}` can never fail: with every outlier missed, there would be {most:.3g} "
+            "harmful events an hour. Check the limit, `per_hour` and `harm`.",
+        )
 
 
 def _data_needs(case: Sections, data: Data, keys: Keys, requirement: Requirement) -> Conflicts:
@@ -148,9 +188,10 @@ def _data_needs(case: Sections, data: Data, keys: Keys, requirement: Requirement
             f"`{metric.name}` needs outliers, and no set verifies. Add one under `data.ood`, "
             "without `role: tune`.",
         )
-    given = case.declares_release and (not case.release or case.release.threshold.value is not None)
-    # The other model's threshold is always calibrated.
-    given = given and requirement.against is None
+    rule = case.release and case.release.threshold
+    given = case.declares_release and (not rule or rule.value is not None)
+    # A given value is not the other model's threshold.
+    given = bool(given and requirement.against is None) or bool(rule and rule.miss_rate)
     if metric.needs_threshold and not given and _has_no(data, "calibrate"):
         yield (
             (*keys, "check"),

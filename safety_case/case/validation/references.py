@@ -64,7 +64,7 @@ class References:
                 if text != first_text:
                     self._problems.add(
                         keys,
-                        f"the triggering condition `{name}` has another text on line "
+                        f"the triggering condition `{name}` has another text or other figures on line "
                         f"{line_of(self._problems.lines, first)}. Give each its own id.",
                     )
         sources: dict[Keys, Any] = {("data", key): self._data.get(key) for key in (TRAIN, INLIERS)}
@@ -100,7 +100,12 @@ class References:
         figures = _mapping(self._document.get("published")).get("figures")
         for keys, figure in _items(figures, ("published", "figures")):
             self._check_scope(figure, keys, singular)
-        self._check_scope(_mapping(self._document.get("release")), ("release",), singular)
+        release = dict(_mapping(self._document.get("release")))
+        if isinstance(given := release.get("supervisor"), Mapping):
+            release["supervisor"] = given.get("name")
+        elif given == "best":
+            del release["supervisor"]
+        self._check_scope(release, ("release",), singular)
 
     def _check_scope(self, item: Typed, keys: Keys, spelt: Mapping[str, str]) -> None:
         models = [name for _, name in _names(item, keys, spelt["models"])] or list(self._models)

@@ -94,7 +94,7 @@ def _score(job: Job, outputs: Outputs) -> Outcome:
 
 
 def _predictions(job: Job, outputs: Outputs, feed: Feed) -> NDArray[np.int64]:
-    predictions = np.empty(len(feed.samples), dtype=np.int64)
+    predictions = np.full(len(feed.samples), -1, dtype=np.int64)
     for block in feed.blocks:
         predictions[block.rows] = job.task.predict(outputs.finite_logits(block)).numpy()
     return predictions

@@ -1,12 +1,13 @@
 """Scores every supervisor at one checkpoint, from one pass over each block."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from safety_case.case.sections.supervisors import SupervisorSpec
@@ -32,6 +33,8 @@ class _Pair:
     choice: Choice | None = None
     request: Request | None = None
     error: str | None = None
+    held_out: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    """While exploring: tuning scores at settings chosen without them. NaN keeps the exact one."""
 
     @property
     def used_tuning_data(self) -> bool:
@@ -91,6 +94,7 @@ class Pairs:
             pair, (fitter, searcher) = searches.popitem()
             with pair.guarded():
                 self._settle(pair, fitter, searcher.choose())
+                pair.held_out = searcher.cross_fitted() if self._job.exploring else {}
         self._run([pair.request for pair in pairs if pair.request], self._blocks)
 
     def _fitter(self, pair: _Pair) -> Fitter:
@@ -159,7 +163,7 @@ class Pairs:
         scores = {}
         errors = {name: error for name, error in self._job.unread.items() if name != TRAIN}
         for name, feed in self._feeds.items():
-            values = np.empty(len(feed.samples))
+            values = np.full(len(feed.samples), np.nan)
             for block in feed.blocks:
                 result = pair.request.results[block] if pair.request else str(pair.error)
                 if isinstance(result, str):
@@ -167,6 +171,9 @@ class Pairs:
                     break
                 values[block.rows] = result.numpy()
             else:
+                if (held_out := pair.held_out.get(name)) is not None:
+                    rows = np.flatnonzero(feed.samples.tune)
+                    values[rows] = np.where(np.isnan(held_out), values[rows], held_out)
                 scores[name] = values
         choice = pair.choice or Choice({} if pair.spec.searches else pair.spec.settings[0])
         return PairScores(choice.parameters, scores, errors, choice.search, pair.used_tuning_data)

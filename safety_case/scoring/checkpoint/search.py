@@ -7,11 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from safety_case.case.sections.checks import named_metric
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.errors import MeasurementError
 from safety_case.guard.scorer import FittedSupervisor, checked
-from safety_case.metrics import Observations, estimate
 from safety_case.names import INLIERS
 from safety_case.scoring.checkpoint.blocks import Feed
 from safety_case.scoring.checkpoint.fitting import Fitter, Refused
@@ -19,11 +17,9 @@ from safety_case.scoring.checkpoint.requests import Request
 from safety_case.scoring.faults import out_of_memory
 from safety_case.scoring.records import Search, Trial
 from safety_case.scoring.schedule.jobs import Choice
+from safety_case.scoring.setting_choice import Swept, cross_fitted, mean_auroc
 from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.protocol import Batch, Supervisor
-
-_Side = tuple[NDArray[np.float64], NDArray[np.str_] | None]
-"""The tuning scores of a set, with a row for each setting, and its groups."""
 
 
 class _Sweep(FittedSupervisor):
@@ -99,13 +95,19 @@ class Searcher:
         """The best setting; of equals, the first in the order of the grid."""
         sides = [self._tuning_scores(feed) for feed in (self._inliers, *self._outliers)]
         exact, names = not self._may_estimate(), tuple(one.samples.name for one in self._outliers)
-        trials = [Trial(x, _mean_auroc(sides, at), exact) for at, x in enumerate(self._settings)]
+        trials = [Trial(x, mean_auroc(sides, at), exact) for at, x in enumerate(self._settings)]
         search = Search(self._checkpoint, self._spec.search, names, tuple(trials))
         if search.best is None:
             raise self._nothing_works()
         return Choice(search.best, search)
 
-    def _tuning_scores(self, feed: Feed) -> _Side:
+    def cross_fitted(self) -> dict[str, NDArray[np.float64]]:
+        feeds = (self._inliers, *self._outliers)
+        units = [feed.samples.units[feed.samples.tune] for feed in feeds]
+        found = cross_fitted([self._tuning_scores(feed) for feed in feeds], units)
+        return {feed.samples.name: one for feed, one in zip(feeds, found, strict=True)}
+
+    def _tuning_scores(self, feed: Feed) -> Swept:
         pieces = []
         for block in feed.tuning:
             if isinstance(scores := self.request.results[block], str):
@@ -127,12 +129,3 @@ class Searcher:
     def _nothing_works(self) -> MeasurementError:
         reason = next(iter(self._refusals), "each gives NaN or infinity on the tuning part.")
         return MeasurementError(f"No setting of `{self._spec.name}` can be used: {reason}")
-
-
-def _mean_auroc(sides: Sequence[_Side], setting: int) -> float | None:
-    if not all(np.isfinite(scores[setting]).all() for scores, _ in sides):
-        return None
-    (inliers, own), *outliers = ((scores[setting], groups) for scores, groups in sides)
-    each = (Observations(inliers, scores, None, own, groups) for scores, groups in outliers)
-    # Rounded, so that the order of a sum does not break a tie.
-    return round(float(np.mean([estimate(named_metric("auroc"), one) for one in each])), 12)

@@ -69,6 +69,8 @@ class Job:
     """What the searches at the release checkpoint chose, or why they failed."""
     candidate: str | None = None
     """The supervisor whose fitted state is wanted."""
+    exploring: bool = False
+    """Whether its feeds hold tuning blocks alone, and searches are cross-fitted."""
     survey: bool = False
     """Only the tuning accuracy is wanted, to find `best`."""
     cost: int = 0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safety_case.names import INLIERS
+from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring.checkpoint_choice import Selector, chosen_checkpoint, most_accurate
 from safety_case.scoring.records import CheckpointScores, ModelOutline
 from safety_case.scoring.schedule.jobs import Choice, Job, Outcome
@@ -24,14 +24,18 @@ class ModelSchedule:
         self._outline = outline
         self._any = job = jobs[0]
         specs = [job.case.supervisors[name] for name in job.supervisors]
-        self._shared = [s.name for s in specs if s.searches and s.tune_at == "release"]
-        self._own = [s.name for s in specs if s.searches and s.tune_at == "each"]
+        # Any checkpoint that is explored may become the candidate, so where that costs no pass it
+        # gets the search that it would get then.
+        free = [name for name, one in job.supervisors.items() if not one.needs & NETWORK_NEEDS]
+        own = (s for s in specs if s.tune_at == "each" or (job.exploring and s.name in free))
+        self._own = [s.name for s in own if s.searches]
+        self._shared = [s.name for s in specs if s.searches and s.name not in self._own]
         self._selector: Selector = "last"
         self._candidate: str | None = None
         if (release := job.case.release) is not None and release.model == job.model:
             self._selector = release.checkpoint
             only = next(iter(job.supervisors)) if len(job.supervisors) == 1 else None
-            self._candidate = release.supervisor or only
+            self._candidate = outline.best_supervisor or release.supervisor_name or only
         self._begin()
 
     def _begin(self) -> None:
@@ -123,10 +127,10 @@ class ModelSchedule:
 
     def _cost(self, searched: Sequence[str]) -> int:
         job = self._any
-        sets = [feed.samples for feed in job.feeds.values()]
-        scored = sum(len(samples) for samples in sets if samples.kind != "train")
-        tuning = sum(int(samples.tune.sum()) for samples in sets)
-        cost = sum(len(samples) for samples in sets)
+        blocks = [block for feed in job.feeds.values() for block in feed.blocks]
+        scored = sum(len(block.rows) for block in blocks if block.dataset != TRAIN)
+        tuning = sum(len(block.rows) for block in blocks if block.tune)
+        cost = sum(len(block.rows) for block in blocks)
         for name, planned in job.supervisors.items():
             if planned.needs & NETWORK_NEEDS:
                 cost += _OWN_PASSES * scored

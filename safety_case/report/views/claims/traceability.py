@@ -43,8 +43,9 @@ class HazardTraces:
         hazard = bundle.case.hazards.get(name or "", Hazard())
         traces = (trace for trace in bundle.argument.traces if trace.hazard == name)
         self.id, self.text = name, hazard.text or ""
+        texts = {key: one.text for key, one in hazard.conditions.items()}
         self.rows = [
-            TraceRow(bundle, trace, hazard.triggering_conditions, 0 if position else len(together))
+            TraceRow(bundle, trace, texts, 0 if position else len(together))
             for _, paths in groupby(traces, key=lambda trace: trace.condition)
             for together in chunks(list(paths), most_spanned)
             for position, trace in enumerate(together)

@@ -1,0 +1,178 @@
+"""The everyday command: which candidate to pick, and what the gate will make of it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from safety_case.api.exploring.summary import release_section, summary_lines
+from safety_case.api.exploring.tuning_run import explored
+from safety_case.api.gate import now
+from safety_case.api.run_case import absolute
+from safety_case.api.terminal import show_progress
+from safety_case.assessment.checks.plan import check_selectors, deciding_checkpoints, plan_checks
+from safety_case.assessment.exploration.records import Outlook, Ranked, Row
+from safety_case.assessment.looks.describing import scored_sets
+from safety_case.assessment.looks.records import Explored
+from safety_case.assessment.looks.samples import seen
+from safety_case.bundle.format import strict_json
+from safety_case.bundle.ledger.ledger import LEDGER, Ledger
+from safety_case.bundle.writing import runs_folder
+from safety_case.case.loading import load_case
+from safety_case.case.records import Case
+from safety_case.errors import CaseError, InputError, MeasurementError, os_errors
+from safety_case.files import PathLike, write_whole
+from safety_case.phrases import listed
+from safety_case.progress import silent
+from safety_case.scoring.engine import CaseImages
+from safety_case.scoring.options import Options
+from safety_case.scoring.preflight import outline_case
+from safety_case.scoring.records import Evidence
+
+FORMAT = 1
+PAGE, DATA = "explore.html", "explore.json"
+
+
+@dataclass(frozen=True)
+class Exploration:
+    suggested: Ranked
+    """Its `model`, `checkpoint` and `supervisor`, and its `chance` of a release."""
+    ranking: tuple[Ranked, ...]
+    rows: tuple[Row, ...]
+    """Every check of every pair, with its `value` and `chance`."""
+    release: str
+    """A `release` section to paste."""
+    warnings: tuple[str, ...]
+    text: str
+    """What the command prints."""
+    page: Path
+    network_passes: int
+
+
+def explore(
+    case: PathLike,
+    *,
+    output: PathLike | None = None,
+    cache: PathLike | None = None,
+    ledger: PathLike | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+    tf32: bool = False,
+    batch_size: int | None = None,
+    progress: bool = True,
+) -> Exploration:
+    """Rank a case's candidates on its tuning data, as `safety-case explore` does.
+
+    It scores no verification or calibration sample, is no look, and decides nothing.
+
+    Args:
+        case: The case file. It needs neither `release` nor `requirements`.
+        output: For `explore.html` and `explore.json`. By default `evidence/CASE/explore`.
+        cache: The folder for decoded images and scores, which the gate shares.
+        ledger: The gate's ledger, to tell whether tuning samples have verified before.
+        device: As for `run`.
+        scheduler: As for `run`.
+        tf32: As for `run`.
+        batch_size: As for `run`.
+        progress: Show progress on the standard error stream.
+
+    Returns:
+        The `suggested` candidate, the `ranking`, the `rows`, and a `release` section to paste.
+
+    Raises:
+        SafetyCaseError: The case has no tuning part, or no pair of it could be released.
+
+    Example:
+        >>> explore("requirements/demo.yaml", progress=False).suggested.supervisor
+        'knn'
+    """
+    loaded = load_case(Path(case), draft=True)
+    _require_tuning_part(loaded)
+    outline, usual = outline_case(loaded), loaded.root / Options.output
+    check_selectors(loaded, outline)
+    folder = absolute(output) or runs_folder(usual, loaded.name) / "explore"
+    options = Options(cache=absolute(cache) or loaded.root / Options.cache, device=device)
+    options = replace(options, scheduler=scheduler, tf32=tf32, batch_size=batch_size)
+    with suppress(CaseError):
+        # What the gate will run as written is run so here, and serves it from the cache.
+        deciding = deciding_checkpoints(loaded, outline, plan_checks(loaded, outline))
+        options = replace(options, deciding=deciding)
+    outputs = list(dict.fromkeys([absolute(output) or usual, usual]))
+    own = next((one for one in outputs if (one / LEDGER).exists()), outputs[0])
+    book = Ledger(absolute(ledger) or own / LEDGER, outputs, options.cache)
+    images = CaseImages(loaded, options, show_progress if progress else silent)
+    evidence, tuning, outlook = explored(images, outline)
+    if (suggested := outlook.suggested) is None:
+        causes = dict.fromkeys(f"{'/'.join(x.pair)}: {x.obstacle}" for x in outlook.ranking[:3])
+        raise MeasurementError("\n  ".join([f"{case}: no pair could be released.", *causes]))
+    warnings = tuple(_verified_before(book, evidence))
+    release = release_section(loaded, suggested)
+
+    def pictures(model: str, dataset: str, rows: list[int]) -> dict[int, bytes]:
+        """By the row in the tuning part."""
+        if evidence.models[model].from_table or not loaded.report.gallery:
+            return {}
+        whole = np.flatnonzero(evidence.models[model].sets[dataset].tune)[rows].tolist()
+        found = images.thumbnails((dataset, row) for row in whole)
+        return {
+            row: found[dataset, at]
+            for row, at in zip(rows, whole, strict=True)
+            if (dataset, at) in found
+        }
+
+    from safety_case.report.exploring.page import explore_page
+
+    page = explore_page(tuning, outlook, release=release, warnings=warnings, pictures=pictures)
+    book.record_exploration(
+        Explored(loaded.name, now().date(), seen(scored_sets(evidence), "tune"))
+    )
+    with os_errors(InputError, f"{folder}: cannot be written"):
+        write_whole(folder / DATA, strict_json.dump(_as_json(loaded, outlook, warnings)))
+        write_whole(folder / PAGE, page.encode(errors="replace"))
+    text = "\n".join(summary_lines(loaded, outlook, warnings, folder / PAGE))
+    return Exploration(
+        suggested,
+        outlook.ranking,
+        outlook.rows,
+        release,
+        warnings,
+        text,
+        folder / PAGE,
+        evidence.network_passes,
+    )
+
+
+def _require_tuning_part(case: Case) -> None:
+    if case.data.split is None or not case.data.split.tune:
+        cause = (
+            "with `split: none` all samples verify" if case.data.split is None else "`tune` is 0"
+        )
+        raise CaseError(
+            f"{case.place('data', 'split')}: `explore` reads the tuning part alone, and {cause}. "
+            "Set a share aside, as in `split: {tune: 0.2}`."
+        )
+
+
+def _verified_before(ledger: Ledger, evidence: Evidence) -> Iterator[str]:
+    if found := {one.dataset: one for one in ledger.verified(scored_sets(evidence))}:
+        last = list(found.values())[-1]
+        shares = (f"about {one.share:.0%} of `{name}`" for name, one in found.items())
+        yield (
+            f"Tuning samples have verified before, in a run of `{last.case}` on {last.date}: "
+            f"{listed(shares)}. They can tune from now on, but must not verify again."
+        )
+
+
+def _as_json(case: Case, outlook: Outlook, warnings: tuple[str, ...]) -> strict_json.Json:
+    """It holds no date and no digest, so that it changes only with the tuning data and the case."""
+    pair = outlook.suggested.pair if outlook.suggested else ()
+    suggested = dict(zip(("model", "checkpoint", "supervisor"), pair, strict=True))
+    return {
+        "format": FORMAT,
+        "case": case.name,
+        "suggested": suggested,
+        **asdict(outlook),
+        "warnings": warnings,
+    }

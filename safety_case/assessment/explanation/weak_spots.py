@@ -1,0 +1,124 @@
+"""The classes and annotation values among which mistakes gather, beyond chance."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from safety_case.assessment.checks import selections
+from safety_case.assessment.checks.grounds import Grounds, frozen_value
+from safety_case.assessment.checks.observations import (
+    Rows,
+    Selection,
+    all_scores,
+    checkpoint_scores,
+    sample_set,
+)
+from safety_case.assessment.explanation.records import WeakSpot
+from safety_case.assessment.records import CheckResult
+from safety_case.data.records import Names, SampleSet
+from safety_case.data.splits import draw_lots
+from safety_case.errors import MeasurementError
+from safety_case.names import INLIERS
+
+PREDICTED = "predicted class"
+FALSE_NAMING = 0.04
+"""The chance of naming anything in a run whose mistakes are pure noise is at most about this."""
+_MOST = 12
+
+
+@dataclass(frozen=True)
+class _Mistake:
+    model: str
+    checkpoint: str
+    supervisor: str | None
+    dataset: str
+    verb: str
+
+
+def weak_spots(
+    grounds: Grounds, unmet: Sequence[CheckResult]
+) -> tuple[tuple[WeakSpot, ...], tuple[str, ...]]:
+    """Fisher's exact test of each value against the rest, under Benjamini and Hochberg's rule."""
+    tests: list[tuple[float, WeakSpot]] = []
+    searched = []
+    for mistake in dict.fromkeys(one for check in unmet for one in _mistakes_behind(check)):
+        with suppress(MeasurementError):
+            tests += list(_tests(grounds, mistake))
+            searched.append(mistake.dataset)
+    tests.sort(key=lambda test: test[0])
+    due = FALSE_NAMING * np.arange(1, len(tests) + 1) / max(len(tests), 1)
+    named = np.flatnonzero(np.array([chance for chance, _ in tests]) <= due).max(initial=-1) + 1
+    return tuple(spot for _, spot in tests[: min(named, _MOST)]), tuple(dict.fromkeys(searched))
+
+
+def columns_of(
+    samples: SampleSet, inliers: SampleSet, predictions: NDArray[np.int64] | None
+) -> dict[str, Names]:
+    """What is known of each sample, by which its set can be divided."""
+    columns = {}
+    if samples.labels is not None:
+        columns[selections.CLASS] = selections.class_names(samples, samples.labels)
+    if predictions is not None:
+        columns[PREDICTED] = selections.class_names(inliers, predictions)
+    return columns | {key: one for key, one in samples.annotations.items() if key not in columns}
+
+
+def _mistakes_behind(check: CheckResult) -> Iterator[_Mistake]:
+    if check.kind != "value" or check.value is None or check.against is not None:
+        return
+    verbs = {"accuracy": "misclassified", "accepted_error_rate": "misclassified though accepted"}
+    for dataset in check.datasets:
+        verb = "accepted" if dataset else verbs.get(check.metric or "", "rejected")
+        at = check.model or "", check.checkpoint or "", check.supervisor
+        if dataset is not None or not check.is_harm:
+            yield _Mistake(*at, dataset or INLIERS, verb)
+
+
+def _tests(grounds: Grounds, mistake: _Mistake) -> Iterator[tuple[float, WeakSpot]]:
+    evidence, name = grounds.evidence, mistake.dataset
+    samples, inliers = (sample_set(evidence, mistake.model, one) for one in (name, INLIERS))
+    predicted = checkpoint_scores(evidence, mistake.model, mistake.checkpoint).predictions.get(name)
+    counted, accepted = samples.verify, samples.verify
+    if mistake.supervisor is not None:
+        at = mistake.model, mistake.checkpoint, mistake.supervisor
+        accepted = all_scores(evidence, *at, name) < frozen_value(grounds.threshold(*at))
+    wrong = accepted if mistake.verb == "accepted" else ~accepted
+    if mistake.verb.startswith("misclassified"):
+        counted, wrong = counted & accepted, np.not_equal(predicted, samples.labels)  # type: ignore[arg-type]
+    rows = np.flatnonzero(counted)
+    units = _independent(samples, rows)
+    for column, values in columns_of(samples, inliers, predicted).items():
+        levels, codes = np.unique(values, return_inverse=True)
+        sizes, hits = (
+            np.bincount(codes[x], minlength=len(levels)) for x in (units, units[wrong[units]])
+        )
+        law = stats.hypergeom(len(units), hits.sum(), sizes)
+        # A value too rare to stand out even if all of it were mistaken costs the others nothing.
+        tried = np.flatnonzero(law.sf(np.minimum(sizes, hits.sum()) - 1) <= FALSE_NAMING / 4)
+        chances = law.sf(hits - 1)
+        shown, missed = (
+            np.bincount(codes[x], minlength=len(levels)) for x in (rows, rows[wrong[rows]])
+        )
+        for code in tried:
+            own = int(missed[code]), int(shown[code])
+            rest = int(missed.sum()) - own[0], len(rows) - own[1]
+            value = str(levels[code]) or "(blank)"
+            text = (
+                f"In `{name}`, {column} `{value}`: {own[0]:,} of {own[1]:,} are {mistake.verb}, "
+                f"against {rest[0] / rest[1]:.0%} of the rest."
+            )
+            yield float(chances[code]), WeakSpot(name, column, value, *own, *rest, text)
+
+
+def _independent(samples: SampleSet, rows: Rows) -> Rows:
+    """One sample of each group and of each kind of repeat, by lot, so that the test stays exact."""
+    once = selections.distinct((samples, None), Selection(rows, None))
+    rows = rows if once is None or once.inliers is None else once.inliers
+    if samples.groups is None:
+        return rows
+    rows = rows[np.argsort(draw_lots(samples.names[rows], "weak spots"))]
+    return rows[np.unique(samples.groups[rows], return_index=True)[1]]

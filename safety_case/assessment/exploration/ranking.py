@@ -1,0 +1,213 @@
+"""Ranks every pair as if it were the candidate, by the case's own requirements."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from safety_case.assessment.checks.measurements import known_metric, measure
+from safety_case.assessment.checks.observations import all_scores
+from safety_case.assessment.checks.plan import (
+    Pair,
+    PlannedCheck,
+    every_check,
+    is_on,
+    metric_of,
+    shared_level,
+)
+from safety_case.assessment.exploration.foresight import AIM, Foresight, UnforeseeableError
+from safety_case.assessment.exploration.records import Alternative, Outlook, Ranked, Row
+from safety_case.assessment.exploration.tuning_part import TuningPart
+from safety_case.assessment.records import Measurement
+from safety_case.case.sections.checks import Expression
+from safety_case.case.sections.requirements import Release, Requirement, ThresholdRule
+from safety_case.case.validation.coherence import not_exportable
+from safety_case.errors import MeasurementError
+from safety_case.metrics.catalogue import HARM
+from safety_case.metrics.sides import Bool
+from safety_case.names import INLIERS, grouped
+
+USUAL = ("accuracy", "false_rejection_rate", "miss_rate", "auroc", "fpr95")
+_OTHER_RATES = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3)
+_COMPARE = {"<=": np.less_equal, "<": np.less, ">=": np.greater_equal, ">": np.greater}
+_CLEAR = 0.02
+"""Chances nearer than this to none or to all do not tell two pairs apart."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    row: Row
+    passes: Bool | None = None
+    """In each simulated run."""
+    fault: str | None = None
+    """Why the gate could not measure it either."""
+
+
+def rank(tuning: TuningPart, advance: Callable[[int], None] = lambda pairs: None) -> Outlook:
+    case, outline = tuning.case, tuning.evidence.outline
+    limits = [one for one in case.requirements if one.check is not None]
+    checks = grouped(every_check(outline, limits or _without_limits(tuning)), lambda c: c.model)
+    foreseen: dict[str, _Seen] = {}
+    entries, measurements = [], list[Measurement]()
+    for model, planned in outline.items():
+        for checkpoint, supervisor in product(planned.names, planned.supervisors):
+            pair = Pair(model, checkpoint, supervisor)
+            own = [check for check in checks.get(model, ()) if is_on(check, pair)]
+            for check in (check for check in own if check.id not in foreseen):
+                foreseen[check.id] = _foreseen(tuning, check, limited=bool(limits))
+            seen = [_at(foreseen[check.id], pair) for check in own]
+            measured = list(_measurements(tuning, pair))
+            measurements += measured
+            entries.append((_ranked(tuning, pair, seen, measured), seen, own))
+            advance(1)
+    # Of equals the later checkpoint leads, and at one checkpoint the supervisor declared first.
+    epochs = {(name, at): n for name, one in outline.items() for n, at in enumerate(one.names)}
+    entries.sort(key=lambda x: (*_demerit(x[0], x[1]), -epochs[x[0].model, x[0].checkpoint]))
+    best, _, own = entries[0]
+    return Outlook(
+        ranking=tuple(ranked for ranked, _, _ in entries),
+        rows=tuple(one.row for _, seen, _ in entries for one in seen),
+        measurements=tuple(dict.fromkeys(measurements)),
+        alternatives=tuple(_alternatives(tuning, best, own)) if limits else (),
+    )
+
+
+def _without_limits(tuning: TuningPart) -> Iterator[Requirement]:
+    """A limit that nothing is held to, so that what is within reach can be simulated."""
+    labelled = tuple(name for name, one in tuning.evidence.outline.items() if one.labelled)
+    for metric in map(known_metric, USUAL):
+        rule = Expression(metric.name, "value", ">=" if metric.higher_is_better else "<=", 0.5)
+        if labelled or not metric.needs_labels:
+            models = labelled if metric.needs_labels else None
+            yield Requirement(id=metric.name, check=rule, models=models, blocking="none")
+
+
+def _foreseen(tuning: TuningPart, check: PlannedCheck, *, limited: bool) -> _Seen:
+    requirement = check.requirement
+    assert requirement is not None and requirement.check is not None
+    rule, blocking = requirement.check, requirement.blocking != "none"
+    row = Row(
+        model="",
+        checkpoint="",
+        supervisor="",
+        requirement=requirement.id if limited else None,
+        dataset=check.dataset,
+        quantity=rule.quantity,
+        comparator=rule.comparator,
+        limit=rule.limit if limited else None,
+        blocking=blocking,
+    )
+    level = shared_level(requirement.confidence, tuning.case.attempts if blocking else None)
+    try:
+        found = Foresight(tuning, check, level).foreseen()
+    except MeasurementError as error:
+        fault = None if isinstance(error, UnforeseeableError) else str(error)
+        return _Seen(replace(row, note=str(error)), fault=fault)
+    passes = _COMPARE[rule.comparator](found.bounds, rule.limit)
+    reachable = float(np.quantile(found.bounds, AIM if "<" in rule.comparator else 1 - AIM))
+    row = replace(
+        row, value=found.value, reachable=reachable, samples=found.samples, note=found.note
+    )
+    if not limited:
+        return _Seen(row)
+    return _Seen(
+        replace(row, chance=float(passes.mean()), samples_needed=found.samples_needed), passes
+    )
+
+
+def _at(seen: _Seen, pair: Pair) -> _Seen:
+    return replace(seen, row=replace(seen.row, **vars(pair)))
+
+
+def _joint_chance(seen: Sequence[_Seen]) -> float | None:
+    runs = [one.passes for one in seen if one.row.blocking and one.passes is not None]
+    return float(np.all(runs, axis=0).mean()) if runs else None
+
+
+def _measurements(tuning: TuningPart, pair: Pair) -> Iterator[Measurement]:
+    sets = tuning.evidence.models[pair.model].sets
+    outliers = [name for name, samples in sets.items() if samples.kind == "outlier"]
+    for metric in map(known_metric, USUAL):
+        for dataset in outliers if metric.needs_outliers else [None]:
+            supervisor = pair.supervisor if metric.needs_supervisor else None
+            at, value = (pair.model, pair.checkpoint or "", supervisor, dataset), None
+            with suppress(MeasurementError):
+                value = measure(tuning, metric, at)
+            yield Measurement(*at, metric.name, value)
+
+
+def _ranked(
+    tuning: TuningPart, pair: Pair, seen: Sequence[_Seen], measured: Sequence[Measurement]
+) -> Ranked:
+    at = pair.model, pair.checkpoint or "", pair.supervisor
+    obstacles, parameters = [one.fault for one in seen if one.fault and one.row.blocking], {}
+    try:
+        all_scores(tuning.evidence, *at, INLIERS)
+        parameters = tuning.evidence.models[at[0]].checkpoints[at[1]].pairs[at[2]].parameters
+    except MeasurementError as error:
+        obstacles.insert(0, str(error))
+    checked = {one.row.requirement for one in seen}
+    obstacles += [
+        f"`{one.id}` has no check on it."
+        for one in tuning.case.requirements
+        if one.check and one.blocking not in ("none", "all") and one.id not in checked
+    ]
+    if cause := _not_exportable(tuning, pair):
+        obstacles.append(cause)
+    aurocs = [one.value for one in measured if one.metric == "auroc" and one.value is not None]
+    return Ranked(
+        model=at[0],
+        checkpoint=at[1],
+        supervisor=at[2],
+        parameters=parameters,
+        threshold=tuning.threshold(*at).value,
+        chance=0.0 if obstacles else _joint_chance(seen),
+        auroc=float(np.mean(aurocs)) if aurocs else None,
+        obstacle=next(iter(obstacles), None),
+    )
+
+
+def _demerit(ranked: Ranked, seen: Sequence[_Seen]) -> tuple[bool, float, float, float]:
+    """The chance first. Where that is next to none, the way to the limits; then AUROC."""
+    chance = min(max(ranked.chance or 0.0, _CLEAR), 1 - _CLEAR)
+    shortfall = sum(_shortfall(one.row) for one in seen if one.row.blocking)
+    return ranked.obstacle is not None, -chance, round(shortfall, 3), -(ranked.auroc or 0.0)
+
+
+def _shortfall(row: Row) -> float:
+    """How far the limit within reach lies beyond the case's. Harm counts as a share of itself."""
+    if row.reachable is None or row.limit is None:
+        return 0.0
+    gap = max((row.reachable - row.limit) * (1 if "<" in (row.comparator or "") else -1), 0.0)
+    return gap / row.reachable if gap and row.quantity == HARM.name else gap
+
+
+def _alternatives(
+    tuning: TuningPart, best: Ranked, checks: Sequence[PlannedCheck]
+) -> Iterator[Alternative]:
+    """Only where a blocking check rests on the threshold, which then has a best place."""
+    metrics = ((check, check.requirement and metric_of(check.requirement)) for check in checks)
+    moved = [check for check, metric in metrics if metric and metric.needs_threshold]
+    if best.obstacle or not any(c.requirement and c.requirement.blocking != "none" for c in moved):
+        return
+    fixed = [_foreseen(tuning, check, limited=True) for check in checks if check not in moved]
+    for rate in _OTHER_RATES:
+        rule = ThresholdRule(false_rejection_rate=rate)
+        release = Release(model=best.model, threshold=rule, attempts=tuning.case.attempts)
+        other = replace(tuning, case=replace(tuning.case, release=release))
+        seen = [_foreseen(other, check, limited=True) for check in moved]
+        if (
+            not any(one.fault for one in seen)
+            and (chance := _joint_chance([*fixed, *seen])) is not None
+        ):
+            yield Alternative(rate, chance)
+
+
+def _not_exportable(tuning: TuningPart, pair: Pair) -> str | None:
+    case = tuning.case
+    if case.release is None or not case.release.export:
+        return None
+    chosen = case.release.model_copy(update={"model": pair.model, "supervisor": pair.supervisor})
+    return not_exportable(case.models, case.supervisors, chosen)

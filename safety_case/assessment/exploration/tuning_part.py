@@ -1,0 +1,107 @@
+"""Cuts evidence down to its tuning samples, which then stand in for those that will verify."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from safety_case.assessment.checks.grounds import Grounds
+from safety_case.assessment.checks.observations import observe
+from safety_case.assessment.checks.plan import Pair
+from safety_case.assessment.checks.thresholds import new_threshold
+from safety_case.assessment.records import Methods, Threshold
+from safety_case.case.records import Case
+from safety_case.data.records import SampleSet, SetSize
+from safety_case.errors import MeasurementError
+from safety_case.metrics import calibrate
+from safety_case.metrics.sides import Side
+from safety_case.metrics.threshold_noise import threshold_with, true_rate_law
+from safety_case.names import INLIERS
+from safety_case.scoring.records import Evidence, ModelScores
+
+
+@dataclass(frozen=True, eq=False)
+class TuningPart(Grounds):
+    """Of the other samples it knows only how many there are."""
+
+    sizes: Mapping[str, Mapping[str, SetSize]] = field(default_factory=dict)
+    """By model and data set."""
+
+    @classmethod
+    def of(cls, case: Case, evidence: Evidence, release: Pair | None) -> "TuningPart":
+        models = {name: _cut(model) for name, model in evidence.models.items()}
+        sizes = {
+            name: {key: samples.size for key, samples in model.sets.items()}
+            for name, model in evidence.models.items()
+        }
+        cut = Evidence(evidence.outline, models, unreadable=evidence.unreadable)
+        return cls(case, cut, release, None, Methods(), sizes)
+
+    def threshold(self, model: str, checkpoint: str, supervisor: str) -> Threshold:
+        """The one that calibration will give in the middle of all its draws."""
+        pair, versions = Pair(model, checkpoint, supervisor), self.methods.versions
+        if pair not in self._thresholds:
+            ships = pair == self.release
+            found = new_threshold(self.case, self.evidence, pair, versions, ships=ships)
+            self._thresholds[pair] = self._foreseen(found) if found.false_rejection_rate else found
+        return self._thresholds[pair]
+
+    def inliers(self, found: Threshold) -> Side:
+        at = found.model, found.checkpoint, found.supervisor
+        return observe(self.case, self.evidence, *at, None).inlier_side
+
+    def rejection_law(self, found: Threshold) -> tuple[float, float]:
+        rate = found.false_rejection_rate or 0
+        return true_rate_law(self.inliers(found), found.samples, rate, found.confidence)
+
+    def _foreseen(self, found: Threshold) -> Threshold:
+        try:
+            side, units = self.inliers(found), self.sizes[found.model][INLIERS].calibrating or 0
+            rate, level = found.false_rejection_rate or 0, found.confidence
+            calibrate(np.arange(float(units)), false_rejection_rate=rate, confidence=level)
+        except MeasurementError as error:
+            return replace(found, value=None, error=str(error))
+        found = replace(found, samples=units, groups=None, error=None)
+        usual = special.betaincinv(*self.rejection_law(found), 0.5)
+        return replace(found, value=float(threshold_with(side, usual)))
+
+
+def _cut(model: ModelScores) -> ModelScores:
+    rows = {name: np.flatnonzero(one.tune) for name, one in model.sets.items() if one.tune.any()}
+
+    def each(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        return {name: values[rows[name]] for name, values in arrays.items() if name in rows}
+
+    checkpoints = {
+        name: replace(
+            at,
+            predictions=each(at.predictions),
+            pairs={key: replace(one, scores=each(one.scores)) for key, one in at.pairs.items()},
+        )
+        for name, at in model.checkpoints.items()
+    }
+    sets = {name: _some(model.sets[name], kept) for name, kept in rows.items()}
+    return replace(model, sets=sets, checkpoints=checkpoints)
+
+
+def _some(samples: SampleSet, rows: NDArray[np.intp]) -> SampleSet:
+    def cut(values: NDArray[Any] | None) -> Any:
+        return None if values is None else values[rows]
+
+    everything = np.ones(len(rows), np.bool_)
+    return replace(
+        samples,
+        digest="",
+        names=samples.names[rows],
+        tune=everything,
+        calibrate=~everything,
+        verify=everything,
+        fingerprints=cut(samples.fingerprints),
+        labels=cut(samples.labels),
+        groups=cut(samples.groups),
+        annotations={name: values[rows] for name, values in samples.annotations.items()},
+        repeats=None,
+    )
