@@ -17,7 +17,7 @@ from safety_case.bundle.format.manifest import write_manifest
 from safety_case.bundle.history import History, as_baseline
 from safety_case.bundle.reading import read_bundle
 from safety_case.bundle.verify.verification import verify_bundle
-from safety_case.bundle.writing import new_run, write_bundle
+from safety_case.bundle.writing import new_run, runs_folder, write_bundle
 from safety_case.errors import BundleError
 from tests.bundle.builders import MET, STARTED, TODAY, contents, make_bundle, make_case, seal
 

@@ -81,5 +81,10 @@ def test_its_case_still_runs_to_the_same_verdicts(name, tmp_path, monkeypatch, n
     results = safety_case.run(f"{name}.yaml", baseline=bundle(name))
     stored = safety_case.open_bundle(bundle(name))
     now, then = ({c.id: c.verdict for c in r.checks if c.kind != "drop"} for r in (results, stored))
-    assert now == then
+    # A bound that wastes less data may decide what was open. Nothing else may change.
+    improved = {c.id for c in results.checks if c.bound_version > 1}
+    assert now == {
+        name: now[name] if name in improved and verdict == "inconclusive" else verdict
+        for name, verdict in then.items()
+    }
     assert all(check.value == 0 for check in results.checks if check.kind == "drop")

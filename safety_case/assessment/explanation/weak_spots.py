@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special
 
 from safety_case.assessment.checks import selections
 from safety_case.assessment.checks.grounds import Grounds, frozen_value
@@ -96,10 +97,11 @@ def _tests(grounds: Grounds, mistake: _Mistake) -> Iterator[tuple[float, WeakSpo
         sizes, hits = (
             np.bincount(codes[x], minlength=len(levels)) for x in (units, units[wrong[units]])
         )
-        law = stats.hypergeom(len(units), hits.sum(), sizes)
         # A value too rare to stand out even if all of it were mistaken costs the others nothing.
-        tried = np.flatnonzero(law.sf(np.minimum(sizes, hits.sum()) - 1) <= FALSE_NAMING / 4)
-        chances = law.sf(hits - 1)
+        tried = np.flatnonzero(
+            _tails(sizes, hits.sum(), np.minimum(sizes, hits.sum())) <= FALSE_NAMING / 4
+        )
+        chances = _tails(sizes, hits.sum(), hits)
         shown, missed = (
             np.bincount(codes[x], minlength=len(levels)) for x in (rows, rows[wrong[rows]])
         )
@@ -112,6 +114,19 @@ def _tests(grounds: Grounds, mistake: _Mistake) -> Iterator[tuple[float, WeakSpo
                 f"against {rest[0] / rest[1]:.0%} of the rest."
             )
             yield float(chances[code]), WeakSpot(name, column, value, *own, *rest, text)
+
+
+def _tails(sizes: Rows, mistakes: int, least: Rows) -> NDArray[np.float64]:
+    """For each value, the chance that at least so many of the mistakes fall on it at random."""
+
+    def ways(count: Any, chosen: Any) -> Any:
+        return special.gammaln(count + 1) - special.gammaln([chosen + 1, count - chosen + 1]).sum(0)
+
+    value = np.repeat(np.arange(len(sizes)), sizes + 1)
+    hits = np.arange(len(value)) - np.searchsorted(value, value)
+    size, total = sizes[value], sizes.sum()
+    chances = np.exp(ways(size, hits) + ways(total - size, mistakes - hits) - ways(total, mistakes))
+    return np.bincount(value, chances * (hits >= least[value])).astype(np.float64)
 
 
 def _independent(samples: SampleSet, rows: Rows) -> Rows:

@@ -4,7 +4,7 @@ import bisect
 import math
 import zlib
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import special
@@ -18,6 +18,7 @@ from safety_case.assessment.exploration.rate_draws import DRAWS, Calibrations, r
 from safety_case.assessment.exploration.scatter_draws import scatter_draws
 from safety_case.assessment.exploration.tuning_part import TuningPart
 from safety_case.errors import MeasurementError
+from safety_case.metrics import best_bound
 from safety_case.metrics.bounds.rates import clopper_pearson
 from safety_case.metrics.estimates.points import RATES, rate_events
 from safety_case.metrics.observations import independent_units
@@ -30,6 +31,9 @@ AIM = 0.8
 _MOST_SLICES = 10
 """Where each takes a bootstrap, only the worst are simulated."""
 _HOPELESS = 10**9
+_PLENTY = 1000
+"""With fewer units, what even a perfect result could show limits the chance."""
+_best_bound = lru_cache(maxsize=256)(best_bound)
 _LUCK = float(special.ndtri(AIM))
 
 
@@ -134,11 +138,15 @@ class Foresight:
             fraction=self._rule.form == "value",
             chance=self._chance(judge, name),
         )
-        samples = min(
-            max(round(getattr(series[0], side).units * more), 1)
-            for side, more in zip(("inlier_side", "outlier_side"), growth, strict=True)
-            if more
-        )
+        sides = zip(("inlier_side", "outlier_side"), growth, strict=True)
+        sizes = [
+            math.ceil(getattr(series[0], side).units * more - 1e-9) if more else 0
+            for side, more in sides
+        ]
+        samples, form = min(filter(None, sizes)), self._rule.form
+        if self._confidence is not None and samples < _PLENTY:
+            best = _best_bound(judge.metric, *sizes, self._confidence, form=form)
+            bounds = (np.maximum if self._ceiling else np.minimum)(bounds, best)
         return Foreseen(value, bounds, samples, self._scaled(value, bounds, samples))
 
     def _scaled(self, value: float, bounds: F64, samples: int) -> int | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from safety_case.assessment.exploration.rate_draws import DRAWS
 from safety_case.errors import MeasurementError
@@ -16,6 +17,7 @@ from safety_case.metrics.sides import F64
 Bounded = Callable[[Sequence[Observations], float | None], Interval]
 
 _RESAMPLES, _BOUNDED_RESAMPLES, _MOST_UNITS = 40, 3, 1500
+_BLUR = 0.6
 _FREEDOM = 8
 """The scatter is itself estimated, so the draws have Student's tails."""
 
@@ -45,11 +47,14 @@ def scatter_draws(
         found = []
         for _ in range(times):
             try:
-                found.append(bounded(_redrawn(series, sizes, chance), level))
+                found.append(bounded(_redrawn(ranked, sizes, chance, blur if level else 0), level))
             except MeasurementError:
                 continue
         return found or [bounded(series, level)]
 
+    # Copies of a few samples make a rougher world than the real one, with wider bounds.
+    blur = _BLUR if series[0].threshold is None and series[0].outliers is not None else 0
+    ranked = [_normal_scores(obs) for obs in series] if blur else series
     more = min(one for one in growth if one)
     values = [even(one.value, units) for one in measured((1, 1), None, _RESAMPLES)]
     scatter = max(
@@ -70,7 +75,10 @@ def scatter_draws(
 
 
 def _redrawn(
-    series: Sequence[Observations], sizes: tuple[float, float], chance: np.random.Generator
+    series: Sequence[Observations],
+    sizes: tuple[float, float],
+    chance: np.random.Generator,
+    blur: float,
 ) -> list[Observations]:
     """The same units for all of the series, drawn with replacement."""
     first, changes = series[0], [dict[str, Any]() for _ in series]
@@ -81,9 +89,30 @@ def _redrawn(
         rows, groups = _units(
             len(getattr(first, present[0])), getattr(first, grouping), size, chance
         )
+        others = chance.choice(rows, (2, len(rows)))
         for obs, changed in zip(series, changes, strict=True):
             changed |= {name: getattr(obs, name)[rows] for name in present} | {grouping: groups}
+            if blur:
+                changed[columns[0]] = _blurred(getattr(obs, columns[0]), rows, others, blur)
     return [replace(obs, **changed) for obs, changed in zip(series, changes, strict=True)]
+
+
+def _normal_scores(obs: Observations) -> Observations:
+    """Without a threshold, only the order of the scores matters."""
+    inliers, outliers = np.asarray(obs.inliers), np.asarray(obs.outliers)
+    pooled = np.sort(np.concatenate([inliers, outliers]))
+
+    def placed(scores: F64) -> F64:
+        ranks = np.searchsorted(pooled, scores) + np.searchsorted(pooled, scores, side="right")
+        return np.asarray(special.ndtri(ranks / (2 * len(pooled))), np.float64)
+
+    return replace(obs, inliers=placed(inliers), outliers=placed(outliers))
+
+
+def _blurred(scores: F64, rows: NDArray[np.intp], others: NDArray[np.intp], blur: float) -> F64:
+    """The difference of two other samples is noise that keeps the series' correlation."""
+    noise, mean = (scores[others[0]] - scores[others[1]]) / math.sqrt(2), scores.mean()
+    return mean + math.sqrt(1 - blur**2) * (scores[rows] - mean) + blur * noise
 
 
 def _units(

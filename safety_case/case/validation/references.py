@@ -64,8 +64,8 @@ class References:
                 if text != first_text:
                     self._problems.add(
                         keys,
-                        f"the triggering condition `{name}` has another text or other figures on line "
-                        f"{line_of(self._problems.lines, first)}. Give each its own id.",
+                        f"the triggering condition `{name}` has another text or other figures on "
+                        f"line {line_of(self._problems.lines, first)}. Give each its own id.",
                     )
         sources: dict[Keys, Any] = {("data", key): self._data.get(key) for key in (TRAIN, INLIERS)}
         sources |= {("data", "ood", name): source for name, source in self._outliers.items()}
