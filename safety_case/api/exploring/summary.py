@@ -21,11 +21,8 @@ _WORTH_A_CHANGE = 0.1
 def release_section(case: Case, pair: Ranked) -> str:
     """It keeps what the case's own section says beside the candidate."""
     given, rule = case.release, case.threshold_rule
-    own = given is not None and (given.model, given.supervisor_name) == (
-        pair.model,
-        pair.supervisor,
-    )
-    if rule.value is not None and not (own and pair.threshold == rule.value):
+    # A given value is on the scale of the case's own candidate, which alone has that threshold.
+    if rule.value is not None and pair.threshold != rule.value:
         rule = ThresholdRule()
     checkpoint = _scalar(pair.checkpoint, reserved=("last", "best"))
     lines = [
@@ -40,7 +37,7 @@ def release_section(case: Case, pair: Ranked) -> str:
 
 def _scalar(name: str, reserved: tuple[str, ...] = ()) -> str:
     plain = re.fullmatch(r"[A-Za-z_][\w.-]*", name) and name.casefold() not in ("null", "none")
-    text = name if plain else json.dumps(name)
+    text = name if plain else printable(json.dumps(name, ensure_ascii=False))
     return f"{{name: {text}}}" if name.casefold() in reserved else text
 
 
