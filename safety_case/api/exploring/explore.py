@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -108,7 +109,7 @@ def explore(
         causes = dict.fromkeys(f"{'/'.join(x.pair)}: {x.obstacle}" for x in outlook.ranking[:3])
         raise MeasurementError("\n  ".join([f"{case}: no pair could be released.", *causes]))
     warnings = tuple(_verified_before(book, evidence))
-    release = release_section(loaded, suggested)
+    release = partial(release_section, loaded)
 
     def pictures(model: str, dataset: str, rows: list[int]) -> dict[int, bytes]:
         """By the row in the tuning part."""
@@ -136,7 +137,7 @@ def explore(
         suggested,
         outlook.ranking,
         outlook.rows,
-        release,
+        release(suggested),
         warnings,
         text,
         folder / PAGE,

@@ -1,18 +1,98 @@
-from collections.abc import Callable, Sequence
+"""Puts the page together: its markup, style, scripts and data in one file."""
 
-from safety_case.assessment.exploration.records import Outlook
+import base64
+import hashlib
+import html
+import json
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from importlib.resources import files
+from string import Template
+
+from safety_case.assessment.exploration.records import Outlook, Ranked
 from safety_case.assessment.exploration.tuning_part import TuningPart
+from safety_case.bundle.exports.escaping import one_line
+from safety_case.errors import MeasurementError
+from safety_case.figures import chance
+from safety_case.report.exploring.curves import Curves
+from safety_case.report.exploring.pictures import Pictures, chosen_pictures
+from safety_case.report.exploring.samples import Json, predictions_of, samples_of
+from safety_case.report.exploring.tables import definitions, ranking_table
 
-Pictures = Callable[[str, str, list[int]], dict[int, bytes]]
-"""PNG files for rows of a model's set in the tuning part. Empty where there are no images."""
+_Names = tuple[str, ...]
+
+_SCRIPTS = ("elements", "ranking", "checks", "chart", "threshold", "sheets", "main")
+_ROOM = 16_000_000
+"""Characters of JSON for samples and curves. In the file they take little more than half."""
 
 
 def explore_page(
     tuning: TuningPart,
     outlook: Outlook,
     *,
-    release: str,
+    release: Callable[[Ranked], str],
     warnings: Sequence[str],
     pictures: Pictures,
 ) -> str:
-    return release
+    """`release` gives the section to paste for a pair."""
+    assert outlook.suggested is not None
+    curves, details = _details(tuning, outlook)
+    data = {
+        "warnings": warnings,
+        "suggested": outlook.ranking.index(outlook.suggested),
+        "pairs": list(ranking_table(tuning, outlook, release)),
+        "alternatives": [(x.false_rejection_rate, chance(x.chance)) for x in outlook.alternatives],
+        "definitions": definitions(outlook),
+        "pictures": list(chosen_pictures(tuning, curves, pictures).items()),
+        "details": list(details.items()),
+    }
+    style, script = _source("page.css"), "\n".join(_source(f"{name}.js") for name in _SCRIPTS)
+    return Template(_source("page.html")).substitute(
+        title=html.escape(one_line(tuning.case.title)),
+        style=style,
+        style_digest=_digest(style),
+        script=script,
+        script_digest=_digest(script),
+        # Base64 also keeps users' text from ever being read as markup.
+        data=base64.b64encode(zlib.compress(_json(data).encode(), 4)).decode(),
+    )
+
+
+def _details(tuning: TuningPart, outlook: Outlook) -> tuple[list[Curves], dict[_Names, Json]]:
+    """For as many pairs as there is room: what belongs to the model, checkpoint and pair."""
+    kept, details, room = list[Curves](), dict[_Names, Json](), _ROOM
+    for curves in _leading(tuning, outlook):
+        at = curves.ranked.pair
+        new: dict[_Names, Json] = {at: curves.as_json()}
+        if at[:2] not in details:
+            new[at[:2]] = predictions_of(tuning.evidence.models[at[0]], at[1])
+        if at[:1] not in details:
+            new[at[:1]] = samples_of(tuning, at[0])
+        room -= len(_json(list(new.values())))
+        if room < 0 and kept:
+            break
+        kept.append(curves)
+        details |= new
+    return kept, details
+
+
+def _leading(tuning: TuningPart, outlook: Outlook) -> Iterator[Curves]:
+    """The suggested pair, the case's own candidate, and then the others by rank."""
+    own = tuple(vars(tuning.release).values()) if tuning.release else None
+    for ranked in sorted(outlook.ranking, key=lambda x: (x != outlook.suggested, x.pair != own)):
+        # The ranking says why a pair has no scores.
+        with suppress(MeasurementError):
+            yield Curves.of(tuning, ranked)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def _source(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

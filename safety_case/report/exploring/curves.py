@@ -1,0 +1,62 @@
+"""One pair's rates at each stop of the threshold, and its samples in the order of their scores."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from safety_case.assessment.checks.observations import all_scores
+from safety_case.assessment.exploration.records import Ranked
+from safety_case.assessment.exploration.tuning_part import TuningPart
+from safety_case.errors import MeasurementError
+from safety_case.metrics.sides import F64, Index, Side
+from safety_case.metrics.threshold_noise import threshold_with
+from safety_case.names import INLIERS
+from safety_case.report.exploring.samples import Json, numbers
+
+_STOPS = np.r_[0:100, 100:2_000:10, 2_000:10_000:100] / 10_000
+"""False rejection rates, closest where thresholds are usually put."""
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    ranked: Ranked
+    thresholds: F64
+    """Descending, so that false rejections rise."""
+    sides: dict[str, Side]
+    """The sets that have scores."""
+    order: Index
+    """The numbers of their samples, the lowest score first."""
+
+    @classmethod
+    def of(cls, tuning: TuningPart, ranked: Ranked) -> "Curves":
+        """Raises `MeasurementError` if the inliers have no scores."""
+        scores = {INLIERS: all_scores(tuning.evidence, *ranked.pair, INLIERS)}
+        model = tuning.evidence.models[ranked.model]
+        for name in model.sets:
+            with suppress(MeasurementError):
+                scores[name] = all_scores(tuning.evidence, *ranked.pair, name)
+        sides = {name: Side.of(one, None, model.sets[name].groups) for name, one in scores.items()}
+        # Calibration puts a threshold just above an inlier, so no place between two is offered.
+        stops = [*threshold_with(sides[INLIERS], _STOPS), sides[INLIERS].scores[0]]
+        stops += [] if ranked.threshold is None else [ranked.threshold]
+        own = numbers(model)
+        order = np.argsort(np.concatenate(list(scores.values())), kind="stable")
+        scored = np.concatenate([own[name] for name in scores])
+        return cls(ranked, np.unique(stops)[::-1], sides, scored[order])
+
+    def as_json(self) -> Json:
+        below = {name: np.searchsorted(x.scores, self.thresholds) for name, x in self.sides.items()}
+        sets = []
+        for name, side in self.sides.items():
+            accepted = side.share_below[below[name]]
+            rates = (1 - accepted if name == INLIERS else accepted).round(9).tolist()
+            sets.append({"name": name, "rates": rates, "size": len(side), "units": side.units})
+        stops = self.thresholds.tolist()
+        return {
+            "inliers": sets[0],
+            "outliers": sets[1:],
+            "order": self.order.tolist(),
+            "accepted": np.sum(list(below.values()), axis=0).tolist(),
+            "calibrated": None if (at := self.ranked.threshold) is None else stops.index(at),
+        }

@@ -1,0 +1,83 @@
+"""The ranking and each pair's checks, with their figures rounded as everywhere else."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from safety_case.assessment.exploration.ranking import USUAL
+from safety_case.assessment.exploration.records import Outlook, Ranked, Row
+from safety_case.assessment.exploration.tuning_part import TuningPart
+from safety_case.case.sections.requirements import Requirement
+from safety_case.figures import MISSING, chance, exact_percent, per_hour, percent
+from safety_case.metrics.catalogue import HARM, find_metric
+from safety_case.names import grouped
+from safety_case.report.exploring.samples import Json
+
+_SIGNS = {"<=": "≤", ">=": "≥"}
+
+
+def ranking_table(
+    tuning: TuningPart, outlook: Outlook, release: Callable[[Ranked], str]
+) -> Iterator[Json]:
+    """A figure is its value, to sort by, and its text."""
+    rows = grouped(outlook.rows, lambda row: (row.model, row.checkpoint, row.supervisor))
+    measured = grouped(
+        (one for one in outlook.measurements if one.value is not None),
+        lambda one: (one.model, one.checkpoint, one.supervisor, one.metric),
+    )
+    requirements = {one.id: one for one in tuning.case.requirements}
+    own = tuple(vars(tuning.release).values()) if tuning.release else None
+    for ranked in outlook.ranking:
+        figures = {"chance": (ranked.chance, chance(ranked.chance))}
+        for metric in USUAL:
+            supervisor = None if metric == "accuracy" else ranked.supervisor
+            found = measured.get((ranked.model, ranked.checkpoint, supervisor, metric), ())
+            worst = max((one.value or 0.0 for one in found), default=None)
+            value = ranked.auroc if metric == "auroc" else worst
+            figures[metric] = value, percent(value)
+        yield {
+            "names": ranked.pair,
+            "parameters": ", ".join(f"{key} = {x}" for key, x in ranked.parameters.items()),
+            "declared": ranked.pair == own,
+            "obstacle": ranked.obstacle,
+            "figures": figures,
+            "release": release(ranked),
+            "checks": [
+                _check(row, requirements.get(row.requirement or ""))
+                for row in rows.get(ranked.pair, ())
+            ],
+        }
+
+
+def definitions(outlook: Outlook) -> list[tuple[str, str]]:
+    """Of the metrics on the page."""
+    named = (row.quantity.rstrip(")").rpartition("(")[2] for row in outlook.rows)
+    metrics = map(find_metric, dict.fromkeys([*USUAL, *named]))
+    return [(metric.name, metric.definition) for metric in metrics if metric]
+
+
+def _check(row: Row, requirement: Requirement | None) -> Json:
+    unit, harm = " pp" if "(" in row.quantity else "%", row.quantity == HARM.name
+    shown = partial(per_hour if harm else percent, limit=row.limit, unit="/h" if harm else unit)
+    rule = None
+    if row.limit is not None:
+        limit = (
+            per_hour(row.limit, limit=row.limit) if harm else exact_percent(row.limit, unit=unit)
+        )
+        rule = f"{_SIGNS.get(row.comparator or '', row.comparator)} {limit}"
+    return {
+        "requirement": row.requirement,
+        "text": requirement and requirement.text,
+        "slice": requirement and requirement.slice,
+        "quantity": row.quantity,
+        "set": row.dataset,
+        "comparator": row.comparator,
+        "limit": row.limit,
+        "rule": rule,
+        "blocking": row.blocking,
+        "value": shown(row.value),
+        "reachable": shown(row.reachable),
+        "chance": (row.chance, chance(row.chance)),
+        "samples": MISSING if row.samples is None else f"{row.samples:,}",
+        "needed": MISSING if row.samples_needed is None else f"{row.samples_needed:,}",
+        "note": row.note,
+    }
