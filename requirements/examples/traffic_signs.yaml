@@ -79,19 +79,20 @@ data:
     blur: {corruption: blur, severity: 5, covers: [TC-6]}
     occlusion: {corruption: occlusion, severity: 5, covers: [TC-7]}
     sensor_noise: {corruption: sensor_noise, severity: 5, covers: [TC-8]}
-  # Nothing is searched, so nothing tunes. A rejection rate of 10% needs 9 calibration tracks.
-  split: {tune: 0, calibrate: 0.3, seed: 0}
+  # `explore` reads the tuning tracks. A rejection rate of 10% needs 9 calibration tracks.
+  split: {tune: 0.2, calibrate: 0.2, seed: 0}
 
 supervisors:
   baseline: baseline
   mahalanobis: mahalanobis
   knn: {preset: knn, k: 10}    # below the number of frames in one track
 
+# What `safety-case explore` suggests.
 release:
   model: signs
-  checkpoint: last
-  supervisor: knn
-  threshold: {false_rejection_rate: 0.10}
+  checkpoint: epoch_15
+  supervisor: mahalanobis
+  threshold: {false_rejection_rate: 0.1}
 
 requirements:
   - id: SR-1
@@ -123,7 +124,7 @@ requirements:
     check: false_rejection_rate <= 50%
     slice: class
     checkpoints: release
-    supervisors: [knn]
+    supervisors: [mahalanobis]
     blocking: none
     rationale: An average can hide one type that is never shown. It guides data collection.
     mitigates: [H-4]

@@ -24,12 +24,13 @@ jobs:
           sudo apt-get update
           sudo apt-get install -y libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0
           pip install -r requirements/tool.txt
-      # Scores are cached by content, and earlier bundles reveal second tries.
+      # Scores are cached by content, and the ledger and earlier bundles reveal second tries.
       - uses: actions/cache/restore@v4
         with:
           path: |
             .safety-cache
             evidence/*/*
+            evidence/*.jsonl
           key: safety-case-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: safety-case-
       - name: Check the requirements
@@ -45,6 +46,7 @@ jobs:
           path: |
             .safety-cache
             evidence/*/*
+            evidence/*.jsonl
           key: safety-case-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Keep the evidence and the PDF, whatever the decision
         uses: actions/upload-artifact@v4

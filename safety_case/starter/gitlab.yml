@@ -13,11 +13,11 @@ safety-gate:
   script:
     # A release takes no deciding score from the cache.
     - pytest --safety-requirements --junitxml=safety-junit.xml ${CI_COMMIT_TAG:+--safety-fresh}
-  # Scores are cached by content, and earlier bundles reveal second tries.
+  # Scores are cached by content, and the ledger and earlier bundles reveal second tries.
   cache:
     key: safety-case
     when: always
-    paths: [.safety-cache/, evidence/*/]
+    paths: [.safety-cache/, evidence/*/, evidence/*.jsonl]
   # The evidence and the PDF are kept whatever the decision.
   artifacts:
     when: always

@@ -1,5 +1,6 @@
 """The tutorial's commands, on real traffic signs."""
 
+import json
 import os
 import shlex
 import shutil
@@ -25,4 +26,7 @@ def test_the_tutorial_ends_as_it_says(shared, tmp_path):
     results = safety_case.open_bundle(tmp_path / "evidence" / "traffic_signs" / "latest")
     assert (results.decision, results.report.name) == ("blocked", "report.pdf")
     assert results.checks[0].verdict == "pass"
-    assert {check.inlier_groups for check in results.checks if check.requirement == "SR-4"} == {44}
+    assert {check.inlier_groups for check in results.checks if check.requirement == "SR-4"} == {37}
+    explored = json.loads((results.bundle.with_name("explore") / "explore.json").read_text())
+    assert tuple(explored["suggested"].values()) == results.candidate.pair
+    assert (results.looks.total, explored["ranking"][0]["chance"] < 0.02) == (1, True)

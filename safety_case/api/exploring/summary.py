@@ -13,9 +13,11 @@ from safety_case.case.records import Case
 from safety_case.case.sections.requirements import ThresholdRule
 from safety_case.figures import MISSING, chance, exact_percent, per_hour, percent
 from safety_case.metrics.catalogue import HARM
+from safety_case.names import grouped
+from safety_case.phrases import counted, listed
 
 _MOST_PAIRS, _MOST_ROWS = 8, 30
-_WORTH_A_CHANGE = 0.1
+_WORTH_A_CHANGE, _HOPELESS = 0.1, 0.2
 
 
 def release_section(case: Case, pair: Ranked) -> str:
@@ -65,14 +67,20 @@ def summary_lines(
     if len(rows) > _MOST_ROWS:
         yield f"and {len(rows) - _MOST_ROWS:,} more"
     yield "A limit is within reach if the gate would pass it in four runs of five."
-    notes = (f"{row.requirement or row.quantity}: {row.note}" for row in rows if row.note)
-    yield from map(printable, dict.fromkeys(notes))
+    for note, own in grouped((row for row in rows if row.note), lambda row: row.note).items():
+        names = dict.fromkeys(row.requirement or row.quantity for row in own)
+        yield printable(f"{listed(names)}: {note}")
+    tests = sum(one.test is not None and one.blocking != "none" for one in case.requirements)
+    if blind := tests + sum(row.blocking and row.chance is None for row in rows):
+        yield f"The chance of a release leaves out {counted(blind, 'blocking check')}."
     other = max(outlook.alternatives, key=lambda one: one.chance, default=None)
     if other and other.chance >= (best.chance or 0) + _WORTH_A_CHANGE:
         yield (
             f"With `threshold: {{false_rejection_rate: {other.false_rejection_rate}}}` its chance "
             f"of a release would be {chance(other.chance)}."
         )
+    elif best.chance is not None and best.chance < _HOPELESS:
+        yield "No pair is likely to pass. Improve the system or add data before you spend a look."
     yield f"\nTo make it the candidate, put this in the case:\n\n{release_section(case, best)}"
     yield from (f"warning: {printable(warning)}" for warning in warnings)
     yield f"page: {nearby(page)}"

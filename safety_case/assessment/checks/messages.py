@@ -48,9 +48,11 @@ def sample_counts(check: CheckResult) -> str:
     )
     if check.events is None or check.trials is None:
         return text
-    if check.metric == "accepted_error_rate":
-        return f"{text}: {check.events:,} of the {check.trials:,} accepted"
-    return f"{text}: {check.events:,} of them"
+    among = f"the {check.trials:,} accepted" if check.metric == "accepted_error_rate" else "them"
+    grouped = check.inlier_groups or check.outlier_groups
+    return f"{text}: {check.events:,} of {among}" + (
+        ", each group weighing the same" if grouped else ""
+    )
 
 
 def levels(check: CheckResult) -> str:

@@ -65,7 +65,10 @@ def columns_of(
         columns[selections.CLASS] = selections.class_names(samples, samples.labels)
     if predictions is not None:
         columns[PREDICTED] = selections.class_names(inliers, predictions)
-    return columns | {key: one for key, one in samples.annotations.items() if key not in columns}
+    # The classes may have been read from one of the annotations.
+    classes = columns.get(selections.CLASS, ())
+    annotations = ((k, x) for k, x in samples.annotations.items() if not np.array_equal(x, classes))
+    return columns | {key: one for key, one in annotations if key not in columns}
 
 
 def _mistakes_behind(check: CheckResult) -> Iterator[_Mistake]:

@@ -119,7 +119,8 @@ class Foresight:
             metric.family, side, calibrations, units, alpha, self._chance(judge, name)
         )
         rate, limit = (x if self._ceiling else 1 - x for x in (value, self._rule.limit))
-        needed = _trials_needed(rate, limit, alpha)
+        # No mistake among the tuning samples counts as half of one.
+        needed = _trials_needed(rate or 0.5 / (int(trials.sum()) + 1), limit, alpha)
         if needed is not None:
             worth = worth_of_a_unit(side, events) * float(trials.mean())
             needed = max(math.ceil(needed / worth), _trials_needed(0, limit, alpha) or 1)

@@ -112,7 +112,8 @@ def _normal_scores(obs: Observations) -> Observations:
 def _blurred(scores: F64, rows: NDArray[np.intp], others: NDArray[np.intp], blur: float) -> F64:
     """The difference of two other samples is noise that keeps the series' correlation."""
     noise, mean = (scores[others[0]] - scores[others[1]]) / math.sqrt(2), scores.mean()
-    return mean + math.sqrt(1 - blur**2) * (scores[rows] - mean) + blur * noise
+    blurred: F64 = mean + math.sqrt(1 - blur**2) * (scores[rows] - mean) + blur * noise
+    return blurred
 
 
 def _units(

@@ -8,7 +8,7 @@ import numpy as np
 from safety_case.assessment.checks.selections import CLASS, class_names
 from safety_case.assessment.explanation.weak_spots import PREDICTED, columns_of
 from safety_case.assessment.exploration.tuning_part import TuningPart
-from safety_case.data.records import Names, SampleSet
+from safety_case.data.records import Names
 from safety_case.metrics.sides import Index
 from safety_case.names import INLIERS
 from safety_case.scoring.records import ModelScores
@@ -28,7 +28,7 @@ def numbers(model: ModelScores) -> dict[str, Index]:
 
 def samples_of(tuning: TuningPart, name: str) -> Json:
     model = tuning.evidence.models[name]
-    known = {key: _known(one) for key, one in model.sets.items()}
+    known = {key: columns_of(one, one, None) for key, one in model.sets.items()}
     columns = [
         _column(model, title, {key: own[title] for key, own in known.items() if title in own})
         for title in dict.fromkeys(title for own in known.values() for title in own)
@@ -64,13 +64,6 @@ def misclassified(model: ModelScores, checkpoint: str) -> Index | None:
         return None
     wrong: Index = numbers(model)[INLIERS][predicted != labels]
     return wrong
-
-
-def _known(samples: SampleSet) -> dict[str, Names]:
-    """Without the annotation that the classes were read from."""
-    columns = columns_of(samples, samples, None)
-    classes = columns.get(CLASS, ())
-    return {k: one for k, one in columns.items() if k == CLASS or not np.array_equal(one, classes)}
 
 
 def _column(model: ModelScores, title: str, by_set: Mapping[str, Names]) -> Json:
