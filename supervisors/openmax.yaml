@@ -12,4 +12,7 @@ known_limits:
     The tail rests on a few extreme training samples, so the fit can change sharply between
     checkpoints.
   - >-
+    A constant added to every logit changes no prediction, but it changes this score. Where the
+    largest logits are negative, outliers can score below inliers.
+  - >-
     It sees only the logits: an outlier whose logits resemble a known class is accepted.

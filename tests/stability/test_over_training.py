@@ -124,6 +124,32 @@ def test_what_is_not_overfitting(accuracies, curves):
     assert not findings(run(accuracies, {ODIN: [0.8] * 6}, log=curves), "overfitting")
 
 
+@pytest.mark.parametrize(
+    "curves",
+    [
+        None,
+        log(train_loss=[2, 1, 0.5, 0.2, 0.1, 0.05]),
+        log(train_accuracy=[0.5, 0.9, 0.975, 0.99, 1, 1]),
+        log(validation_loss=[1, 0.3, 0.02, 0.02, 0.03, 0.03]),
+    ],
+)
+def test_one_more_error_among_431_images_is_no_overfitting(curves):
+    aurocs = {ODIN: [0.6, 0.8, 0.9, 0.85, 0.8, 0.7]}
+    evidence = run([0.5, 0.9, 0.995, 0.995, 0.993, 0.993], aurocs, size=431, log=curves)
+    assert not findings(evidence, "overfitting")
+
+
+def test_a_training_loss_that_goes_on_falling_and_harms_nothing_is_no_overfitting():
+    curves = log(train_loss=[2, 1, 0.5, 0.2, 0.1, 0.05])
+    assert not findings(run(SETTLING, {ODIN: [0.9] * 6}, log=curves), "overfitting")
+
+
+def test_the_luckiest_of_many_checkpoints_is_no_onset():
+    draws = np.random.default_rng(0).binomial(200, 0.8, (60, 12)) / 200
+    runs = (run(accuracies, {ODIN: [0.8] * 12}, size=200) for accuracies in draws)
+    assert np.mean([bool(findings(evidence, "overfitting")) for evidence in runs]) <= 0.05
+
+
 def flips(late, **options):
     verdicts = ["fail", "pass", "fail", "pass", "fail", "pass", *late]
     checks = [

@@ -12,6 +12,7 @@ from safety_case.assessment.checks.independence import describe_overlap
 from safety_case.assessment.checks.observations import checkpoint_scores
 from safety_case.assessment.checks.plan import leading_checkpoint
 from safety_case.assessment.checks.selections import class_name, repeat_count
+from safety_case.assessment.findings.fitting import thin_fits
 from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
@@ -55,6 +56,7 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
                     model=name,
                     numbers={"samples": len(shared)},
                 )
+    yield from thin_fits(grounds)
     accuracies = {(m.model, m.checkpoint): m.value for m in measurements if m.metric == "accuracy"}
     for name in evidence.models:
         checkpoint = leading_checkpoint(evidence.outline, grounds.candidate, name)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from safety_case.assessment.checks.messages import figure
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.findings.stability.signals import Signal
 from safety_case.assessment.records import CheckResult
@@ -78,5 +79,5 @@ def _signal(
 
 
 def _stated(result: CheckResult) -> str:
-    value = "" if result.value is None else f" ({result.value:.3f})"
+    value = "" if result.value is None else f" ({figure(result, result.value)})"
     return f"{result.verdict} at `{result.checkpoint}`{value}"

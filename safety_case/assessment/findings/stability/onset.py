@@ -1,16 +1,15 @@
 """When a network began to overfit, from the best evidence at hand."""
 
+import math
 import statistics
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
-from safety_case.assessment.checks.observations import observe
 from safety_case.assessment.findings.stability.series import ALPHA, Study
-from safety_case.case.sections.checks import named_metric
 from safety_case.data.records import TrainingLog
-from safety_case.errors import MeasurementError
-from safety_case.metrics import drop_interval
+from safety_case.names import INLIERS
 
 _LOSS_RISE = 1.1
 _PLATEAU = 0.01
@@ -25,18 +24,49 @@ class Onset:
     epoch: float
     reason: str
     numbers: dict[str, float]
+    stands_alone: bool = True
+    """False for a sign that healthy training shows too, and that counts only if AUROC suffers."""
+
+
+@dataclass(frozen=True)
+class _Noise:
+    """How far sampling alone moves a figure on unseen data between any two points of a curve."""
+
+    units: int
+    """Those that verify. They also stand in for the size of the log's validation set."""
+    models: int
+
+    def of_accuracy(self, curve: Curve, level: float) -> float:
+        padded = (min(max(level, 0), 1) * self.units + 2) / (self.units + 4)
+        return self._margin(curve, padded * (1 - padded))
+
+    def of_loss(self, curve: Curve, level: float) -> float:
+        # A few confident errors make most of a cross-entropy. Its variance is about twice its mean.
+        return self._margin(curve, 2 * level)
+
+    def _margin(self, curve: Curve, variance: float) -> float:
+        # The points are picked for being the best, so every pair of them is paid for.
+        choices = max(len(curve) * (len(curve) - 1), 1) * self.models
+        return float(-special.ndtri(ALPHA / choices)) * math.sqrt(2 * variance / self.units)
 
 
 def find_onset(study: Study, model: str) -> Onset | None:
-    log = study.evidence.models[model].log or TrainingLog((), {})
-    if onset := _validation_loss_rises(log):
-        return onset
-    known = study.accuracies[model]
-    names = {float(epoch): name for name, epoch in study.epochs(model).items() if name in known}
-    held_out = {epoch: known[name] for epoch, name in names.items()}
-    if len(held_out) < 3:
-        held_out = log.curve("validation_accuracy")
-    return _training_runs_ahead(log, held_out) or _accuracy_falls(study, model, names, log)
+    scores = study.evidence.models[model]
+    if (inliers := scores.sets.get(INLIERS)) is None:
+        return None
+    log = scores.log or TrainingLog((), {})
+    noise = _Noise(
+        max(len(np.unique(inliers.units[inliers.verify])), 1), len(study.evidence.models)
+    )
+    known, epochs = study.accuracies[model], study.epochs(model).items()
+    measured = {float(epoch): known[name] for name, epoch in epochs if name in known}
+    held_out = measured if len(measured) >= 3 else log.curve("validation_accuracy")
+    signs = (
+        _validation_loss_rises(log, noise),
+        _training_runs_ahead(log, held_out, noise),
+        _accuracy_falls(log, measured, noise),
+    )
+    return min(filter(None, signs), key=lambda sign: not sign.stands_alone, default=None)
 
 
 def _ends(quantity: str, before: float, after: float) -> dict[str, float]:
@@ -58,7 +88,7 @@ def _training_worsens(log: TrainingLog, start: float, end: float) -> bool:
     return accuracy is not None and accuracy[1] < accuracy[0] - _PLATEAU
 
 
-def _validation_loss_rises(log: TrainingLog) -> Onset | None:
+def _validation_loss_rises(log: TrainingLog, noise: _Noise) -> Onset | None:
     curve = log.curve("validation_loss")
     epochs, losses = list(curve), list(curve.values())
     if len(losses) < 4:
@@ -72,13 +102,15 @@ def _validation_loss_rises(log: TrainingLog) -> Onset | None:
     final = statistics.median_low(losses[-reach - 1 :])
     if not final > smooth[lowest] * _LOSS_RISE > 0:
         return None
+    if final - smooth[lowest] <= noise.of_loss(curve, (final + smooth[lowest]) / 2):
+        return None
     if _training_worsens(log, epochs[lowest], epochs[-1]):
         return None
     reason = f"validation loss rises from {losses[lowest]:.3g} to {losses[-1]:.3g}"
     return Onset(epochs[lowest], reason, _ends("validation_loss", losses[lowest], losses[-1]))
 
 
-def _training_runs_ahead(log: TrainingLog, held_out: Curve) -> Onset | None:
+def _training_runs_ahead(log: TrainingLog, held_out: Curve, noise: _Noise) -> Onset | None:
     epochs, best = list(held_out), max(held_out.values(), default=0)
     start = next((e for e in epochs[:-2] if held_out[e] >= best - _PLATEAU), None)
     if start is None:
@@ -87,35 +119,27 @@ def _training_runs_ahead(log: TrainingLog, held_out: Curve) -> Onset | None:
     stalls = f"accuracy on unseen data only goes from {before:.1%} to {after:.1%}"
     numbers = _ends("accuracy", before, after)
     accuracy = _between(log.curve("train_accuracy"), start, epochs[-1])
-    if accuracy and accuracy[1] - accuracy[0] - max(after - before, 0) >= _GAP_GROWTH:
+    least = max(_GAP_GROWTH, noise.of_accuracy(held_out, after))
+    if (accuracy[1] if accuracy else 1) - after < least:
+        return None
+    if accuracy and accuracy[1] - accuracy[0] - max(after - before, 0) >= least:
         gain = f"training accuracy climbs from {accuracy[0]:.1%} to {accuracy[1]:.1%}"
         return Onset(start, f"{gain} while {stalls}", numbers | _ends("train_accuracy", *accuracy))
     loss = _between(log.curve("train_loss"), start, epochs[-1])
     if loss and 0 <= loss[1] < loss[0] * _LOSS_FALL:
         gain = f"training loss falls from {loss[0]:.3g} to {loss[1]:.3g}"
-        return Onset(start, f"{gain} while {stalls}", numbers | _ends("train_loss", *loss))
+        numbers |= _ends("train_loss", *loss)
+        return Onset(start, f"{gain} while {stalls}", numbers, stands_alone=False)
     return None
 
 
-def _accuracy_falls(
-    study: Study, model: str, names: dict[float, str], log: TrainingLog
-) -> Onset | None:
-    metric, accuracy = named_metric("accuracy"), study.accuracies[model]
-    if len(names) < 3:
+def _accuracy_falls(log: TrainingLog, accuracy: Curve, noise: _Noise) -> Onset | None:
+    if len(accuracy) < 3:
         return None
-    peak, end = max(names, key=lambda epoch: accuracy[names[epoch]]), max(names)
-    if peak == end or _training_worsens(log, peak, end):
+    peak, end = max(accuracy, key=accuracy.__getitem__), max(accuracy)
+    before, after = accuracy[peak], accuracy[end]
+    within_noise = before - after <= noise.of_accuracy(accuracy, (before + after) / 2)
+    if within_noise or _training_worsens(log, peak, end):
         return None
-    try:
-        old, new = (
-            observe(study.case, study.evidence, model, names[epoch], None, None)
-            for epoch in (peak, end)
-        )
-        confidence = 1 - ALPHA / (len(names) * len(study.evidence.models))
-        if drop_interval(metric, old, new, confidence, paired=True).lower <= 0:
-            return None
-    except MeasurementError:
-        return None
-    before, after = accuracy[names[peak]], accuracy[names[end]]
     reason = f"accuracy on unseen data falls from {before:.1%} to {after:.1%}"
     return Onset(peak, reason, _ends("accuracy", before, after))

@@ -20,7 +20,8 @@ class _Change:
         start = min(earlier, key=lambda name: abs(epochs[name] - onset.epoch))
         self.checkpoints, self.before, self.after = (start, end), series.at(start), series.at(end)
         self.loss = round(self.before - self.after, 9)
-        noise = series.margin(ALPHA / len(study.series), start, end)
+        # The same samples chose the onset, so every checkpoint that could be it is paid for.
+        noise = series.margin(ALPHA / study.auroc_count, start, end)
         self.falls = self.loss > max(noise, _SMALLEST)
 
     def __str__(self) -> str:
@@ -36,7 +37,8 @@ def overfitting(study: Study) -> Iterator[Signal]:
                 dated = [epochs[name] for name in series.checkpoints if name in epochs]
                 if len(dated) > 1 and dated[-1] > onset.epoch:
                     changes.append(_Change(study, series, onset))
-            yield _signal(study, model, onset, changes)
+            if onset.stands_alone or any(change.falls for change in changes):
+                yield _signal(study, model, onset, changes)
 
 
 def _signal(study: Study, model: str, onset: Onset, changes: list[_Change]) -> Signal:

@@ -1,0 +1,77 @@
+"""Findings as a reader wants them: one for each kind, the candidate's first, with what to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from safety_case.assessment.records import Assessment, Finding, Severity
+from safety_case.names import grouped
+from safety_case.phrases import listed
+
+_ADVICE = {
+    "accuracy_near_chance": "Mend that before reading any other result.",
+    "accuracy_trend": "Choose a checkpoint by the supervisor's results, not by accuracy alone.",
+    "broad_waiver": "Decide on each failing slice by itself.",
+    "ensemble_stability": "Keep the ensemble only where it beats its best member.",
+    "expired_waiver": "Remove it, or have it approved again.",
+    "few_training_samples": "Give `data.train` several times as many samples as there are "
+    "features, or choose a supervisor without a covariance, such as `knn`.",
+    "grid_edge": "Where AUROC still rises, widen the grid and run `safety-case explore`.",
+    "instability": "Ship exactly these weights, verify again after any training, and limit "
+    "`spread`.",
+    "late_verdict_flip": "Train until the figure settles, and limit `spread`.",
+    "near_duplicates": "Take true copies out of one role, or give them one `group`.",
+    "no_threshold": "Mend that, or give a `value` under `release.threshold`.",
+    "one_sided_requirement": "Add a blocking requirement on the other metric.",
+    "overfitting": "Compare checkpoints from before the onset with `safety-case explore`.",
+    "point_estimate": "Remove `confidence: none`, or give the reason as its `rationale`.",
+    "repeated_images": "Replace the repeats with new samples to narrow the bounds.",
+    "repeated_rows": "Remove the repeats from the table.",
+    "saturated_scores": "Until then, expect a threshold to miss its rate.",
+    "shared_names": "Take those images out of one set, or rename them if they differ.",
+    "stale_parameters": "Never carry tuned parameters over to other weights.",
+    "uneven_across_sets": "Test outliers like those of the weak set, and of further kinds.",
+    "ungrouped_samples": "Run the gate again with the groups before relying on a pass.",
+    "unlimited_misses": "`safety-case explore` shows which limit is within reach.",
+    "unreadable_history": "Restore those bundles, or move them away and tell the assessor.",
+    "unused_waiver": "Delete it from `waivers`.",
+    "unverified_classes": "Add verification samples of those classes.",
+    "weak_baseline": "Compare with the run that is deployed, by `--safety-baseline`.",
+    "worse_than_chance": "Do not rely on that supervisor for such inputs.",
+}
+
+
+@dataclass(frozen=True)
+class Digest:
+    """All the findings of one kind."""
+
+    lead: Finding
+    concerns_candidate: bool
+    more: tuple[str, ...]
+    """The others: in full, or by name where they say the same of another supervisor."""
+    advice: str
+
+
+def digests(assessment: Assessment) -> list[Digest]:
+    candidate = assessment.candidate
+
+    def concerns(one: Finding) -> bool:
+        return candidate is not None and candidate.is_at(one.model, None, one.supervisor)
+
+    def digest(lead: Finding, rest: Sequence[Finding]) -> Digest:
+        about_a_pair = (one for one in rest if one.supervisor or one.topic == "stability")
+        named = [one for one in about_a_pair if not concerns(one)]
+        more = [one.text for one in rest if one not in named]
+        if named:
+            more.append(f"Also raised for {listed(map(_subject, named), most=12)}.")
+        return Digest(lead, concerns(lead), tuple(more), lead.advice or _ADVICE.get(lead.kind, ""))
+
+    ranked = sorted(
+        assessment.findings, key=lambda f: (not concerns(f), get_args(Severity).index(f.severity))
+    )
+    return [digest(lead, rest) for lead, *rest in grouped(ranked, lambda f: f.kind).values()]
+
+
+def _subject(one: Finding) -> str:
+    names = (f"`{name}`" for name in (one.supervisor, one.model) if name)
+    return f"{' on '.join(names)} ({one.severity})"
