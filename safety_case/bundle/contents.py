@@ -25,7 +25,7 @@ def files_of(bundle: Bundle) -> dict[str, bytes]:
         layout.RESOLVED_CASE: strict_json.dump(resolved(bundle.case)),
         layout.INDEX: strict_json.dump(index),
         layout.ARGUMENT: strict_json.dump({"format": FORMAT, **argument}),
-        layout.GSN: gsn_yaml(bundle.argument).encode(),
+        layout.GSN: gsn_yaml(bundle).encode(),
         layout.METRICS: metrics_csv(bundle.assessment.measurements).encode(),
         layout.SAMPLES: samples_csv(
             candidate_samples(bundle.evidence, bundle.assessment.candidate)
@@ -44,6 +44,12 @@ def results_of(bundle: Bundle) -> dict[str, Json]:
         "run": bundle.run,
         "date": bundle.facts.date.isoformat(),
         **StoredAssessment.json_of(bundle.assessment),
+        "attributes": {
+            "requirements": {x.id: x.attributes for x in bundle.case.requirements if x.attributes},
+            "hazards": {
+                id_: x.attributes for id_, x in bundle.case.hazards.items() if x.attributes
+            },
+        },
     }
 
 

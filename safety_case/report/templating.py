@@ -11,6 +11,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup, escape
 
 from safety_case.errors import InputError, os_errors, suggestion
+from safety_case.report.direction import directed
 from safety_case.report.embedding import data_address, image_address
 from safety_case.report.views.document import Report
 from safety_case.resources import shipped
@@ -59,7 +60,7 @@ def fill(report: Report, overrides: Mapping[str, bytes]) -> str:
     except Exception as error:
         # A template is a program, and can fail in any way that Python can.
         raise InputError(f"{_place(error)}: {_cause(error)}") from error
-    return _UNPRINTABLE.sub("\ufffd", html)
+    return directed(_UNPRINTABLE.sub("\ufffd", html), report.texts)
 
 
 def _prose(text: str) -> Markup:

@@ -25,16 +25,22 @@ def joined(*parts: str | None, by: str = " · ") -> str:
     return by.join(part for part in parts if part)
 
 
-def parameter(value: Any) -> str:
+def parameter(value: Any, *, exact: bool = False) -> str:
+    """Six significant digits, since a step of a range can have seventeen."""
     if isinstance(value, float):
-        return repr(value).removesuffix(".0")
+        return repr(value if exact else float(f"{value:.6g}")).removesuffix(".0")
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def setting(parameters: Mapping[str, Any]) -> str:
+def setting(parameters: Mapping[str, Any], *, exact: bool = False) -> str:
     return ", ".join(
-        f"{name}\u00a0=\u00a0{parameter(value)}" for name, value in sorted(parameters.items())
+        f"{name}\u00a0=\u00a0{parameter(value, exact=exact)}"
+        for name, value in sorted(parameters.items())
     )
+
+
+def attributes(own: Mapping[str, str]) -> list[str]:
+    return [f"{key}: {value}" for key, value in own.items()]
 
 
 def chunks(items: Sequence[_Item], size: int) -> tuple[tuple[_Item, ...], ...]:

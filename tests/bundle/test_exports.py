@@ -101,7 +101,8 @@ def test_junit_is_never_green_when_the_decision_is_not(released):
 def test_any_text_leaves_the_xml_and_the_yaml_well_formed(conditional, text):
     root = ElementTree.fromstring(junit_xml(with_text(conditional, text)).encode())
     assert len(list(root.iter("testcase"))) == 2
-    exported = gsn_yaml(Argument((Node("C1", "context", f"a{text}"),), (), (), ()))
+    argument = Argument((Node("C1", "context", f"a{text}"),), (), (), ())
+    exported = gsn_yaml(replace(conditional, argument=argument))
     (node,) = YAML(typ="safe", pure=True).load(exported.encode()).values()
     assert node["text"].replace(INVISIBLE, "") == one_line(f"a{text}")
     assert "://" not in node["text"]
@@ -109,7 +110,7 @@ def test_any_text_leaves_the_xml_and_the_yaml_well_formed(conditional, text):
 
 def test_the_argument_keeps_the_rules_of_gsn2x(conditional, blocked):
     for bundle in (blocked, conditional):
-        nodes = YAML(typ="safe").load(gsn_yaml(bundle.argument))
+        nodes = YAML(typ="safe").load(gsn_yaml(bundle))
         assert list(nodes) == [node.id for node in bundle.argument.nodes]
         kinds = {name: re.fullmatch(r"(G|S|Sn|C|A|J|CG)\d+", name)[1] for name in nodes}
         challenged = {node["challenges"] for node in nodes.values() if "challenges" in node}

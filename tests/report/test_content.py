@@ -8,7 +8,7 @@ import pytest
 from safety_case.assessment.records import AssertionOutcome, Baseline, Finding, RunFacts
 from safety_case.bundle.records import Change
 from safety_case.report.views.document import Report
-from safety_case.report.views.study.comparison import pairs_grid, published_view
+from safety_case.report.views.study.comparison import published_view
 from safety_case.report.views.study.verdict_map import verdict_map
 from safety_case.scoring.records import Evidence, PairScores, Search, Trial
 from tests.report.bundles import STARTED, bundle_of, case_of, evidence_of
@@ -105,7 +105,7 @@ def test_a_waived_check_keeps_its_verdict_and_shows_who_waived_it():
 
 
 def test_table_one_holds_the_measurements_at_the_candidates_checkpoint(study):
-    grid = pairs_grid(study)
+    grid = Report(study).pairs
     assert grid.parts == (*TWO, "both")
     noise = grid.groups[0].rows[1]
     assert noise.labels == ("noise",)
@@ -161,16 +161,6 @@ def test_an_ensemble_is_compared_with_its_members(study):
     assert f"fog {missed.missed} of {missed.outliers}" in words
 
 
-def test_a_long_list_of_findings_moves_to_an_appendix_but_not_the_candidates(small):
-    others = [Finding("dip", "high", f"Other {n}.", model="other") for n in range(40)]
-    own = Finding("dip", "info", "Our own.", model="net", numbers={"auroc_gap": 0.25})
-    bundle = replace(small, assessment=replace(small.assessment, findings=(*others, own)))
-    body, _, appendix = words_of(bundle).rpartition("C Further findings")
-    assert "Our own. auroc gap 0.25" in body
-    assert all((each.text in body) != (each.text in appendix) for each in others)
-    assert "Other 39." in appendix
-
-
 def test_a_serious_finding_reaches_the_first_page_and_gets_a_plot(study):
     finding = Finding(
         "instability",
@@ -185,7 +175,7 @@ def test_a_serious_finding_reaches_the_first_page_and_gets_a_plot(study):
     report = Report(replace(study, assessment=replace(study.assessment, findings=(finding,))))
     assert report.front.open_items[0].endswith("The first: It swings.")
     assert [each.title for each in report.findings.figure.rows[0].panels] == [
-        "F1: net · odin · fog"
+        "instability: net · odin · fog"
     ]
 
 

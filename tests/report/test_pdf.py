@@ -11,9 +11,11 @@ import weasyprint
 from pypdf import PdfReader
 from weasyprint.formatting_structure.boxes import TextBox
 
+from safety_case.assessment.looks.records import Past
+from safety_case.assessment.records import RunFacts
 from safety_case.report.printing import print_pdf
 from safety_case.report.rendering import render
-from tests.report.bundles import WEIGHTS, bundle_of, case_of
+from tests.report.bundles import STARTED, WEIGHTS, bundle_of, case_of
 from tests.report.reading import markup_of, pages_of, squeezed
 
 MILLIMETRE = 96 / 25.4
@@ -38,7 +40,7 @@ def test_only_the_two_files_are_written(rendered):
 
 def test_the_first_page_says_what_was_decided_and_about_what(small, rendered):
     first = pages_of(rendered.pdf)[0]
-    threshold = repr(small.assessment.candidate.threshold)
+    threshold = f"below about {small.assessment.candidate.threshold:.4g};"
     for fact in ("Release", WEIGHTS, "baseline", "temperature = 1000", threshold, "cpu", "TC-2"):
         assert fact in first
 
@@ -120,7 +122,8 @@ def crowded():
             {"id": f"{'REQUIREMENT-' * 3}{n}", "check": "miss_rate <= 0.01"} for n in range(8)
         ],
     )
-    return replace(bundle_of(case), thumbnails={}, logo=None), names
+    facts = RunFacts(STARTED.date(), past=Past())
+    return replace(bundle_of(case, facts=facts), thumbnails={}, logo=None), names
 
 
 def test_long_names_are_all_there_and_none_leaves_its_place(crowded, tmp_path, monkeypatch):
@@ -137,7 +140,12 @@ def test_long_names_are_all_there_and_none_leaves_its_place(crowded, tmp_path, m
     appendix = squeezed("".join(pages)).rpartition("BEverycheck")[2]
     assert [appendix.count(name) for name in names] == [8] * 25
     assert "What is open" in pages[0]
-    assert pages[1].startswith("Contents")
+    assert pages[1].startswith("Why it blocked")
+    assert re.search(r"Not on this page: \d more causes", pages[1])
+    assert "costs no look" in pages[1]
+    assert pages[2].startswith("Contents")
+    later = squeezed("".join(pages[2:])).partition("Whyitblocked,continued")[2]
+    assert later.count("Atmost1%isallowed") == 8
     for page in documents[0].pages:
         assert list(overruns(page._page_box.children[0], 194 * MILLIMETRE)) == []
 

@@ -3,17 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
-from safety_case.assessment.argument import traceability
-from safety_case.assessment.checks.messages import beside, tally
+from safety_case.assessment.argument import budget, statements, traceability
+from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.records import Argument, Assessment, CheckResult, Node, NodeKind, Trace
 from safety_case.case.records import Case
-from safety_case.case.sections.checks import Expression
 from safety_case.case.sections.requirements import Requirement
-from safety_case.names import INDEPENDENCE, grouped
+from safety_case.names import ATTEMPTS, INDEPENDENCE, grouped
 from safety_case.phrases import counted, listed, quoted
 from safety_case.scoring.records import Evidence
 
@@ -28,6 +26,10 @@ PREFIXES: dict[NodeKind, str] = {
 }
 # More data sets than this share one solution, so that a goal still fits on a page.
 MOST_SOLUTIONS = 4
+BLIND_CHOICE = (
+    "The correction for planned looks is exact only if each later candidate was chosen knowing "
+    "just that the earlier ones were blocked. If their reports were read, it is a rule of thumb."
+)
 
 
 def build_argument(case: Case, evidence: Evidence, assessment: Assessment) -> Argument:
@@ -40,6 +42,21 @@ def build_argument(case: Case, evidence: Evidence, assessment: Assessment) -> Ar
         areas=traceability.areas(case, assessment, all_traces),
         open_items=_open_items(case, evidence, assessment, all_traces),
     )
+
+
+def standing(node: Node) -> str | None:
+    """Its state as it is shown. GSN keeps the word undeveloped for what has nothing beneath it."""
+    return "open" if node.state == "undeveloped" and node.supported_by else node.state
+
+
+def attributes_of(case: Case, node: Node) -> dict[str, str]:
+    """Those of the requirement or the hazard whose goal the node is."""
+    if node.kind != "goal":
+        return {}
+    own = [one.attributes for one in case.requirements if one.id == node.requirement]
+    hazards = case.hazards.items()
+    own += [one.attributes for name, one in hazards if node.text == _mitigated(name, one.text)]
+    return own[0] if own else {}
 
 
 class _Builder:
@@ -77,7 +94,7 @@ class _Builder:
         strategy = self.add("strategy", f"Argue over {over}.")
         goals = []
         for name, hazard in case.hazards.items():
-            goal = self.add("goal", _claim(f"{name} is mitigated", hazard.text))
+            goal = self.add("goal", _mitigated(name, hazard.text))
             children = [self.requirement(r) for r in case.requirements if name in r.mitigates]
             for condition, described in hazard.conditions.items():
                 paths = [t for t in self.traces if (t.hazard, t.condition) == (name, condition)]
@@ -96,7 +113,9 @@ class _Builder:
         if requirement.id in self.goals:
             return self.goals[requirement.id]
         checks = traceability.deciding_checks(self.assessment, requirement.id)
-        rule = _rule(requirement.check) if requirement.check else f"{requirement.test} passes"
+        rule = f"{requirement.test} passes"
+        if own := requirement.check:
+            rule = statements.condition(own.metric, own.form, own.comparator, own.limit)
         rule += f" against {requirement.against}" if requirement.against else ""
         claim = f"{requirement.text} ({rule})" if requirement.text else rule
         if not any(check.blocking for check in checks):
@@ -112,21 +131,25 @@ class _Builder:
             solutions.append(self.add("goal", claim, state="undeveloped"))
         rationale = requirement.rationale
         context = [self.add("justification", rationale)] if rationale else []
+        if spent := budget.budget_check(self.assessment, requirement.id):
+            context.append(self.add("context", budget.shares(spent)))
+        assumed = budget.assumed_conditions(self.case, requirement).items()
+        context += [self.add("assumption", budget.assumption(*one)) for one in assumed]
         return self.support(goal, solutions, context)
 
     def solution(self, requirement: str, checks: Sequence[CheckResult]) -> str:
-        first = checks[0]
+        first = statements.worst_first(checks)[0]
         datasets = {check.dataset for check in checks}
         subjects = {"test": "Assertion", "independence": "Overlap and reuse"}
         subject = first.dataset or subjects.get(first.kind, "Inliers")
+        subject = "All conditions" if first.is_harm else subject
+        if first.kind == "attempts" and (looks := self.assessment.looks):
+            subject = f"Look {looks.number} of {looks.planned}" if looks.number else "No look"
         if len(datasets) > 1:
             subject = counted(len(datasets), "data set")
-        if len(checks) > 1:
-            result = tally(checks)
-        elif first.value is not None and first.limit is not None:
-            result = f"{_percent(beside(first.value, first.limit), first.kind)}, {first.verdict}"
-        else:
-            result = first.verdict if first.ran else "not run"
+        result = tally(checks) if len(checks) > 1 else first.verdict if first.ran else "not run"
+        if figures := statements.decisive(first):
+            result += f"; worst: {figures}" if len(checks) > 1 else f", {figures}"
         text, state = f"{subject}: {result}", traceability.state_of(checks)
         ids = tuple(check.id for check in checks)
         return self.add("solution", text, state=state, requirement=requirement, checks=ids)
@@ -141,13 +164,23 @@ class _Builder:
         )
         assumptions = [self.add("assumption", text) for text in self.assessment.open_assumptions]
         self.support(independent, [solution], assumptions)
-        goals = [independent]
+        goals = [independent, *self.attempts()]
         for claim, citations in _untestable(self.case):
             goal = self.add("goal", f"{claim[0].upper()}{claim[1:]}.")
             texts = [f"Cited, not checked: {citation}" for citation in citations]
             cited = [self.add("solution", text, state="supported") for text in texts]
             goals.append(self.support(goal, cited))
         return self.support(strategy, goals)
+
+    def attempts(self) -> list[str]:
+        checks = [check for check in self.assessment.checks if check.kind == "attempts"]
+        if not checks:
+            return []
+        planned = self.case.attempts or 1
+        claim = f"The verification data has had at most {counted(planned, 'look')}, as planned."
+        self.goals[ATTEMPTS] = goal = self.add("goal", claim, requirement=ATTEMPTS)
+        context = [self.add("assumption", BLIND_CHOICE)] if planned > 1 else []
+        return [self.support(goal, [self.solution(ATTEMPTS, checks)], context)]
 
     def challenge(self, by_hazard: str, validity: str) -> None:
         for waiver in self.assessment.waivers:
@@ -189,14 +222,8 @@ class _Builder:
         return node
 
 
-def _rule(check: Expression) -> str:
-    sign = {"<=": "≤", ">=": "≥"}.get(check.comparator, check.comparator)
-    return f"{check.quantity} {sign} {_percent(repr(check.limit), check.form)}"
-
-
-def _percent(fraction: str, form: str) -> str:
-    """As the report's tables show it: a difference is in percentage points."""
-    return f"{Decimal(fraction).scaleb(2):f}{'%' if form == 'value' else ' pp'}"
+def _mitigated(hazard: str, text: str | None) -> str:
+    return _claim(f"{hazard} is mitigated", text)
 
 
 def _claim(claim: str, subject: str | None) -> str:
@@ -231,6 +258,10 @@ def _open_items(
         left_out = [name for name in case.models if name not in (*checked, requirement.against)]
         if requirement.check and requirement.models is None and left_out:
             items.append(f"The selectors of {requirement.id} match nothing of {quoted(left_out)}.")
+    assumed = budget.assumed_conditions(case, *case.requirements)
+    if unfounded := [name for name, one in assumed.items() if not one.source]:
+        names = listed(unfounded, most=None)
+        items.append(f"No source is given for the exposure and harm assumed of {names}.")
     items += [
         f"No evidence is cited that {claim}."
         for claim, citations in _untestable(case)

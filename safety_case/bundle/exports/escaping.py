@@ -12,6 +12,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;"
 # Forges find mentions, references, addresses and emoji after they have undone every escape.
 _FORGE_LINK = re.compile(r"(?i)@(?=\S)|[#!](?=\w)|:(?=//|[\w+-]+:)|www(?=\.)|\bGH(?=-\d)")
 _PLAIN_NAME = r"[\w.=\[\]-]+"
+_PLAIN_WORDS = rf"{_PLAIN_NAME}(?: {_PLAIN_NAME})*"
 INVISIBLE = "\u2060"
 
 
@@ -44,7 +45,7 @@ def markdown_name(name: str, most: int) -> str:
 
 def markdown_message(message: str, most: int) -> str:
     """One of our messages, whose plain names in backticks stay code."""
-    pieces = re.split(rf"(?<![^\s(])(`{_PLAIN_NAME}`)(?!`)", one_line(message, most))
+    pieces = re.split(rf"(?<![^\s(])(`{_PLAIN_WORDS}`)(?!`)", one_line(message, most))
     return "".join(piece if odd % 2 else _escaped(piece) for odd, piece in enumerate(pieces))
 
 

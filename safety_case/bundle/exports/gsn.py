@@ -1,38 +1,57 @@
 """`argument.gsn.yaml`: the argument as input for gsn2x, which tells elements by their ids."""
 
 import json
+import re
 
-from safety_case.assessment.records import Argument, Node
+from safety_case.assessment.argument.goals import attributes_of, standing
+from safety_case.assessment.records import Node
 from safety_case.bundle.exports.escaping import INVISIBLE, one_line
+from safety_case.bundle.records import Bundle
 
 _CAN_BE_DEVELOPED = ("goal", "strategy", "challenge")
+_OWN_KEYS = re.compile(
+    "text|supportedBy|inContextOf|challenges|undeveloped|defeated|classes|url|level|nodeType|"
+    "rankIncrement|horizontalIndex|charWrap|wordWrap|acp|module|attribute_.*"
+)
+"""Those that mean something to gsn2x. It takes any other for a layer that it can show."""
 
 
-def gsn_yaml(argument: Argument) -> str:
-    # Each value is JSON, which is also YAML, and has the same bytes whatever library is installed.
-    challenged = {node.challenges for node in argument.nodes}
-    return "\n".join(
-        f"{node.id}:\n"
-        + "".join(
-            f"  {key}: {json.dumps(value, ensure_ascii=False)}\n"
-            for key, value in _attributes(node, node.id in challenged).items()
-            if value
-        )
-        for node in argument.nodes
-    )
+def gsn_yaml(bundle: Bundle) -> str:
+    nodes, blocks = bundle.argument.nodes, []
+    challenged = {node.challenges for node in nodes}
+    for node in nodes:
+        # `verify` writes this file again, and a bundle from before the ledger has no `open`.
+        state = node.state if bundle.facts.past is None else standing(node)
+        lines = _elements(node, state, node.id in challenged) | {
+            _json(one_line(f"attribute_{key}" if _OWN_KEYS.fullmatch(key) else key)): one_line(
+                value
+            )
+            for key, value in attributes_of(bundle.case, node).items()
+        }
+        entries = (f"  {key}: {_json(value)}\n" for key, value in lines.items() if value)
+        blocks.append(f"{node.id}:\n{''.join(entries)}")
+    return "\n".join(blocks)
 
 
-def _attributes(node: Node, challenged: bool) -> dict[str, object]:
+def _json(value: object) -> str:
+    """JSON is also YAML, and has the same bytes whatever library is installed."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _text(text: str) -> str:
     # gsn2x makes a link of anything that looks like an address, `file://` included.
-    text = one_line(node.text).replace("://", f":{INVISIBLE}//")
+    return one_line(text).replace("://", f":{INVISIBLE}//")
+
+
+def _elements(node: Node, state: str | None, challenged: bool) -> dict[str, object]:
     return {
         # A drawing without our style sheet must not show a refuted goal like a supported one.
-        "text": f"{text} ({node.state})" if node.state else text,
+        "text": _text(node.text) + (f" ({state})" if state else ""),
         "supportedBy": list(node.supported_by),
         "inContextOf": list(node.in_context_of),
         "challenges": node.challenges,
         "undeveloped": node.kind in _CAN_BE_DEVELOPED and not node.supported_by,
         # gsn2x refuses an element that is defeated by nothing.
         "defeated": node.state == "refuted" and challenged,
-        "classes": [node.state] if node.state else None,
+        "classes": [state] if state else None,
     }

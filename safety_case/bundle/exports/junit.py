@@ -16,8 +16,16 @@ def junit_xml(bundle: Bundle) -> str:
     properties = _add(suite, "properties")
     _add(properties, "property", name="decision", value=assessment.decision)
     _add(properties, "property", name="run", value=bundle.run)
+    for id_, hazard in bundle.case.hazards.items():
+        for key, value in hazard.attributes.items():
+            _add(properties, "property", name=f"{id_}.{key}", value=value)
+    attributes = {one.id: one.attributes for one in bundle.case.requirements}
     for check in assessment.checks:
         case = _add(suite, "testcase", classname=name, name=check.id, time="0")
+        if own := attributes.get(check.requirement):
+            properties = _add(case, "properties")
+            for key, value in own.items():
+                _add(properties, "property", name=key, value=value)
         if check.verdict != "pass":
             _add_outcome(case, *_outcome(check, assessment))
         elif check.message:

@@ -4,12 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from safety_case.assessment.argument.statements import bare, condition
+from safety_case.assessment.checks.messages import figure
+from safety_case.assessment.findings.digest import digests
 from safety_case.assessment.records import WORST_FIRST, Assessment, Candidate, CheckResult, Verdict
 from safety_case.bundle.exports.escaping import markdown_message, markdown_name, markdown_text
 from safety_case.bundle.records import Bundle
 
 # GitHub takes a comment of 65,536 characters. No section goes on past its share of that.
-_SECTION_BYTES = 8_000
+_SECTION_BYTES = 7_500
 _VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "inconclusive", "error")
 
 
@@ -19,6 +22,8 @@ def summary_markdown(bundle: Bundle) -> str:
     blocks = [
         [f"## {assessment.decision.upper()}: {title}"],
         [f"Decision: **{assessment.decision}**. {markdown_message(assessment.reason, 600)}"],
+        [assessment.looks.text] if assessment.looks else [],
+        _section("Why it is not released", _causes(assessment), most=12),
         _candidate(assessment.candidate),
         _counts(assessment.checks),
         _section("Blocking checks", _check_rows(assessment), most=25, head=_CHECKS_HEAD),
@@ -26,6 +31,7 @@ def summary_markdown(bundle: Bundle) -> str:
         _section("Waivers", _waivers(assessment), most=10),
         _section("Easier to pass than the baseline", _loosened(bundle), most=10),
         _section("Findings", _findings(assessment), most=8),
+        _section("Attributes", _attributes(bundle), most=25),
         [
             f"Run {markdown_name(bundle.run, 60)} of {markdown_name(bundle.case.name, 80)}. "
             "The report in the evidence bundle has every check. "
@@ -87,26 +93,64 @@ def _counts(checks: Sequence[CheckResult]) -> list[str]:
 def _check_rows(assessment: Assessment) -> list[str]:
     blocking = [check for check in assessment.checks if check.blocking]
     blocking.sort(key=lambda c: (c.verdict == "pass", c.waived, WORST_FIRST.index(c.verdict)))
-    return [_check_row(check) for check in blocking]
+    # `verify` writes this table again, and a bundle from before looks were counted has fractions.
+    cells = _in_fractions if assessment.looks is None else _as_in_the_report
+    return [_check_row(check, *cells(check)) for check in blocking]
 
 
-def _check_row(check: CheckResult) -> str:
+def _check_row(check: CheckResult, required: str, value: str, bounds: str) -> str:
     verdict = check.verdict if check.verdict == "pass" else f"**{check.verdict}**"
-    required = bounds = ""
-    if check.metric and check.limit is not None:
-        required = markdown_text(f"{check.quantity} {check.comparator} {check.limit:g}", 80)
-        required = required.replace("&lt;=", "≤").replace("&gt;=", "≥")
-        if check.confidence is None:
-            bounds = "none: point estimate"
-        elif check.lower is not None and check.upper is not None:
-            bounds = f"{check.lower:.4f} to {check.upper:.4f}"
+    if check.metric and check.confidence is None:
+        bounds = "none: point estimate"
     return _row(
         markdown_name(check.id, 120),
         verdict + (", waived" if check.waived else "") + ("" if check.ran else ", not run"),
-        required,
-        "" if check.value is None else f"{check.value:.4f}",
-        bounds,
+        markdown_text(required, 80).replace("&lt;=", "≤").replace("&gt;=", "≥"),
+        "" if check.value is None else value,
+        "" if check.lower is None and check.confidence else bounds,
     )
+
+
+def _as_in_the_report(check: CheckResult) -> tuple[str, str, str]:
+    """The rule, the value and the bounds."""
+    if not (check.metric and check.comparator) or check.limit is None:
+        return "", "", ""
+    rule = condition(check.metric, check.kind, check.comparator, check.limit)
+    bounds = f"{bare(check, check.lower)} to {figure(check, check.upper)}"
+    return rule, figure(check, check.value), bounds
+
+
+def _in_fractions(check: CheckResult) -> tuple[str, str, str]:
+    if check.metric is None or check.limit is None:
+        return "", "", ""
+    value, lower, upper = (
+        f"{0 if x is None else x:.4f}" for x in (check.value, check.lower, check.upper)
+    )
+    return f"{check.quantity} {check.comparator} {check.limit:g}", value, f"{lower} to {upper}"
+
+
+def _causes(assessment: Assessment) -> list[str]:
+    if (found := assessment.explanation) is None:
+        return []
+    lines = [
+        f"- **Unmet** {markdown_name(one.requirement, 60)}: {markdown_message(one.what, 500)} "
+        f"{markdown_message(one.why, 300)} **Next:** {markdown_message(one.advice, 300)}"
+        for one in found.causes
+    ]
+    notes = [("Threshold", found.threshold), ("Another look", found.next_look)]
+    notes += [("Weak spot", spot.text) for spot in found.weak_spots]
+    return lines + [f"- **{name}:** {markdown_message(text, 400)}" for name, text in notes if text]
+
+
+def _attributes(bundle: Bundle) -> list[str]:
+    owners = [(one.id, one.attributes) for one in bundle.case.requirements]
+    owners += [(name, one.attributes) for name, one in bundle.case.hazards.items()]
+    return [
+        f"- Of {markdown_name(name, 60)}: "
+        + markdown_text("; ".join(map(": ".join, own.items())), 400)
+        for name, own in owners
+        if own
+    ]
 
 
 def _errors(assessment: Assessment) -> list[str]:
@@ -132,7 +176,8 @@ def _loosened(bundle: Bundle) -> list[str]:
 
 def _findings(assessment: Assessment) -> list[str]:
     return [
-        f"- **{finding.severity}**: {markdown_message(finding.text, 400)}"
-        for finding in assessment.findings
-        if finding.severity != "info"
+        f"- **{one.lead.severity}**: {markdown_message(' '.join([one.lead.text, *one.more]), 600)}"
+        + (f" **Next:** {markdown_message(one.advice, 200)}" if one.advice else "")
+        for one in digests(assessment)
+        if one.lead.severity != "info"
     ]

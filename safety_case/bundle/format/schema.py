@@ -11,7 +11,7 @@ from safety_case.resources import shipped
 class _Results(StoredAssessment, title="safety-case results"):
     """What one run of the gate concluded. Values are fractions, and null where they do not apply.
 
-    Later versions may add fields within a format.
+    Those of `harm_rate` are events an hour. Later versions may add fields within a format.
     """
 
     format: Literal[1, 2]
@@ -21,6 +21,8 @@ class _Results(StoredAssessment, title="safety-case results"):
     run: str
     date: Day
     """The day on which the waivers were judged."""
+    attributes: dict[Literal["requirements", "hazards"], dict[str, dict[str, str]]] = {}
+    """The case's own keys, by the id of each requirement and hazard that has any."""
 
 
 def results_schema() -> dict[str, strict_json.Json]:

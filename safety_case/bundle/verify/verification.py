@@ -39,6 +39,8 @@ class Verification:
     confirmed: tuple[str, ...]
     problems: tuple[str, ...]
     not_recomputed: tuple[str, ...]
+    high_findings: tuple[str, ...] = ()
+    """As the bundle records them. They decide nothing, but whoever deploys should read them."""
 
     def __bool__(self) -> bool:
         """So that `if verify(...)` cannot deploy a bundle that failed."""
@@ -49,6 +51,7 @@ class Verification:
         sections = {
             "Confirmed": self.confirmed,
             "Not recomputed": self.not_recomputed,
+            "High findings, to weigh before a release": self.high_findings,
             "Problems": self.problems,
         }
         blocks = [
@@ -77,14 +80,20 @@ def verify_bundle(
         weights_digest = None if weights is None else file_digest(Path(weights))
     log = _Log()
     bundle = _recomputed(folder, log)
+    high = []
     if bundle is not None:
+        high = [one.text for one in bundle.assessment.findings if one.severity == "high"]
+        if looks := bundle.assessment.looks:
+            log.confirmed.append(f"By the earlier runs that it records: {looks.text}")
+        else:
+            log.not_recomputed.append("Looks at the verification data: the run did not count them.")
         _check_origin(bundle, folder, public_key, log)
         if weights_digest:
             what, problems = identify_file(bundle, Path(str(weights)), weights_digest)
             log.holds(problems, what)
         if require_release:
             _check_release(bundle, today or datetime.datetime.now(datetime.UTC).date(), log)
-    sections = (log.confirmed, log.problems, log.not_recomputed)
+    sections = (log.confirmed, log.problems, log.not_recomputed, high)
     return Verification(not log.problems, *(tuple(map(printable, lines)) for lines in sections))
 
 

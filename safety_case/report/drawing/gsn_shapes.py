@@ -4,7 +4,8 @@ import math
 import re
 from dataclasses import dataclass
 
-from safety_case.assessment.records import GoalState, Node
+from safety_case.assessment.argument.goals import standing
+from safety_case.assessment.records import Node
 from safety_case.report.drawing import svg
 from safety_case.report.drawing.typeface import shorten, text_width, wrap
 
@@ -13,11 +14,12 @@ TYPE, LINE = 6.6, 2.9
 _MOST_LINES = 14
 _SLANT = 3.5
 _CIRCLES = range(22, 41, 2)
-_STATES: dict[GoalState, tuple[str, str, str]] = {
+_STATES: dict[str, tuple[str, str, str]] = {
     "supported": ("✓ supported", svg.GREEN, "#f1f7f3"),
     "conditional": ("◐ conditional", svg.AMBER, "#fdf7e8"),
     "inconclusive": ("? inconclusive", svg.AMBER, "#fdf7e8"),
     "refuted": ("✗ refuted", svg.RED, "#fbeceb"),
+    "open": ("○ open", svg.MUTED, "#ffffff"),
     "undeveloped": ("◇ undeveloped", svg.MUTED, "#ffffff"),
 }
 
@@ -45,8 +47,8 @@ def shape(node: Node, width: float) -> Shape:
     """A solution takes the smallest circle that holds its text; the others take `width`."""
     text = re.sub("`([^`]+)`", r"\1", node.text)
     heading = node.id
-    if node.state and node.kind != "solution":
-        heading += f"  {_STATES[node.state][0]}"
+    if (state := standing(node)) and node.kind != "solution":
+        heading += f"  {_STATES[state][0]}"
     if node.kind == "solution":
         return _circle(node, text)
     oval = node.kind in ("assumption", "justification")

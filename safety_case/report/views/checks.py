@@ -1,57 +1,32 @@
-"""A check as a row of a table, and the order that puts the worst first."""
+"""A check as a row of a table."""
 
-from collections.abc import Iterable
+import re
+from dataclasses import replace
 
-from safety_case.assessment.checks.plan import is_on
-from safety_case.assessment.records import WORST_FIRST, CheckResult, SliceResult
+from safety_case.assessment.argument.statements import bare, condition
+from safety_case.assessment.checks import messages
+from safety_case.assessment.checks.messages import figure
+from safety_case.assessment.checks.plan import is_on, shared_level
+from safety_case.assessment.records import CheckResult, SliceResult
 from safety_case.bundle.records import Bundle
-from safety_case.report.wording import MISSING, exact_percent, joined, percent
+from safety_case.report.wording import MISSING, joined
 
-_SIGNS = {"<=": "≤", ">=": "≥"}
-
-
-def worst_first(checks: Iterable[CheckResult]) -> list[CheckResult]:
-    def badness(check: CheckResult) -> tuple[bool, bool, int, float]:
-        passed = check.verdict == "pass"
-        return passed, check.waived, WORST_FIRST.index(check.verdict), _margin(check)
-
-    return sorted(checks, key=badness)
-
-
-def _margin(check: CheckResult) -> float:
-    """How far the bound that a pass needs lies on the right side of the limit."""
-    if check.limit is None or check.value is None or check.comparator is None:
-        return 1.0
-    if check.comparator.startswith("<"):
-        return check.limit - (check.value if check.upper is None else check.upper)
-    return (check.value if check.lower is None else check.lower) - check.limit
+BUILT_IN = {"independence": "data roles kept apart", "attempts": "no more looks than planned"}
 
 
 def anchor(bundle: Bundle, requirement: str) -> str:
     """By position, since an id may hold any character."""
     ids = [each.id for each in bundle.case.requirements]
-    return f"requirement-{ids.index(requirement) + 1 if requirement in ids else 0}"
-
-
-def unit(kind: str) -> str:
-    return "\u00a0pp" if kind in ("spread", "drop") else "%"
-
-
-def condition(metric: str, form: str, comparator: str, limit: float) -> str:
-    quantity = metric if form == "value" else f"{form}({metric})"
-    sign = _SIGNS.get(comparator, comparator)
-    return f"{quantity} {sign}\u00a0{exact_percent(limit, unit=unit(form))}"
+    if requirement in ids:
+        return f"requirement-{ids.index(requirement) + 1}"
+    return "requirement-attempts" if requirement == "attempts" else "requirement-0"
 
 
 def criterion(check: CheckResult) -> str:
     if check.metric and check.comparator and check.limit is not None:
         against = f" against {check.against}" if check.against else ""
         return condition(check.metric, check.kind, check.comparator, check.limit) + against
-    return "the project's own test" if check.kind == "test" else "data roles kept apart"
-
-
-def value_of(check: CheckResult) -> str:
-    return percent(check.value, limit=check.limit, unit=unit(check.kind))
+    return BUILT_IN.get(check.kind, "the project's own test")
 
 
 def bounds(check: CheckResult, figures: CheckResult | SliceResult) -> str:
@@ -59,9 +34,26 @@ def bounds(check: CheckResult, figures: CheckResult | SliceResult) -> str:
         return MISSING
     if check.confidence is None:
         return "point estimate"
-    low = percent(figures.lower, limit=check.limit, unit="")
-    high = percent(figures.upper, limit=check.limit, unit=unit(check.kind))
+    low, high = bare(check, figures.lower), figure(check, figures.upper)
     return f"{low} to {high}" + ("\u00a0≈" if check.rigour == "approximate" else "")
+
+
+def levels(check: CheckResult) -> str:
+    """The true level of each bound. An older bundle does not record that the slices raise one."""
+    if check.value is None or check.confidence is None:
+        return ""
+    if len(check.slices) > 1 and check.opposite_confidence is None:
+        raised = shared_level(check.confidence, len(check.slices))
+        check = replace(check, opposite_confidence=raised)
+    return messages.levels(check)
+
+
+def events(check: CheckResult, figures: CheckResult | SliceResult) -> str:
+    """The counts from which a reader can repeat a rate and its bounds."""
+    if figures.events is None or figures.trials is None:
+        return ""
+    among = " accepted" if check.metric == "accepted_error_rate" else ""
+    return f"{figures.events:,} of {figures.trials:,}{among}"
 
 
 def samples(number: int | None, groups: int | None = None) -> str:
@@ -78,9 +70,10 @@ class CheckRow:
         self.subject = _subject(bundle, check)
         self.verdict, self.waived, self.blocking = check.verdict, check.waived, check.blocking
         self.criterion = criterion(check)
-        self.value, self.bounds = value_of(check), bounds(check, check)
-        usual = check.value is None or check.confidence in (None, 0.95)
-        self.confidence = "" if usual else f"at {exact_percent(check.confidence or 0)} confidence"
+        self.value, self.bounds = figure(check, check.value), bounds(check, check)
+        self.events = events(check, check)
+        usual = check.confidence == 0.95 and len(check.slices) < 2
+        self.confidence = "" if usual else levels(check)
         self.inliers = samples(check.inliers, check.inlier_groups)
         self.outliers = samples(check.outliers, check.outlier_groups)
         self.note = _note(check)
@@ -89,7 +82,7 @@ class CheckRow:
 class SliceRow:
     def __init__(self, check: CheckResult, part: SliceResult) -> None:
         self.name, self.verdict = part.name, part.verdict
-        self.value = percent(part.value, limit=check.limit, unit=unit(check.kind))
+        self.value, self.events = figure(check, part.value), events(check, part)
         self.bounds = bounds(check, part)
         self.inliers, self.outliers = samples(part.inliers), samples(part.outliers)
 
@@ -100,8 +93,8 @@ def _subject(bundle: Bundle, check: CheckResult) -> str:
     pair = (check.model, check.checkpoint, check.supervisor)
     if candidate and is_on(check, candidate):
         pair = (None, None, None)
-    inliers = "inliers" if check.metric and not check.dataset else None
-    return joined(*pair, check.dataset or inliers, span_of(check), worst_slice(check))
+    data = "all conditions" if check.is_harm else check.dataset or (check.metric and "inliers")
+    return joined(*pair, data, span_of(check), worst_slice(check))
 
 
 def span_of(check: CheckResult) -> str:
@@ -113,9 +106,12 @@ def worst_slice(check: CheckResult) -> str:
 
 
 def _note(check: CheckResult) -> str:
-    if check.verdict == "error" or check.kind in ("test", "independence"):
+    if check.verdict == "error" or check.metric is None:
         return check.message
+    needed = ""
     if check.verdict == "inconclusive" and check.samples_needed:
         units = "groups" if check.inlier_groups or check.outlier_groups else "samples"
-        return f"About {check.samples_needed:,} fresh, independent {units} would decide it."
-    return ""
+        needed = f"About {check.samples_needed:,} fresh, independent {units} would decide it."
+    # Only the message says where the bounds rest on fewer samples than the table counts.
+    fewer = re.search(r"(Some are repeats|It lacks|Left out:) .*", check.message)
+    return joined(needed, fewer and fewer[0], by=" ")

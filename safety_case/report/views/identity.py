@@ -6,8 +6,8 @@ from safety_case.assessment.records import Candidate, Threshold, threshold_of
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import TABLE_TYPE, shorten
-from safety_case.report.views.lookup import scores_at
-from safety_case.report.wording import exact_percent, joined, setting
+from safety_case.report.views.lookup import scores_at, used_parameters
+from safety_case.report.wording import exact_percent, joined, score, setting
 
 _CHOICES = {
     "last": "the last",
@@ -56,7 +56,7 @@ def identity(bundle: Bundle) -> tuple[Fact, ...]:
 def source_of(bundle: Bundle, model: str) -> str:
     """With its arguments, which for a model zoo's factory are what names the network."""
     source, arguments = bundle.evidence.models[model].source, bundle.case.models[model].args
-    return f"{source} with {setting(arguments)}" if arguments else source
+    return f"{source} with {setting(arguments, exact=True)}" if arguments else source
 
 
 def _of_candidate(bundle: Bundle, candidate: Candidate) -> tuple[Fact, ...]:
@@ -65,6 +65,9 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> tuple[Fact, ...]:
     spec = bundle.case.supervisors.get(candidate.supervisor)
     method = f" (method {spec.method})" if spec and spec.method != candidate.supervisor else ""
     members = f", combining {listed(spec.members, most=None)}" if spec and spec.members else ""
+    outline = bundle.evidence.outline.get(candidate.model)
+    best = ", chosen as the best on the tuning data" if outline and outline.best_supervisor else ""
+    parameters = used_parameters(bundle, *candidate.pair, candidate.parameters)
     source = f", from {source_of(bundle, candidate.model)}" if model else ""
     known = scores is not None and model is not None and not model.from_table
     rewrites = ", ".join(scores.rewrites) if scores else ""
@@ -78,8 +81,8 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> tuple[Fact, ...]:
         ("guard.onnx SHA-256", export.digest if export else None),
         ("Runtime", export.runtime if export else scores.runtime if scores else None),
         ("Table SHA-256", model.source_digest if model and model.from_table else None),
-        ("Supervisor", candidate.supervisor + method + members),
-        ("Parameters", setting(candidate.parameters) or ("none" if known else "not known")),
+        ("Supervisor", candidate.supervisor + method + members + best),
+        ("Parameters", setting(parameters) or ("none" if known else "not known")),
         ("Threshold", _threshold(bundle, candidate)),
         ("Network rewrite", f"{rewrites}; see section 4" if rewrites else None),
     )
@@ -99,17 +102,24 @@ def _threshold(bundle: Bundle, candidate: Candidate) -> str:
     if candidate.threshold is None:
         return f"none: {found.error}" if found and found.error else "none was set"
     rule = f"; {_threshold_origin(found)}" if found else ""
-    return f"accept below {candidate.threshold!r}{rule}"
+    shown = score(candidate.threshold)
+    about = "" if float(shown.replace("−", "-")) == candidate.threshold else "about "
+    return f"accept below {about}{shown}{rule}"
 
 
 def _threshold_origin(threshold: Threshold) -> str:
-    if threshold.false_rejection_rate is None:
+    if threshold.is_given:
         return "given in the case"
     groups = f" in {counted(threshold.groups, 'group')}" if threshold.groups else ""
-    return (
-        f"calibrated on {counted(threshold.samples, 'inlier')}{groups} "
-        f"to reject {exact_percent(threshold.false_rejection_rate)}"
-    )
+    if threshold.miss_rate is None:
+        basis = f"calibrated on {counted(threshold.samples, 'inlier')}{groups} to reject"
+    else:
+        outliers = counted(threshold.samples, "tuning outlier")
+        basis = f"set on {outliers}{groups} of {threshold.dataset} to miss"
+    rate = exact_percent(threshold.miss_rate or threshold.false_rejection_rate or 0)
+    if threshold.confidence is None:
+        return f"{basis} {rate}"
+    return f"{basis} at most {rate}, with {exact_percent(threshold.confidence)} confidence"
 
 
 def _of_study(bundle: Bundle) -> tuple[Fact, ...]:

@@ -1,8 +1,10 @@
 """Questions that several sections ask of a bundle."""
 
 from safety_case.assessment.checks.grounds import Coordinates
+from safety_case.assessment.findings.fitting import fitted_shape
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.requirements import NamedCheckpoint
+from safety_case.case.sections.supervisors import Parameters
 from safety_case.metrics import PAPER_METRICS, find_metric
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import CheckpointScores
@@ -31,6 +33,21 @@ def metrics_in_use(bundle: Bundle) -> list[str]:
 def scores_at(bundle: Bundle, model: str, checkpoint: str | None) -> CheckpointScores | None:
     scores = bundle.evidence.models.get(model)
     return scores.checkpoints.get(checkpoint or "") if scores else None
+
+
+def used_parameters(
+    bundle: Bundle, model: str, checkpoint: str, supervisor: str, given: Parameters
+) -> dict[str, object]:
+    """With the value that the fit took in place of each that was left to it."""
+    spec, candidate = bundle.case.supervisors.get(supervisor), bundle.assessment.candidate
+    at, taken = scores_at(bundle, model, checkpoint), dict[str, object]()
+    if spec and spec.method == "vim":
+        own = candidate is not None and candidate.model == model
+        shape = fitted_shape(bundle.evidence, supervisor, "residual") if own else ()
+        taken["dimensions"] = shape[0] - shape[-1] if shape else "half the features"
+    if spec and spec.method == "gen" and at and at.classes:
+        taken["top"] = at.classes
+    return {key: taken.get(key, "default") if x is None else x for key, x in given.items()}
 
 
 def leading_checkpoint(bundle: Bundle, model: str) -> str | None:

@@ -1,12 +1,15 @@
 """The first page. It must stay one page, so its lists give way and say how much they leave out."""
 
+from safety_case.assessment.argument.statements import worst_first
+from safety_case.assessment.findings.digest import digests
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import BOLD, TABLE_TYPE, shorten, wrap
-from safety_case.report.views.checks import CheckRow, worst_first
+from safety_case.report.views.checks import CheckRow
 from safety_case.report.views.claims.scope import requirement_rows
-from safety_case.report.views.identity import abridged, identity
+from safety_case.report.views.evidence.record import looks_text
+from safety_case.report.views.identity import Fact, abridged, identity
 from safety_case.report.wording import MISSING
 
 # These follow report.css, in millimetres.
@@ -36,14 +39,12 @@ class Front:
         self.decision = decision = assessment.decision
         self.headline = "Conditional release" if decision == "conditional" else decision.title()
         self.reason = shorten(assessment.reason, 112, 8.5, lines=4)
-        self.facts = [abridged(fact) for fact in identity(bundle)]
+        self.facts = [*map(abridged, identity(bundle)), Fact("Looks", looks_text(bundle))]
         standings = sorted(requirement_rows(bundle), key=lambda row: row.verdict in ("pass", None))
         for row in standings:
             row.id = shorten(row.id, _ID, TABLE_TYPE, lines=2)
             row.criterion = shorten(row.criterion, 53, TABLE_TYPE, lines=2)
-        unmet = worst_first(
-            c for c in assessment.checks if c.blocking and c.verdict != "pass" and not c.waived
-        )
+        unmet = worst_first(check for check in assessment.checks if check.stands_in_the_way)
         blockers = [Blocker(bundle, check) for check in unmet[:12]]
         items = [shorten(item, 170, TABLE_TYPE, lines=3) for item in _open_items(bundle)]
 
@@ -90,9 +91,10 @@ def _open_items(bundle: Bundle) -> list[str]:
     judged = [c for c in assessment.checks if c.blocking and c.value is not None]
     if bare := dict.fromkeys(c.requirement for c in judged if c.confidence is None):
         items.append(f"Judged on point estimates, with no confidence bound: {listed(bare)}.")
-    severities = [finding.severity for finding in assessment.findings]
+    leads = [one.lead for one in digests(assessment)]
+    severities = [finding.severity for finding in leads]
     if serious := [f"{severities.count(s)} {s}" for s in ("high", "medium") if s in severities]:
         items.append(f"Findings to weigh, by severity: {listed(serious, most=None)} (section 7).")
-    if severities[:1] == ["high"]:
-        items[-1] += f" The first: {assessment.findings[0].text}"
+    if "high" in severities:
+        items[-1] += f" The first: {leads[severities.index('high')].text}"
     return [*items, *bundle.argument.open_items]

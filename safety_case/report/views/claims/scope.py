@@ -1,19 +1,21 @@
 """Section 1: what the case is about, what it assumes and what it requires."""
 
+from safety_case.assessment.argument import budget
+from safety_case.assessment.argument.goals import BLIND_CHOICE
+from safety_case.assessment.argument.statements import condition, decisive, worst_first
 from safety_case.assessment.checks.messages import tally
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.requirements import Requirement
-from safety_case.names import INDEPENDENCE
-from safety_case.phrases import listed
+from safety_case.names import ATTEMPTS, INDEPENDENCE
+from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import column_width
-from safety_case.report.views.checks import anchor, condition, value_of, worst_first
+from safety_case.report.views.checks import BUILT_IN, anchor
 from safety_case.report.views.identity import Fact, abridged, identity
-from safety_case.report.wording import exact_percent, joined
+from safety_case.report.wording import attributes, exact_percent, joined
 
-_BUILT_IN = Requirement.model_construct(
-    id=INDEPENDENCE,
-    text="No sample serves in two roles, and no verification sample informs a parameter, a "
-    "threshold or the choice of a checkpoint.",
+_INDEPENDENCE = (
+    "No sample serves in two roles, and no verification sample informs a parameter, a threshold or "
+    "the choice of a checkpoint."
 )
 
 
@@ -24,15 +26,18 @@ class RequirementRow:
         self.id, self.anchor = requirement.id, anchor(bundle, requirement.id)
         self.text, self.rationale = requirement.text or "", requirement.rationale or ""
         self.criterion, self.basis = _criterion(requirement), _basis(requirement)
+        if checks and requirement.check and checks[0].confidence != requirement.confidence:
+            self.basis += f", raised to {100 * (checks[0].confidence or 0):.6g}% for planned looks"
+        self.attributes = attributes(requirement.attributes)
         self.mitigates = listed(requirement.mitigates, most=None)
         self.verdict = checks[0].verdict if checks else None
         """The worst of its blocking checks. None where none blocks."""
         self.waived = bool(checks) and checks[0].waived
         self.blocking_tally = tally(checks) or "none"
-        self.worst = ""
-        """The value of its worst blocking check."""
-        if checks and checks[0].value is not None:
-            self.worst = f"{'worst' if len(checks) > 1 else 'value'}\u00a0{value_of(checks[0])}"
+        self.worst = decisive(checks[0]) if checks else ""
+        """What decided its worst blocking check."""
+        if self.worst and len(checks) > 1:
+            self.worst = f"worst: {self.worst}"
         self.tally = joined(tally(checks), self.worst, by="; ")
         """As the first page gives it."""
 
@@ -49,7 +54,13 @@ class Scope:
         self.context = [Fact(k, text or "Not stated in the case.") for k, text in stated.items()]
         self.in_full = [fact for fact in identity(bundle) if abridged(fact) != fact]
         """The facts about the candidate that are too long for the first page."""
-        self.assumptions = (*case.context.assumptions, *on_trust)
+        assumed = budget.assumed_conditions(case, *case.requirements).items()
+        self.assumptions = (
+            *case.context.assumptions,
+            *(budget.assumption(*one) for one in assumed),
+            *([BLIND_CHOICE] if (case.attempts or 1) > 1 else []),
+            *on_trust,
+        )
         self.outlier_share = exact_percent(case.data.outlier_share)
         self.open_items = [item for item in bundle.argument.open_items if item not in on_trust]
         self.requirements = requirement_rows(bundle)
@@ -57,12 +68,16 @@ class Scope:
 
 
 def requirement_rows(bundle: Bundle) -> list[RequirementRow]:
-    return [RequirementRow(bundle, each) for each in (*bundle.case.requirements, _BUILT_IN)]
+    texts = {INDEPENDENCE: _INDEPENDENCE}
+    if planned := bundle.case.attempts:
+        texts[ATTEMPTS] = f"The verification data has at most {counted(planned, 'look')}."
+    built_in = (Requirement.model_construct(id=name, text=text) for name, text in texts.items())
+    return [RequirementRow(bundle, each) for each in (*bundle.case.requirements, *built_in)]
 
 
 def _criterion(requirement: Requirement) -> str:
     if (check := requirement.check) is None:
-        return requirement.test or "data roles kept apart"
+        return requirement.test or BUILT_IN[requirement.id]
     slices = f", for each {requirement.slice}" if requirement.slice else ""
     against = f" against {requirement.against}" if requirement.against else ""
     return condition(check.metric, check.form, check.comparator, check.limit) + against + slices

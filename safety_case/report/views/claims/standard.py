@@ -15,7 +15,7 @@ class Clause:
 
 
 def clauses(bundle: Bundle) -> tuple[Clause, ...]:
-    case = bundle.case
+    case, candidate = bundle.case, bundle.assessment.candidate
     stated = case.context.statements
     described = listed((name for name, text in stated.items() if text), most=None)
     conditions = [name for each in case.hazards.values() for name in each.triggering_conditions]
@@ -23,6 +23,7 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
     sources = {name: source for name, source in case.data.ood.items() if name in tested}
     covered = {name for source in sources.values() for name in source.covers}
     bare = listed((name for name in conditions if name not in covered), most=8)
+    budgeted = listed(one.id for one in case.requirements if one.check and one.check.is_harm)
     unseen = listed((name for name, source in sources.items() if source.role == "verify"), most=8)
     return (
         Clause(
@@ -52,10 +53,21 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             + (f" No measured evidence for {bare}." if bare else ""),
         ),
         Clause(
+            8,
+            "Functional modifications addressing SOTIF-related risks",
+            "The candidate's supervisor is one such modification, with its measured effect and "
+            "any known limits."
+            if candidate
+            else "",
+            "method",
+            "Other modifications, and whether the reaction to a rejection brings new hazards.",
+        ),
+        Clause(
             9,
             "Verification and validation strategy",
             f"{counted(len(case.requirements), 'requirement')}, with the data and methods that "
-            "judge them.",
+            "judge them."
+            + (f" A budget for harm, on assumed figures: {budgeted}." if budgeted else ""),
             "method",
             "Validation targets derived from the acceptance criteria, and any test of the "
             "integrated system.",
@@ -80,5 +92,13 @@ def clauses(bundle: Bundle) -> tuple[Clause, ...]:
             f"An argument for this component, and the decision: {bundle.assessment.decision}.",
             "argument",
             "The argument for the whole system, its independent review, and the release itself.",
+        ),
+        Clause(
+            13,
+            "Operation phase activities",
+            "No field data. The assumptions, and the rate of rejections, are what monitoring in "
+            "operation would have to confirm.",
+            "scope",
+            "Field monitoring, the evaluation of what it finds, and updates after release.",
         ),
     )

@@ -2,18 +2,18 @@
 
 from itertools import groupby
 
+from safety_case.assessment.argument.statements import decisive, worst_first
 from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.records import Area, Trace
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.narrative import Hazard
 from safety_case.phrases import counted
 from safety_case.report.drawing.typeface import TABLE_TYPE, column_width, wrap
-from safety_case.report.views.checks import anchor, criterion, value_of
-from safety_case.report.wording import MISSING, chunks
+from safety_case.report.views.checks import anchor, criterion
+from safety_case.report.wording import MISSING, attributes, chunks
 
 _MOST_SPANNED = 6
 """Lines beside one condition's cell, which stay on one page with it."""
-
 
 # Known, hazardous: ISO 21448 numbers the areas in this order.
 _AREAS = ((True, False), (True, True), (False, True), (False, False))
@@ -27,14 +27,15 @@ class TraceRow:
         self.condition_text = conditions.get(self.condition, "")
         self.span = span
         """The rows that the condition's cell spans; 0 in those under the first."""
-        names = {check.dataset or "inliers" for check in checks if check.metric}
+        names = {name or "inliers" for check in checks if check.metric for name in check.datasets}
         sets = counted(len(names), "outlier set") if len(names) > 1 else min(names, default=MISSING)
         self.dataset = trace.dataset or sets
         self.requirement = trace.requirement or ""
         self.anchor = anchor(bundle, self.requirement)
         self.evidence = tally(checks)
-        if len(checks) == 1 and checks[0].value is not None:
-            self.evidence = f"{value_of(checks[0])} for {criterion(checks[0])}"
+        if checks and (figures := decisive(worst := worst_first(checks)[0])):
+            figures += f" for {criterion(worst)}{', over all conditions' * worst.is_harm}"
+            self.evidence = f"{self.evidence}; worst: {figures}" if len(checks) > 1 else figures
         self.state, self.gap = trace.state, trace.gap or ""
 
 
@@ -43,6 +44,7 @@ class HazardTraces:
         hazard = bundle.case.hazards.get(name or "", Hazard())
         traces = (trace for trace in bundle.argument.traces if trace.hazard == name)
         self.id, self.text = name, hazard.text or ""
+        self.attributes = attributes(hazard.attributes)
         texts = {key: one.text for key, one in hazard.conditions.items()}
         self.rows = [
             TraceRow(bundle, trace, texts, 0 if position else len(together))
@@ -74,6 +76,3 @@ class Traceability:
         self.areas = [
             AreaView(n, areas.get(key, Area(*key, ()))) for n, key in enumerate(_AREAS, 1)
         ]
-
-
-# Known, hazardous: ISO 21448 numbers the areas in this order.

@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from safety_case.assessment.argument.statements import bare
 from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
 from safety_case.names import grouped
 from safety_case.phrases import listed
-from safety_case.report.views.checks import anchor, criterion, samples, span_of, worst_slice
-from safety_case.report.wording import chunks, exact_percent, joined, percent
+from safety_case.report.views.checks import anchor, criterion, levels, samples, span_of, worst_slice
+from safety_case.report.views.identity import Fact, facts_of
+from safety_case.report.views.lookup import used_parameters
+from safety_case.report.wording import chunks, joined, setting
 
 _VERDICTS = {"pass": "✓ pass", "fail": "✗ FAIL", "inconclusive": "? INC.", "error": "! ERR."}
 _CARD_LINES = 26
@@ -59,6 +62,16 @@ def every_check(bundle: Bundle) -> list[RequirementChecks]:
     return [RequirementChecks(bundle, checks) for checks in groups.values()]
 
 
+def every_digit(bundle: Bundle) -> tuple[Fact, ...]:
+    """What the body rounds of the candidate."""
+    if (own := bundle.assessment.candidate) is None:
+        return ()
+    return facts_of(
+        ("Threshold", None if own.threshold is None else repr(own.threshold)),
+        ("Parameters", setting(used_parameters(bundle, *own.pair, own.parameters), exact=True)),
+    )
+
+
 def _cards(checks: Sequence[CheckResult]) -> list[Card]:
     checkpoints = {(c.model, c.checkpoint) for c in checks}
     by_checkpoint = len(checkpoints) > 2 * len({c.model for c in checks})
@@ -92,13 +105,22 @@ def _basis(checks: Sequence[CheckResult]) -> str:
     if measured[0].confidence is None:
         return "point estimates, judged without a bound"
     approximate = any(check.rigour == "approximate" for check in measured)
-    level = exact_percent(measured[0].confidence)
-    return f"{'approximate ' if approximate else ''}bounds at {level} confidence"
+    by_role = grouped(measured, lambda check: check.blocking)
+    stated = {
+        role: " or ".join(dict.fromkeys(map(levels, by_role[role]))).replace("each ", "")
+        for role in by_role
+    }
+    level = next(iter(stated.values()))
+    if len(set(stated.values())) > 1:
+        level = f"{stated[True]} where they block, and elsewhere {stated[False]}"
+    return (
+        f"{'approximate ' if approximate else ''}bounds{', ' if 'lower' in level else ' '}{level}"
+    )
 
 
 def _figures(check: CheckResult) -> list[str]:
     ends = (None, None) if check.confidence is None else (check.lower, check.upper)
-    return [percent(number, limit=check.limit, unit="") for number in (check.value, *ends)]
+    return [bare(check, number) for number in (check.value, *ends)]
 
 
 def _counts(check: CheckResult) -> dict[str, str]:
@@ -106,4 +128,6 @@ def _counts(check: CheckResult) -> dict[str, str]:
         ("inliers", check.inliers, check.inlier_groups),
         ("outliers", check.outliers, check.outlier_groups),
     )
+    if check.metric == "accepted_error_rate" and check.trials is not None:
+        return {"accepted inliers": samples(check.trials, check.inlier_groups)}
     return {side: samples(n, groups) for side, n, groups in sides if n is not None}

@@ -11,12 +11,14 @@ from safety_case.report.wording import joined, percent
 
 
 class DifferingSample:
-    def __init__(self, bundle: Bundle, dataset: str, one: Disagreement) -> None:
+    def __init__(self, bundle: Bundle, found: Comparison, one: Disagreement) -> None:
+        dataset, model = found.dataset, found.ours[0]
         content = None if one.index is None else bundle.thumbnails.get((dataset, one.index))
         self.picture = image_address(content) if content else None
         self.sample = sample_text(one.sample)
         self.before, self.after = (
-            "rejected" if acted is None else class_text(acted) for acted in (one.theirs, one.ours)
+            "rejected" if acted is None else class_text(bundle, model, acted)
+            for acted in (one.theirs, one.ours)
         )
 
 
@@ -37,7 +39,7 @@ class SetRow:
         self.counts = [f"{count:,}" for count in counts]
         """Newly accepted, newly rejected, and accepted with another class."""
         self.total, self.share = f"{len(differing):,}", percent(len(differing) / found.samples)
-        self.examples = [DifferingSample(bundle, found.dataset, x) for x in differing[:PICTURED]]
+        self.examples = [DifferingSample(bundle, found, x) for x in differing[:PICTURED]]
 
 
 class Conversion:

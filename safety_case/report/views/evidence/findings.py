@@ -4,6 +4,7 @@ from statistics import fmean
 from typing import get_args
 
 from safety_case.assessment.checks.messages import severity_tally
+from safety_case.assessment.findings.digest import Digest, digests
 from safety_case.assessment.records import CommonMisses, Finding, Severity
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import listed
@@ -11,20 +12,18 @@ from safety_case.report.views.evidence.gallery import gallery
 from safety_case.report.views.lookup import measured
 from safety_case.report.views.study.comparison import Grid, GridGroup, GridRow
 from safety_case.report.views.study.illustration import illustration
-from safety_case.report.wording import MISSING, joined, percent, score
-
-_MOST_STABILITY_FINDINGS = 30
+from safety_case.report.wording import MISSING, joined, percent
 
 
 class FindingRow:
-    def __init__(self, bundle: Bundle, finding: Finding) -> None:
-        self.severity, self.text = finding.severity, finding.text
-        self.kind = finding.kind.replace("_", " ").replace("-", " ")
-        self.numbers = " · ".join(
-            f"{name.replace('_', ' ')}\u00a0{score(value)}"
-            for name, value in sorted(finding.numbers.items())
-        )
-        self.about_candidate = _is_own(bundle, finding)
+    numbers = ""
+    """Always empty. Copies of earlier templates read it."""
+
+    def __init__(self, digest: Digest) -> None:
+        self.severity, self.kind = digest.lead.severity, digest.lead.kind.replace("_", " ")
+        self.about_candidate = digest.concerns_candidate
+        self.paragraphs, self.advice = (digest.lead.text, *digest.more), digest.advice
+        self.text = joined(*self.paragraphs, self.advice, by=" ")
 
 
 class MissRow:
@@ -37,31 +36,24 @@ class MissRow:
 
 
 class Findings:
+    deferred = ()
+    """Always empty. Copies of earlier templates read it."""
+
     def __init__(self, bundle: Bundle) -> None:
-        findings, outlines = bundle.assessment.findings, bundle.evidence.outline.values()
-        ranked = sorted(
-            (finding for finding in findings if finding.topic == "stability"),
-            key=lambda each: (get_args(Severity).index(each.severity), not _is_own(bundle, each)),
-        )
-        # The candidate's own findings are the last to be deferred.
-        foremost = sorted(range(len(ranked)), key=lambda n: not _is_own(bundle, ranked[n]))
-        kept = [ranked[n] for n in sorted(foremost[:_MOST_STABILITY_FINDINGS])]
-        deferred = [ranked[n] for n in sorted(foremost[_MOST_STABILITY_FINDINGS:])]
-        self.tally = severity_tally(findings)
+        every, outlines = digests(bundle.assessment), bundle.evidence.outline.values()
+        self.tally = severity_tally(sorted((one.lead for one in every), key=_rank))
         self.single_checkpoint = all(len(outline.checkpoints) < 2 for outline in outlines)
-        self.stability = [FindingRow(bundle, each) for each in kept]
-        self.figure = illustration(bundle, kept)
-        self.deferred = [FindingRow(bundle, each) for each in deferred]
-        """The less severe ones of a long list, for an appendix."""
-        self.other = [FindingRow(bundle, each) for each in findings if each.topic != "stability"]
+        self.rows = [FindingRow(one) for one in every]
+        self.stability = [FindingRow(one) for one in every if one.lead.topic == "stability"]
+        self.other = [FindingRow(one) for one in every if one.lead.topic != "stability"]
+        self.figure = illustration(bundle, [one.lead for one in every])
         self.steadiness = _steadiness(bundle)
         self.misses = [MissRow(each) for each in bundle.assessment.common_misses]
         self.gallery = gallery(bundle, "missed_by_all")
 
 
-def _is_own(bundle: Bundle, finding: Finding) -> bool:
-    own = bundle.assessment.candidate
-    return bool(own and finding.model and own.is_at(finding.model, None, finding.supervisor))
+def _rank(finding: Finding) -> int:
+    return get_args(Severity).index(finding.severity)
 
 
 def _steadiness(bundle: Bundle) -> Grid | None:

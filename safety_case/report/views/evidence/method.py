@@ -1,12 +1,17 @@
 """Section 4, second half: metrics, bounds, supervisors, their search and their calibration."""
 
-from safety_case.assessment.records import CheckResult, threshold_of
+from safety_case.assessment.records import CheckResult, Threshold, threshold_of
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.supervisors import SupervisorSpec
-from safety_case.metrics import BOUND_METHODS, Metric, find_metric
+from safety_case.metrics import BOUND_METHODS, Metric, find_metric, harm
 from safety_case.names import grouped
 from safety_case.phrases import counted, listed
-from safety_case.report.views.lookup import leading_checkpoint, metrics_in_use, scores_at
+from safety_case.report.views.lookup import (
+    leading_checkpoint,
+    metrics_in_use,
+    scores_at,
+    used_parameters,
+)
 from safety_case.report.wording import (
     MISSING,
     exact_percent,
@@ -36,7 +41,9 @@ class BoundRow:
         first = checks[0]
         self.metrics = ", ".join(dict.fromkeys(check.quantity for check in checks))
         self.method = f"{first.bound}, version\u00a0{first.bound_version}"
-        self.description = BOUND_METHODS.get(first.bound or "", "")
+        self.description = {**BOUND_METHODS, harm.METHOD: harm.DESCRIPTION}.get(
+            first.bound or "", ""
+        )
         self.rigour = _RIGOUR[first.rigour or ""]
 
 
@@ -58,7 +65,8 @@ class SettingRow:
         self.supervisor = supervisor
         self.parameters = self.search = "not known"
         if pair.parameters or not bundle.evidence.models[model].from_table:
-            self.parameters = setting(pair.parameters) or "none"
+            used = used_parameters(bundle, model, at.name, supervisor, pair.parameters)
+            self.parameters = setting(used) or "none"
             self.search = _search(bundle, model, supervisor, pair)
         found = threshold_of(bundle.assessment.thresholds, model, at.name, supervisor)
         self.threshold = MISSING if found is None or found.value is None else score(found.value)
@@ -93,20 +101,39 @@ def _range(values: tuple[object, ...]) -> str:
 
 def _calibration(bundle: Bundle) -> str:
     thresholds = bundle.assessment.thresholds
-    rates = [t.false_rejection_rate for t in thresholds if t.false_rejection_rate is not None]
     sentences = []
-    if len(rates) < len(thresholds):
+    if any(one.is_given for one in thresholds):
         sentences.append(
             "The candidate's threshold is given in the case; this run did not derive it."
         )
-    if rates:
-        sentences.append(
-            f"A calibrated threshold is set on the calibration inliers to reject r = "
-            f"{exact_percent(rates[0])} of them: it lies just above the score of rank "
-            "⌈(n + 1)(1 − r)⌉ among n independent samples. It is then frozen, and is the same for "
-            "every outlier set. It meets r on average only."
-        )
+    if rule := next((one for one in thresholds if not one.is_given), None):
+        sentences += [
+            _rule(rule),
+            "It is then frozen, and is the same for every outlier set.",
+            f"It meets r with {exact_percent(rule.confidence)} confidence."
+            if rule.confidence
+            else "It meets r on average only.",
+        ]
     return " ".join(sentences) or "No threshold was set in this run."
+
+
+def _rule(rule: Threshold) -> str:
+    rate = exact_percent(rule.miss_rate or rule.false_rejection_rate or 0)
+    if rule.miss_rate is not None:
+        return (
+            f"A threshold is set on the tuning outliers to miss at most r = {rate} of them: it is "
+            "the strictest that any set needs."
+        )
+    place = "it lies just above the score of rank ⌈(n + 1)(1 − r)⌉ among n independent samples"
+    if rule.confidence is not None:
+        place = (
+            "of n independent samples it rejects the most, k, for which "
+            f"BinomialCDF(k; n, r) ≤ {exact_percent(round(1 - rule.confidence, 12))}"
+        )
+    return (
+        f"A calibrated threshold is set on the calibration inliers to reject r = {rate} of them: "
+        f"{place}."
+    )
 
 
 def _search(bundle: Bundle, model: str, supervisor: str, pair: PairScores) -> str:

@@ -1,10 +1,11 @@
 """Section 5: the checks that decide, worst first."""
 
+from safety_case.assessment.argument.statements import worst_first
 from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
-from safety_case.report.views.checks import CheckRow, SliceRow, criterion, worst_first
+from safety_case.report.views.checks import CheckRow, SliceRow, criterion, levels
 from safety_case.report.views.evidence.conversion import conversions
 from safety_case.report.views.evidence.gallery import gallery
 from safety_case.report.views.study.separation import separation_figure
@@ -19,7 +20,7 @@ class SliceTable:
     def __init__(self, check: CheckResult) -> None:
         self.title = f"{check.id}: {criterion(check)}"
         self.rows = [SliceRow(check, part) for part in check.slices[:_MOST_SLICES]]
-        self.total = len(check.slices)
+        self.total, self.levels = len(check.slices), levels(check)
 
 
 class ResultsView:

@@ -15,10 +15,9 @@ _MOST = 2
 
 
 def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
-    """`findings` come in the order in which the report numbers them."""
     values = measured(bundle)
-    plots: dict[str, tuple[int, list[Curve]]] = {}
-    for number, finding in enumerate(findings, start=1):
+    plots: dict[str, tuple[str, list[Curve]]] = {}
+    for finding in findings:
         outline = bundle.evidence.outline.get(finding.model or "")
         if not finding.model or outline is None or len(finding.checkpoints) < 2:
             continue
@@ -37,15 +36,15 @@ def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
                 Curve([auroc[name] for name in finding.checkpoints if name in auroc], RING),
             ]
             subject = joined(finding.model, finding.supervisor, finding.dataset)
-            plots.setdefault(subject, (number, series))
+            plots.setdefault(subject, (finding.kind.replace("_", " "), series))
     if not plots:
         return None
     columns = min(len(plots), _MOST)
     panels = []
-    for subject, (number, series) in list(plots.items())[:_MOST]:
+    for subject, (kind, series) in list(plots.items())[:_MOST]:
         x = fitted("epoch", (x for each in series for x, _ in each.points), whole=True)
         y = fitted("AUROC, accuracy, %", (y for each in series for _, y in each.points))
-        panels.append(Panel(f"F{number}: {subject}", x, y, series, columns=columns))
+        panels.append(Panel(f"{kind}: {subject}", x, y, series, columns=columns))
     return Figure(
         "The course of training behind the foremost findings.",
         in_rows(panels, columns),

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from safety_case.assessment.argument.statements import worst_first
 from safety_case.assessment.checks.observations import observe
 from safety_case.assessment.records import threshold_of
 from safety_case.bundle.records import Bundle
@@ -13,7 +14,6 @@ from safety_case.errors import MeasurementError
 from safety_case.metrics import Observations, estimate, find_metric, risk_coverage, roc_curve
 from safety_case.report.drawing.plots import COLOURS, GUIDE, LIMIT, RING, Axis, Curve, Pen, fitted
 from safety_case.report.drawing.svg import Point
-from safety_case.report.views.checks import worst_first
 from safety_case.report.views.lookup import hardest_sets_first
 from safety_case.report.views.study.figures import MOST_SETS, Figure, Panel, PanelRow, legend
 from safety_case.report.wording import joined

@@ -24,7 +24,7 @@ from safety_case.report.views.study.figures import (
 )
 
 Places = Mapping[str, float]
-_NOT_PLOTTED = ("accuracy", "disagreement_rate")
+_NOT_PLOTTED = ("accuracy", "disagreement_rate", "harm_rate")
 _MOST_PANELS = 72
 """Across training. Past it, models without the candidate show only their first metric."""
 _COLUMNS = {1: 2, 2: 2, 4: 4, 7: 4, 8: 4}
