@@ -2,7 +2,7 @@
 
     python -m benchmarks.false_passes [--scale 1.0] [--keep FILE]
 
-Prints the tables of docs/metrics.md, and exits 1 if a bound breaks its promise by more than
+Prints the figures of docs/metrics.md, and exits 1 if a bound breaks its promise by more than
 simulation error, or has too little power. True rates are computed exactly; other true values come
 from a million independent samples a side.
 """
