@@ -119,7 +119,7 @@ def test_the_int8_case_runs_as_it_stands(shared, tmp_path, no_report):
     case = shared / "cases" / "int8.yaml"
     results = safety_case.run(case, cache=tmp_path / "cache", output=tmp_path)
     assert "error" not in {check.verdict for check in results.checks}
-    assert results.decision in ("release", "blocked")
+    assert results.decision == "release"
     same = [c for c in results.checks if c.blocking and c.metric == "disagreement_rate"]
     assert [(c.dataset, c.verdict, c.value > 0) for c in same] == [
         (None, "pass", True),

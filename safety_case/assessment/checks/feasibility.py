@@ -45,10 +45,12 @@ def _limits(case: Case, plan: Plan, units: Sizes) -> Iterator[str]:
             if metrics.verdict(best, best, check.comparator, check.limit) != "pass":
                 sides = [f"{inliers:,} inliers"] if metric.needs_inliers else []
                 sides += [f"{outliers:,} outliers of `{dataset}`"] if dataset else []
+                ideal = "no change at all" if check.form == "drop" else "a perfect result"
+                unless = " unless the model is better" if check.form == "drop" else ""
                 yield (
-                    f"{case.place('requirements', index, 'check')}: `{check}` cannot be shown: on "
-                    f"{' and '.join(sides)} that verify independently, even a perfect result has "
-                    f"the bound {best:.4g}. "
+                    f"{case.place('requirements', index, 'check')}: `{check}` cannot be shown"
+                    f"{unless}: on {' and '.join(sides)} that verify independently, even {ideal} "
+                    f"has the bound {best:.4g}. "
                     + ("No sample shows perfection." if check.limit in (0, 1) else "Add data.")
                 )
 

@@ -145,7 +145,7 @@ class Foresight:
             for side, more in sides
         ]
         samples, form = min(filter(None, sizes)), self._rule.form
-        if self._confidence is not None and samples < _PLENTY:
+        if self._confidence is not None and samples < _PLENTY and form != "drop":
             best = _best_bound(judge.metric, *sizes, self._confidence, form=form)
             bounds = (np.maximum if self._ceiling else np.minimum)(bounds, best)
         return Foreseen(value, bounds, samples, self._scaled(value, bounds, samples))

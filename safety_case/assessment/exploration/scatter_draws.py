@@ -70,7 +70,10 @@ def scatter_draws(
         ]
         margin = float(np.mean(margins)) * math.sqrt(tried / more)
     noise = scatter * math.sqrt(1 + 1 / more) * chance.standard_t(_FREEDOM, DRAWS)
-    draws = even(bounded(series, None).value, units) + margin + noise
+    value = even(bounded(series, None).value, units)
+    # Noise widens a spread, by about as much as redrawing widens it again.
+    bias = 0.0 if fraction else (float(np.mean(values)) - value) * (1 - 1 / more)
+    draws = value - bias + margin + noise
     return np.sin(np.clip(draws, 0, math.pi / 2)) ** 2 if fraction else draws
 
 

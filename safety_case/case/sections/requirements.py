@@ -277,7 +277,8 @@ class Release(Section):
         return given.name if isinstance(given, NamedSupervisor) else given
 
     def wants_best(self, supervisors: Collection[str]) -> bool:
-        return self.supervisor == "best" and "best" not in supervisors
+        given = self.supervisor
+        return isinstance(given, str) and given.casefold() == "best" and given not in supervisors
 
 
 class Waiver(Section):

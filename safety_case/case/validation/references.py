@@ -103,7 +103,7 @@ class References:
         release = dict(_mapping(self._document.get("release")))
         if isinstance(given := release.get("supervisor"), Mapping):
             release["supervisor"] = given.get("name")
-        elif given == "best":
+        elif isinstance(given, str) and given.casefold() == "best":
             del release["supervisor"]
         self._check_scope(release, ("release",), singular)
 

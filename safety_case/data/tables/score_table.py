@@ -292,7 +292,7 @@ def _supervisors(table: Table, case: Case) -> Coded:
         own = only_tables and len(case.supervisors) == 1
         return Coded.of([next(iter(case.supervisors)) if own else DEFAULT_SUPERVISOR] * len(table))
     declared = [x for item in _scoped(case) for x in item.supervisors or ()]
-    if case.release and case.release.supervisor_name and case.release.supervisor != "best":
+    if case.release and case.release.supervisor_name and not case.release.wants_best(()):
         declared.append(case.release.supervisor_name)
     return coordinate(
         table, "supervisor", name_cells(table, "supervisor"), [*case.supervisors, *declared]
