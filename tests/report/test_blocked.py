@@ -73,7 +73,7 @@ def test_the_first_two_pages_say_what_blocked_why_and_what_to_do(bundle):
 
 
 def test_long_lists_leave_it_at_two_pages_and_go_on_in_section_5(bundle):
-    long, found = "`Wide_name` of many words " * 60, bundle.assessment.explanation
+    long, found = "`ill.lit.il` `it.is.ill` of " * 60, bundle.assessment.explanation
     causes = [Cause(f"R-{n}", (), "system", long, long, f"Advice {n}. {long}") for n in range(9)]
     spots = [WeakSpot("", "", "", 1, 1, 1, 1, f"Spot {n}. {long}") for n in range(12)]
     found = replace(found, causes=causes, weak_spots=spots, threshold=long, searched=[long] * 9)

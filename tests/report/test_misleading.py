@@ -62,6 +62,15 @@ def test_counts_and_levels_let_a_reader_repeat_each_bound(gated):
     assert words_of(older).count("the lower at 99% and the upper at 95%") == 3
 
 
+def test_a_row_says_where_its_bounds_rest_on_fewer_samples_than_it_counts(gated):
+    rows = separated()
+    rows += [row | {"sample": f"{row['sample']}-again"} for row in rows]
+    bundle = gated(RELEASE % "miss_rate <= 90%", rows)
+    assert re.search(
+        r"Counted: \d+ of \d+\. Some are repeats, so the bounds hold for", words_of(bundle)
+    )
+
+
 def test_a_figure_is_rounded_the_same_way_everywhere(gated):
     rows = series("in_distribution", normal(0)) + series("near", np.arange(800.0))
     case = """
@@ -161,11 +170,14 @@ def test_one_finding_for_each_cause_with_the_candidates_first_and_what_to_do(gat
 def test_findings_of_one_kind_on_different_data_all_keep_their_words(small):
     findings = (
         Finding("instability", "medium", "Of another.", model="other"),
-        *(Finding("repeated_rows", "low", f"In {n}.", "data", dataset=n) for n in ("fog", "ice")),
+        *(
+            Finding("repeated_rows", "low", f"In {n}. Bad.", "data", dataset=n)
+            for n in ("fog", "ice")
+        ),
     )
     bundle = replace(small, assessment=replace(small.assessment, findings=findings))
     ours, other = Report(bundle).findings.rows
-    assert (ours.paragraphs, other.paragraphs) == (("In fog.", "In ice."), ("Of another.",))
+    assert (ours.paragraphs, other.paragraphs) == (("In fog. Bad.", "In ice."), ("Of another.",))
 
 
 def test_a_goal_with_something_beneath_it_is_open_and_not_undeveloped(gated):

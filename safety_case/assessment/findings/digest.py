@@ -61,7 +61,7 @@ def digests(assessment: Assessment) -> list[Digest]:
     def digest(lead: Finding, rest: Sequence[Finding]) -> Digest:
         about_a_pair = (one for one in rest if one.supervisor or one.topic == "stability")
         named = [one for one in about_a_pair if not concerns(one)]
-        more = [one.text for one in rest if one not in named]
+        more = [_beyond(lead, one) for one in rest if one not in named]
         if named:
             more.append(f"Also raised for {listed(map(_subject, named), most=12)}.")
         return Digest(lead, concerns(lead), tuple(more), lead.advice or _ADVICE.get(lead.kind, ""))
@@ -70,6 +70,14 @@ def digests(assessment: Assessment) -> list[Digest]:
         assessment.findings, key=lambda f: (not concerns(f), get_args(Severity).index(f.severity))
     )
     return [digest(lead, rest) for lead, *rest in grouped(ranked, lambda f: f.kind).values()]
+
+
+def _beyond(lead: Finding, one: Finding) -> str:
+    """Its text without the closing sentences that the lead has too."""
+    said, own = lead.text.split(". "), one.text.split(". ")
+    while len(own) > 1 and said and own[-1] == said.pop():
+        own.pop()
+    return ". ".join(own).removesuffix(".") + "."
 
 
 def _subject(one: Finding) -> str:

@@ -44,14 +44,14 @@ def thin_fits(grounds: Grounds) -> Iterator[Finding]:
             # squared distance is about d n / (n - d), which passes n just where n is below 2 d.
             far = spec.method != "vim" and np.median(np.abs(pair.scores[INLIERS])) > samples
             if samples < _SAMPLES_PER_FEATURE * shape[0] if shape else far:
-                features = counted(shape[0], "dimension") if shape else "so many dimensions"
+                features = f"in {shape[0]:,} dimensions" if shape else "of its features"
                 yield Finding(
                     "few_training_samples",
                     "medium"
                     if candidate is None or candidate.is_at(name, None, supervisor)
                     else "low",
                     f"`{supervisor}` on `{name}` is fitted on {counted(samples, 'training sample')}"
-                    f", too few for a covariance in {features}. Its scores then rest on directions "
+                    f", too few for a covariance {features}. Its scores then rest on directions "
                     "that those samples hardly span, and can change sharply with others.",
                     model=name,
                     supervisor=supervisor,

@@ -113,5 +113,5 @@ def _note(check: CheckResult) -> str:
         units = "groups" if check.inlier_groups or check.outlier_groups else "samples"
         needed = f"About {check.samples_needed:,} fresh, independent {units} would decide it."
     # Only the message says where the bounds rest on fewer samples than the table counts.
-    fewer = re.search(r"(Some are repeats|It lacks|Left out:) .*", check.message)
+    fewer = re.search(r"(Some are repeats|It lacks|Left out:).*", check.message)
     return joined(needed, fewer and fewer[0], by=" ")

@@ -1,5 +1,6 @@
 """The second page, why it blocked. It must stay one page, so section 5 takes what is left."""
 
+import re
 from dataclasses import dataclass, replace
 
 from safety_case.assessment.explanation.records import Cause, Explanation
@@ -8,7 +9,7 @@ from safety_case.names import INLIERS
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import BOLD, shorten, wrap
 
-# These follow report.css, in millimetres. Names set as code run wider, so the widths leave room.
+# These follow report.css, in millimetres.
 _TYPE, _LINE = 8.2, 4.15
 _CELL, _WIDE = 146.0, 163.0
 _ROOM = 196.0
@@ -88,7 +89,9 @@ def _searched(found: Explanation) -> str:
 
 
 def _height(text: str, width: float = _WIDE) -> float:
-    return len(wrap(text, width, _TYPE)) * _LINE
+    # Set as code, every character of a name is nearly as wide as a digit.
+    spaced = re.sub("`([^`]+)`", lambda name: re.sub(r"\S", "0", name[1]).replace(" ", "0 "), text)
+    return len(wrap(spaced, width, _TYPE)) * _LINE
 
 
 def _fitting(heights: list[float], room: float) -> int:

@@ -6,6 +6,7 @@ from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.metrics import BOUND_METHODS, Metric, find_metric, harm
 from safety_case.names import grouped
 from safety_case.phrases import counted, listed
+from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.lookup import (
     leading_checkpoint,
     metrics_in_use,
@@ -83,6 +84,8 @@ class MethodView:
         self.point_estimates = listed(bare, most=None)
         """The requirements that were judged without a bound."""
         self.supervisors = [SupervisorRow(spec) for spec in case.supervisors.values()]
+        own = (name for each in bundle.evidence.outline.values() for name in each.supervisors)
+        self.name_width = column_width(own, least=20, most=37)
         self.calibration = _calibration(bundle)
         self.settings = [
             SettingRow(bundle, model, at, supervisor)
