@@ -16,6 +16,7 @@ from safety_case.assessment.explanation.calibration_noise import calibration_fin
 from safety_case.assessment.explanation.causes import explain
 from safety_case.assessment.findings import data, history, method
 from safety_case.assessment.findings.conversion import comparisons, saturation_findings
+from safety_case.assessment.findings.digest import advised
 from safety_case.assessment.findings.exhibits import common_misses, exhibits
 from safety_case.assessment.findings.stability import stability_findings
 from safety_case.assessment.looks.counting import Looks
@@ -114,7 +115,9 @@ class Assessor:
                 for supervisor in outline.supervisors
             ),
             findings=tuple(
-                sorted(found, key=lambda f: get_args(records.Severity).index(f.severity))
+                sorted(
+                    map(advised, found), key=lambda f: get_args(records.Severity).index(f.severity)
+                )
             ),
             waivers=waivers,
             open_assumptions=tuple(open_assumptions(case, evidence)),

@@ -109,6 +109,8 @@ class CheckpointScores:
     """What ran a model file, with its provider and options."""
     external: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of the file's external data, by its path from the file."""
+    features: int | None = None
+    """How many there are, where a supervisor was fitted on them."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -210,7 +210,7 @@ def test_a_covariance_from_too_few_samples_is_a_finding(gated, release, train, r
     case = "supervisors: {m: mahalanobis}\nrequirements: [{id: R, check: auroc >= 0.2}]\n"
     words = words_of(gated(case + release, logit_rows(train, 48)))
     assert (f"fitted on {train} training samples, too few" in words) == raised
-    assert ("in 48 dimensions" in words) == (raised and bool(release))
+    assert ("in 48 dimensions" in words) == raised
 
 
 def test_openmax_states_that_it_depends_on_the_level_of_the_logits(gated):

@@ -121,7 +121,7 @@ def _reason(grounds: Grounds, kind: CauseKind, results: list[CheckResult]) -> tu
         )
     if kind == "threshold":
         return (
-            "The threshold. The scores are good enough, but it stands in the wrong place.",
+            "The threshold stands in the wrong place. The scores themselves are good enough.",
             "Choose another rate under `release.threshold` with `safety-case explore`.",
         )
     if gaps := [share for share in first.budget if share.dataset is None]:
@@ -133,9 +133,11 @@ def _reason(grounds: Grounds, kind: CauseKind, results: list[CheckResult]) -> tu
                 "Add an outlier set that `covers` it.",
             )
     sure = any(result.verdict == "fail" for result in results)
-    why = "The system. Even the hopeful bound misses the limit, so more samples would not help."
+    why = "The system is not good enough. It misses the limit clearly, so more data would not help."
     if not sure:
-        why = "Probably the system. What was measured misses the limit, though not beyond doubt."
+        why = (
+            "The system is probably not good enough: it misses the limit, though not beyond doubt."
+        )
     advice = "Compare supervisors and checkpoints with `safety-case explore`, or train further."
     if first.metric == "accuracy":
         advice = "Improve the network: no supervisor changes its accuracy."
@@ -167,7 +169,10 @@ def _next_look(looks: LookCount | None) -> str | None:
     if looks is None or looks.number is None:
         return None
     if looks.planned and (left := looks.planned - looks.total) > 0:
-        return f"The plan allows {counted(left, 'more look')} at this verification data."
+        return (
+            f"The plan allows {counted(left, 'more look')} at this verification data. For a "
+            "candidate that is chosen from these details, its correction is only a rule of thumb."
+        )
     return (
         "This verification data has now been seen. Another candidate or a looser limit on it is a "
         "second try, which the next report will state, so verify the next candidate on fresh data."

@@ -59,7 +59,7 @@ class ThresholdRange:
                 "by the measured values alone.",
             )
         return Reach(
-            False, f"No threshold meets {names}, not even by the values.{self._conflict()}"
+            False, f"No threshold meets {names}, even with no margin for chance.{self._conflict()}"
         )
 
     def _working(self, *, bounded: bool) -> list[int]:

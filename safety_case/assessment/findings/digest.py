@@ -1,7 +1,7 @@
 """Findings as a reader wants them: one for each kind, the candidate's first, with what to do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from safety_case.assessment.records import Assessment, Finding, Severity
@@ -52,6 +52,10 @@ class Digest:
     advice: str
 
 
+def advised(finding: Finding) -> Finding:
+    return replace(finding, advice=finding.advice or _ADVICE.get(finding.kind, ""))
+
+
 def digests(assessment: Assessment) -> list[Digest]:
     candidate = assessment.candidate
 
@@ -64,7 +68,7 @@ def digests(assessment: Assessment) -> list[Digest]:
         more = [_beyond(lead, one) for one in rest if one not in named]
         if named:
             more.append(f"Also raised for {listed(map(_subject, named), most=12)}.")
-        return Digest(lead, concerns(lead), tuple(more), lead.advice or _ADVICE.get(lead.kind, ""))
+        return Digest(lead, concerns(lead), tuple(more), advised(lead).advice)
 
     ranked = sorted(
         assessment.findings, key=lambda f: (not concerns(f), get_args(Severity).index(f.severity))

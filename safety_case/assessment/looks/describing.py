@@ -26,6 +26,7 @@ from safety_case.scoring.records import Evidence
 
 _ROUNDING = 1e-3
 """Of the scores' standard deviation."""
+_LARGEST = 1e38
 _MARKS, _SCRAMBLE = 16, 2654435761
 
 
@@ -94,7 +95,8 @@ def _verified(
     for name, samples in evidence.models[model].sets.items() if model in evidence.models else ():
         with suppress(MeasurementError):
             if samples.verify.any():
-                yield all_scores(evidence, model, checkpoint, supervisor, name)[samples.verify]
+                scores = all_scores(evidence, model, checkpoint, supervisor, name)
+                yield np.clip(scores[samples.verify], -_LARGEST, _LARGEST)
 
 
 def _every_pair(evidence: Evidence) -> Subject | None:

@@ -100,6 +100,7 @@ class StoredCheckpoint(Stored, record=records.CheckpointScores):
     cached: bool = False
     runtime: str | None = None
     external: dict[str, str] = {}
+    features: int | None = None
 
 
 class StoredModel(Stored, record=records.ModelScores):

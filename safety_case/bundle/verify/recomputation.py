@@ -33,6 +33,7 @@ _FACTS = {
     "comparisons": "ours theirs dataset samples accepted other_class",
     "waivers": "requirement reason approved_by expires state checks",
 }
+_RESULT_KEYS = ("case", "title", "run", "date")
 _CLAIM = {"supported": 2, "conditional": 1}
 
 
@@ -61,6 +62,8 @@ def copy_problems(bundle: Bundle, folder: Path, *, same_tool: bool) -> Iterator[
         if same_tool or name in _SUBSTANCE:
             stored = layout.read_member(folder, name)
             substance = bytes if same_tool else _SUBSTANCE[name]
+            if name == layout.RESULTS and not same_tool and bundle.facts.past is not None:
+                substance = _json_keys(*_RESULT_KEYS, "attributes")
             if substance(stored) != substance(expected):
                 yield f"{name} is not what the bundle's own results give."
 
@@ -123,7 +126,7 @@ def _judged(content: bytes) -> object:
 
 _SUBSTANCE: dict[str, Callable[[bytes], object]] = {
     layout.INDEX: _judged,
-    layout.RESULTS: _json_keys("case", "title", "run", "date"),
+    layout.RESULTS: _json_keys(*_RESULT_KEYS),
     layout.METRICS: bytes,
     layout.SAMPLES: bytes,
     layout.JUNIT: _junit_outcomes,

@@ -1,7 +1,6 @@
 """Questions that several sections ask of a bundle."""
 
 from safety_case.assessment.checks.grounds import Coordinates
-from safety_case.assessment.findings.fitting import fitted_shape
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.case.sections.supervisors import Parameters
@@ -39,12 +38,10 @@ def used_parameters(
     bundle: Bundle, model: str, checkpoint: str, supervisor: str, given: Parameters
 ) -> dict[str, object]:
     """With the value that the fit took in place of each that was left to it."""
-    spec, candidate = bundle.case.supervisors.get(supervisor), bundle.assessment.candidate
+    spec = bundle.case.supervisors.get(supervisor)
     at, taken = scores_at(bundle, model, checkpoint), dict[str, object]()
     if spec and spec.method == "vim":
-        own = candidate is not None and candidate.model == model
-        shape = fitted_shape(bundle.evidence, supervisor, "residual") if own else ()
-        taken["dimensions"] = shape[0] - shape[-1] if shape else "half the features"
+        taken["dimensions"] = at.features // 2 if at and at.features else "half the features"
     if spec and spec.method == "gen" and at and at.classes:
         taken["top"] = at.classes
     return {key: taken.get(key, "default") if x is None else x for key, x in given.items()}

@@ -97,6 +97,7 @@ class Fitter:
                     if where := first_not_finite(samples, block, piece.numpy()):
                         raise MeasurementError(f"The network's features are {where}.")
                 features = torch.cat(pieces)
+                outputs.fitted_features = features.shape[1]
         members = {}
         if "members" in needs:
             members = {name: self._on_tuning_inliers(name) for name in self.members}

@@ -79,7 +79,7 @@ def _score(job: Job, outputs: Outputs) -> Outcome:
     if job.survey:
         return Outcome(replace(scores, tuning_accuracy=_tuning_accuracy(job, outputs, inliers)))
     pairs = Pairs(job, outputs)
-    scores = replace(scores, pairs=pairs.score())
+    scores = replace(scores, pairs=pairs.score(), features=outputs.fitted_features)
     for name, feed in job.feeds.items():
         if name != TRAIN:
             with attempt(f"Scoring `{name}`") as tried:

@@ -25,6 +25,8 @@ class Outputs(ABC):
     """One checkpoint. A method that cannot give what is asked raises `MeasurementError`."""
 
     classes: int
+    fitted_features: int | None = None
+    """How many features an image has, once a fit has read them."""
 
     def __init__(self, feeds: Mapping[str, Feed], feeder: Feeder) -> None:
         self.feeds = feeds
