@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,7 +81,11 @@ class Measured:
 
     def table(self) -> list[SampleRow]:
         """The rows of `samples.csv`, as dictionaries: `pandas.DataFrame(results.table())`."""
-        return list(candidate_samples(self._evidence, self.candidate))
+        return [
+            cast(SampleRow, dict(zip(columns, row, strict=True)))
+            for columns in candidate_samples(self._evidence, self.candidate)
+            for row in zip(*columns.values(), strict=True)
+        ]
 
     def _rows(self, model: str, dataset: str, part: Part) -> NDArray[np.bool_]:
         samples = sample_set(self._evidence, model, dataset)

@@ -38,7 +38,7 @@ class Assessor:
 
     def __init__(self, case: Case, evidence: Evidence, facts: records.RunFacts) -> None:
         """Of `facts` it reads those known from the start: date, baseline, methods and past."""
-        self._today, self._past = facts.date, facts.past
+        self._today, self._facts = facts.date, facts
         plan = plan_checks(case, evidence.outline)
         release = _with_best(case, evidence, plan.release)
         self.checks = {
@@ -54,7 +54,7 @@ class Assessor:
     def measured(self, check_id: str) -> records.CheckResult:
         """The result of any check but a `test:`."""
         if check_id == ATTEMPTS and self.checks[check_id].requirement is None:
-            verdict, message = self.looks(self._past).verdict()
+            verdict, message = self._looks().verdict()
             return replace(self._blank(self.checks[check_id]), verdict=verdict, message=message)
         if check_id not in self._measured:
             self._measured[check_id] = self._with_waiver(self._measure(self.checks[check_id]))
@@ -69,22 +69,27 @@ class Assessor:
     def measurements(self) -> tuple[records.Measurement, ...]:
         return measure_all(self.grounds)
 
-    @cached_property
     def look(self) -> Look | None:
-        return look_of(self.grounds, self.checks.values(), self._today)
-
-    def looks(self, past: Past | None) -> Looks:
-        return Looks(self.look, past or Past(), self.grounds.case.attempts)
+        """A check that was left out counts with the verdict that the report's figures give away."""
+        case, release, outcomes = self.grounds.case, self.grounds.release, self._facts.assertions
+        judged: list[tuple[PlannedCheck, records.CheckResult | None]] = []
+        for check in (check for check in self.checks.values() if blocks(case, check, release)):
+            if check.requirement is not None and check.requirement.test is not None:
+                ran = check.id in outcomes
+                judged.append((check, self.asserted(check.id, outcomes[check.id]) if ran else None))
+            elif check.requirement is not None or check.id != ATTEMPTS:
+                judged.append((check, self.measured(check.id)))
+        return look_of(self.grounds, judged, self._today)
 
     def conclude(self, facts: records.RunFacts) -> records.Assessment:
         # Another run may have written to the ledger since this one began.
-        self._past = facts.past
+        self._facts = facts
         grounds, candidate = self.grounds, self.candidate
         case, evidence = grounds.case, grounds.evidence
         checks = tuple(self._result(check, facts) for check in self.checks.values())
         waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
         decision, reason = decide(grounds, checks)
-        looks = self.looks(facts.past)
+        looks = self._looks()
         planned = [(self.checks[check.id], check) for check in checks]
         on_method = [
             *history.unreadable_runs(facts),
@@ -127,6 +132,10 @@ class Assessor:
             looks=count,
             explanation=explain(grounds, planned, count),
         )
+
+    def _looks(self) -> Looks:
+        past = self._facts.past
+        return Looks(self.look() if past else None, past or Past(), self.grounds.case.attempts)
 
     def _result(self, check: PlannedCheck, facts: records.RunFacts) -> records.CheckResult:
         is_test = check.requirement is not None and check.requirement.check is None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -28,44 +28,37 @@ class SampleRow(TypedDict):
     outcome: Outcome | None
 
 
-def candidate_samples(evidence: Evidence, candidate: Candidate | None) -> Iterator[SampleRow]:
+Columns = dict[str, list[Any]]
+"""The rows of one set, under the keys of `SampleRow`."""
+
+
+def candidate_samples(evidence: Evidence, candidate: Candidate | None) -> Iterator[Columns]:
     """The inliers first. A set without scores has no rows, and its checks say why."""
-    for dataset in (INLIERS, *evidence.outline[candidate.model].datasets) if candidate else ():
-        assert candidate is not None
-        with suppress(MeasurementError):
-            yield from _rows(evidence, candidate, dataset)
+    if candidate is not None:
+        for dataset in (INLIERS, *evidence.outline[candidate.model].datasets):
+            with suppress(MeasurementError):
+                yield _columns(evidence, candidate, dataset)
 
 
-def _rows(evidence: Evidence, candidate: Candidate, dataset: str) -> Iterator[SampleRow]:
+def _columns(evidence: Evidence, candidate: Candidate, dataset: str) -> Columns:
     samples, inliers = (sample_set(evidence, candidate.model, name) for name in (dataset, INLIERS))
     rows = np.flatnonzero(samples.verify)
-    scores = all_scores(evidence, *candidate.pair, dataset)[rows].tolist()
+    scores = all_scores(evidence, *candidate.pair, dataset)[rows]
     predicted = checkpoint_scores(evidence, *candidate.pair[:2]).predictions.get(dataset)
-    labels, predictions = (
-        [None] * len(rows) if classes is None else class_names(named, classes[rows]).tolist()
-        for named, classes in ((samples, samples.labels), (inliers, predicted))
-    )
-    right = [None] * len(rows)
+    columns: Columns = dict.fromkeys(SampleRow.__annotations__, [None] * len(rows))
+    columns |= {"dataset": [dataset] * len(rows), "sample": samples.names[rows].tolist()}
+    columns["score"], kept = scores.tolist(), np.array("accepted")
+    if samples.labels is not None:
+        columns["label"] = class_names(samples, samples.labels[rows]).tolist()
+    if predicted is not None:
+        columns["prediction"] = class_names(inliers, predicted[rows]).tolist()
     if samples.labels is not None and predicted is not None:
-        right = (samples.labels == predicted)[rows].tolist()
-    for name, label, prediction, score, correct in zip(
-        samples.names[rows].tolist(), labels, predictions, scores, right, strict=True
-    ):
-        accepted = None if candidate.threshold is None else score < candidate.threshold
-        yield SampleRow(
-            dataset=dataset,
-            sample=name,
-            label=label,
-            prediction=prediction,
-            score=score,
-            accepted=accepted,
-            outcome=None if accepted is None else _outcome(dataset, accepted, correct),
-        )
-
-
-def _outcome(dataset: str, accepted: bool, correct: bool | None) -> Outcome:
-    if dataset != INLIERS:
-        return "miss" if accepted else "caught"
-    if not accepted:
-        return "false_rejection"
-    return "accepted" if correct is None else "correct" if correct else "misclassified"
+        kept = np.where((samples.labels == predicted)[rows], "correct", "misclassified")
+    if candidate.threshold is not None:
+        accepted = scores < candidate.threshold
+        outcomes = (kept, "false_rejection") if dataset == INLIERS else ("miss", "caught")
+        columns |= {
+            "accepted": accepted.tolist(),
+            "outcome": np.where(accepted, *outcomes).tolist(),
+        }
+    return columns

@@ -62,6 +62,15 @@ def test_a_threshold_in_the_wrong_place_is_named(gate):
     assert gate(limits(0.1, rate=0.13), large(2.7)).decision == "release"
 
 
+def test_a_threshold_that_aims_at_the_limit_is_named(gate):
+    assert "leaves no room" in only_cause(gate(limits(0.3, rate=0.2), large(3))).why
+
+
+def test_a_threshold_that_rejects_nearly_everything_is_no_way_out(gate):
+    body = "release: {}\nrequirements: [{id: R, check: miss_rate <= 0.05}]"
+    assert only_cause(gate(body, large(0))).kind == "system"
+
+
 def test_too_few_samples_are_named_with_the_number_that_would_do(gate):
     results = gate(limits(0.02), large(6)[:4100])
     assert only_cause(results).kind == "samples"

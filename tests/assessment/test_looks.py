@@ -1,5 +1,6 @@
 """The ledger: every look at verification data is counted, whatever is renamed or deleted."""
 
+import datetime
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 from scipy import stats
 
 import safety_case
+from safety_case.api import run_case
+from safety_case.api.gate import now
 from tests.projects import NETWORK_DATA, network_case, normal, series, table_case
 
 LEDGER = Path("evidence/ledger.jsonl")
@@ -112,6 +115,54 @@ def test_a_block_is_history_only_once_a_third_system_has_been_released(look):
     assert finding(look("good"), "second_try")
     assert finding(look("better"), "repeated_looks").severity == "medium"
     assert finding(look(limit=0.61), "second_try")
+
+
+def test_a_third_systems_release_does_not_hide_a_limit_that_is_loosened_later(look):
+    look()
+    look("good", name="other")
+    assert "a looser limit" in finding(look("better", limit=0.8), "second_try").text
+
+
+def test_a_check_that_has_come_to_pass_is_a_new_look_whatever_changed(gate):
+    body = "release: {attempts: 1}\nrequirements: [{id: R, check: miss_rate <= 0.7, slice: sky}]"
+    scores = np.where(np.arange(400) % 4, 9.0, 0.0) + normal(0) / 10
+
+    def run(sky):
+        return gate(body, series("in_distribution", normal(0)) + series("near", scores, sky=sky))
+
+    assert run(np.where(np.arange(400) % 4, "clear", "dark")).decision == "blocked"
+    results = run("clear")
+    assert (results.decision, results.looks.number) == ("blocked", 2)
+    assert "something else that it reads has changed" in finding(results, "second_try").text
+
+
+def test_the_least_change_of_the_thresholds_rule_is_a_new_look(look):
+    table = [row | {"score": np.exp(5 * float(row["score"]))} for row in rows()]
+    numbers = [
+        look(more=f"threshold: {{false_rejection_rate: {rate}}}", table=table).looks.number
+        for rate in (0.1, 0.11, 0.1)
+    ]
+    assert numbers == [1, 2, 1]
+
+
+@pytest.mark.parametrize("kept", ["ledger", "bundles"])
+def test_a_looks_number_does_not_go_by_the_clock(look, monkeypatch, kept):
+    """The cases of one session start together, and two machines disagree on the time."""
+    look("good", more="attempts: 1")
+    with monkeypatch.context() as patch:
+        patch.setattr(run_case, "now", lambda: now() - datetime.timedelta(minutes=5))
+        assert look("better", more="attempts: 1", name="b").decision == "blocked"
+    if kept == "bundles":
+        LEDGER.unlink()
+    assert look("better", more="attempts: 1", name="b").looks.number == 2
+    assert look("good", more="attempts: 1").decision == "release"
+
+
+def test_a_run_in_which_every_requirement_was_an_error_is_no_look(gate):
+    body = "release: {attempts: 1, threshold: {false_rejection_rate: %s}}\n"
+    body += "requirements: [{id: R, check: miss_rate <= 0.9}]"
+    assert gate(body % 0.001).looks.number is None
+    assert gate(body % 0.1).decision == "release"
 
 
 def test_fresh_samples_start_a_new_count(look):
@@ -235,6 +286,7 @@ class TestAttempts:
         assert second.decision == "release" and "rule of thumb" in self.check(second).message
         third = look("better", **plan)
         assert (third.decision, self.check(third).verdict) == ("blocked", "fail")
+        assert "`in_distribution` and `near`" in self.check(third).message
         assert safety_case.verify(third.bundle).ok
         assert look("good", **plan).decision == "release"
 
@@ -243,6 +295,12 @@ class TestAttempts:
         results = look("good", more="attempts: 5")
         assert results.decision == "blocked" and "fewer looks" in self.check(results).message
         assert "`attempts` is gone" in finding(look("good"), "second_try").text
+
+    def test_a_plan_does_not_claim_to_pay_for_looks_before_it(self, look):
+        look()
+        results = look("good", more="attempts: 2")
+        assert "cannot pay for those" in self.check(results).message
+        assert "confidence does not hold" in finding(results, "second_try").text
 
     def test_its_id_is_reserved_only_beside_a_plan(self, gate):
         rule = "requirements: [{id: attempts, check: auroc >= 0.6}]"

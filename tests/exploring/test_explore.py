@@ -147,6 +147,25 @@ def test_it_points_to_a_threshold_that_would_do_better():
     assert "With `threshold: {false_rejection_rate: 0.1}` its chance" in found.text
 
 
+def test_a_requirement_on_every_pair_counts_for_each():
+    found = explore("requirements: [{id: R, check: auroc >= 0.85, blocking: all}]")
+    assert max(row.chance for row in found.rows) > 0.95 > 0.05 > found.suggested.chance
+
+
+@pytest.mark.parametrize(("expires", "hopeful"), [("2999-01-01", True), ("2001-01-01", False)])
+def test_a_waived_check_does_not_lower_the_chance(expires, hopeful):
+    body = LIMITS + "  - {id: hard, check: auroc >= 0.999}\n"
+    body += f"waivers: [{{requirement: hard, reason: r, approved_by: QA, expires: {expires}}}]"
+    assert (explore(body).suggested.chance > 0.9) == hopeful
+
+
+def test_a_threshold_above_tied_scores_rejects_fewer_than_its_rate():
+    body = "release: {}\nrequirements: [{id: R, check: false_rejection_rate <= 3%}]"
+    table = series("in_distribution", np.minimum(normal(0, 4000), 1) + (normal(0, 4000, 1) > 2.5))
+    assert explore(body, table).suggested.chance > 0.9
+    assert gate(body, table).decision == "release"
+
+
 def test_a_set_that_only_verifies_is_not_foreseen():
     table = rows() + [x | {"dataset": "unseen"} for x in rows() if x["dataset"] == "near"]
     found = explore(LIMITS + "data: {ood: {unseen: {role: verify}}}", table)

@@ -25,6 +25,7 @@ from safety_case.case.loading import load_case
 from safety_case.case.records import Case
 from safety_case.errors import CaseError, InputError, MeasurementError, os_errors
 from safety_case.files import PathLike, write_whole
+from safety_case.names import INLIERS
 from safety_case.phrases import listed
 from safety_case.progress import silent
 from safety_case.scoring.engine import CaseImages
@@ -105,6 +106,10 @@ def explore(
     book = Ledger(absolute(ledger) or own / LEDGER, outputs, options.cache)
     images = CaseImages(loaded, options, show_progress if progress else silent)
     evidence, tuning, outlook = explored(images, outline)
+    sizes = (sets[INLIERS] for sets in tuning.sizes.values() if INLIERS in sets)
+    if any(not size.tuning for size in sizes):
+        where = loaded.place("data", "split")
+        raise CaseError(f"{where}: no inlier tunes, as there are so few. Raise `data.split.tune`.")
     if (suggested := outlook.suggested) is None:
         causes = dict.fromkeys(f"{'/'.join(x.pair)}: {x.obstacle}" for x in outlook.ranking[:3])
         raise MeasurementError("\n  ".join([f"{case}: no pair could be released.", *causes]))

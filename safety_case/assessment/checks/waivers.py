@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Sequence
 
+from safety_case.assessment.checks.plan import PlannedCheck
 from safety_case.assessment.records import CheckResult, Verdict, WaiverStatus
 from safety_case.case.sections.requirements import SCOPES, Waiver
 
@@ -12,16 +13,21 @@ Shortfalls = dict[str | None, Verdict]
 """The unmet slices of a check by name or, under None, the whole of one that has no slices."""
 
 
-def waived_parts(waiver: Waiver, check: CheckResult) -> Shortfalls:
-    """A waiver accepts a known shortfall, so it never covers a check that was not measured."""
+def in_scope(waiver: Waiver, check: CheckResult | PlannedCheck) -> bool:
     scopes = (
         (waiver.models, [check.model]),
         (waiver.checkpoints, check.span or [check.checkpoint]),
         (waiver.supervisors, [check.supervisor]),
         (waiver.datasets, [check.dataset]),
     )
-    in_scope = all(scope is None or set(names) <= set(scope) for scope, names in scopes)
-    if check.requirement != waiver.requirement or not in_scope:
+    name = check.requirement if isinstance(check, CheckResult) else check.requirement_id
+    within = (scope is None or set(names) <= set(scope) for scope, names in scopes)
+    return name == waiver.requirement and all(within)
+
+
+def waived_parts(waiver: Waiver, check: CheckResult) -> Shortfalls:
+    """A waiver accepts a known shortfall, so it never covers a check that was not measured."""
+    if not in_scope(waiver, check):
         return {}
     return {
         name: verdict

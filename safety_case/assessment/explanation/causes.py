@@ -22,7 +22,7 @@ from safety_case.phrases import counted, listed
 _PROCESS = {
     "independence": (
         "Data that shaped the system also verifies it, so every bound is too hopeful.",
-        "Take those samples out of one of their roles, or give them a `group`.",
+        "Keep the roles apart: take such samples out of one, or give `data.split` shares.",
     ),
     "attempts": (
         "Each look is a chance of a lucky pass, and the bounds pay only for those planned.",
@@ -51,13 +51,16 @@ def explain(
         check, result = pair
         if result.verdict == "error" or result.metric is None:
             return "error" if result.verdict == "error" else "process"
-        if result.id in movable and any(noise.passes(other, check) for other in usual):
+        moves = result.id in movable
+        if moves and _leaves_no_room(grounds, result):
+            return "threshold"
+        if moves and any(noise.passes(other, check) for other in usual):
             return "calibration"
         if _value_meets(result):
             return "samples"
-        if result.id in movable and any(noise.passes(x, check, bounded=False) for x in usual):
+        if moves and any(noise.passes(other, check, bounded=False) for other in usual):
             return "calibration"
-        return "threshold" if result.id in movable and reach and reach.shown else "system"
+        return "threshold" if moves and reach and reach.usable else "system"
 
     together = grouped(unmet, lambda pair: (pair[1].requirement, kind_of(pair)))
     results = [result for _, result in unmet]
@@ -78,6 +81,13 @@ def explain(
 def _shortfall(check: CheckResult) -> float:
     bound = check.deciding_bound
     return 0.0 if bound is None or check.limit is None else abs(bound - check.limit)
+
+
+def _leaves_no_room(grounds: Grounds, check: CheckResult) -> bool:
+    rule = grounds.case.threshold_rule
+    aim = "miss_rate" if rule.miss_rate else "false_rejection_rate"
+    by_rate = rule.value is None and rule.confidence is None and check.metric == aim
+    return by_rate and (check.limit or 0) <= getattr(rule, aim)
 
 
 def _value_meets(check: CheckResult) -> bool:
@@ -119,9 +129,14 @@ def _reason(grounds: Grounds, kind: CauseKind, results: list[CheckResult]) -> tu
             f"Set it on more samples (`data.split.{'tune' if found.dataset else 'calibrate'}`), or "
             "give it a `confidence`.",
         )
+    if kind == "threshold" and _leaves_no_room(grounds, first):
+        return (
+            "The threshold aims at a rate as high as the limit, which leaves no room for a bound.",
+            "Give `release.threshold` a rate well below the limit.",
+        )
     if kind == "threshold":
         return (
-            "The threshold stands in the wrong place. The scores themselves are good enough.",
+            "The threshold stands in the wrong place. Another would meet this limit.",
             "Choose another rate under `release.threshold` with `safety-case explore`.",
         )
     if gaps := [share for share in first.budget if share.dataset is None]:
@@ -132,12 +147,9 @@ def _reason(grounds: Grounds, kind: CauseKind, results: list[CheckResult]) -> tu
                 f"there counts as missed. That alone is {per_hour(untested)}.",
                 "Add an outlier set that `covers` it.",
             )
-    sure = any(result.verdict == "fail" for result in results)
-    why = "The system is not good enough. It misses the limit clearly, so more data would not help."
-    if not sure:
-        why = (
-            "The system is probably not good enough: it misses the limit, though not beyond doubt."
-        )
+    why = "The system is probably not good enough: it misses the limit, though not beyond doubt."
+    if first.confidence is not None and any(result.verdict == "fail" for result in results):
+        why = "The system is not good enough. It misses clearly, so more test samples do not help."
     advice = "Compare supervisors and checkpoints with `safety-case explore`, or train further."
     if first.metric == "accuracy":
         advice = "Improve the network: no supervisor changes its accuracy."

@@ -16,12 +16,14 @@ from safety_case.names import INLIERS
 from safety_case.phrases import listed
 
 _TRIED_BETWEEN = 24
+_BEARABLE = 0.25
+"""The most inliers that a threshold is proposed to reject, where no requirement says."""
 
 
 @dataclass(frozen=True)
 class Reach:
-    shown: bool
-    """Whether some threshold passes every check."""
+    usable: bool
+    """Whether some threshold passes every check, and not by rejecting all but a few inputs."""
     text: str
 
 
@@ -46,8 +48,9 @@ class ThresholdRange:
         names += " together" * several
         if working := self._working(bounded=True):
             ends = (percent(self._rejects(at)) for at in dict.fromkeys([working[-1], working[0]]))
+            limited = any(result.metric == "false_rejection_rate" for _, result in self._judged)
             return Reach(
-                True,
+                limited or self._rejects(working[-1]) <= _BEARABLE,
                 f"Another threshold would pass {names}: on these samples, one that rejects "
                 f"{' to '.join(ends)} of the inliers. Picked from this result, it would have seen "
                 "the verification data.",
@@ -89,8 +92,7 @@ class ThresholdRange:
             return ""
         return (
             f" To keep the misses within their limits it would have to reject "
-            f"{percent(self._rejects(beyond - 1))} of the inliers, and at most "
-            f"{percent(self._rejects(strictest))} may be rejected."
+            f"{percent(self._rejects(beyond - 1))} of the inliers, which is more than is allowed."
         )
 
     def _rejects(self, at: int) -> float:

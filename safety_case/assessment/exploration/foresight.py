@@ -111,7 +111,7 @@ class Foresight:
         value, known = found.value, calibrations.rejected
         if name or metric.family != "false_rejection_rate":
             calibrations = replace(calibrations, rejected=None)
-        elif known is not None:
+        elif known is not None and not np.isnan(known).any():
             # The tuning inliers cannot measure a threshold that was placed among them.
             value = float(np.median(known))
         alpha = self._confidence and 1 - self._confidence

@@ -17,6 +17,7 @@ from safety_case.assessment.checks.plan import (
     metric_of,
     shared_level,
 )
+from safety_case.assessment.checks.waivers import in_scope
 from safety_case.assessment.exploration.foresight import AIM, Foresight, UnforeseeableError
 from safety_case.assessment.exploration.records import Alternative, Outlook, Ranked, Row
 from safety_case.assessment.exploration.tuning_part import TuningPart
@@ -49,7 +50,11 @@ def rank(tuning: TuningPart, advance: Callable[[int], None] = lambda pairs: None
     case, outline = tuning.case, tuning.evidence.outline
     limits = [one for one in case.requirements if one.check is not None]
     checks = grouped(every_check(outline, limits or _without_limits(tuning)), lambda c: c.model)
-    foreseen: dict[str, _Seen] = {}
+    # With `blocking: all`, every pair must pass for any to be released.
+    every = (check for own in checks.values() for check in own)
+    shared = [c for c in every if c.requirement and c.requirement.blocking == "all"]
+    foreseen = {check.id: _foreseen(tuning, check, limited=True) for check in shared}
+    by_all = _together(list(foreseen.values()))
     entries, measurements = [], list[Measurement]()
     for model, planned in outline.items():
         for checkpoint, supervisor in product(planned.names, planned.supervisors):
@@ -60,7 +65,7 @@ def rank(tuning: TuningPart, advance: Callable[[int], None] = lambda pairs: None
             seen = [_at(foreseen[check.id], pair) for check in own]
             measured = list(_measurements(tuning, pair))
             measurements += measured
-            entries.append((_ranked(tuning, pair, seen, measured), seen, own))
+            entries.append((_ranked(tuning, pair, [*seen, *by_all], measured), seen, own))
             advance(1)
     # Of equals the later checkpoint leads, and at one checkpoint the supervisor declared first.
     epochs = {(name, at): n for name, one in outline.items() for n, at in enumerate(one.names)}
@@ -70,7 +75,11 @@ def rank(tuning: TuningPart, advance: Callable[[int], None] = lambda pairs: None
         ranking=tuple(ranked for ranked, _, _ in entries),
         rows=tuple(one.row for _, seen, _ in entries for one in seen),
         measurements=tuple(dict.fromkeys(measurements)),
-        alternatives=tuple(_alternatives(tuning, best, own)) if limits else (),
+        alternatives=tuple(
+            _alternatives(tuning, best, [*own, *(c for c in shared if c not in own)])
+        )
+        if limits
+        else (),
     )
 
 
@@ -107,9 +116,8 @@ def _foreseen(tuning: TuningPart, check: PlannedCheck, *, limited: bool) -> _See
         return _Seen(replace(row, note=str(error)), fault=fault)
     passes = _COMPARE[rule.comparator](found.bounds, rule.limit)
     reachable = float(np.quantile(found.bounds, AIM if "<" in rule.comparator else 1 - AIM))
-    row = replace(
-        row, value=found.value, reachable=reachable, samples=found.samples, note=found.note
-    )
+    row = replace(row, value=found.value, reachable=reachable, samples=found.samples)
+    row = _with_waivers(tuning, check, replace(row, note=found.note))
     if not limited:
         return _Seen(row)
     return _Seen(
@@ -117,8 +125,25 @@ def _foreseen(tuning: TuningPart, check: PlannedCheck, *, limited: bool) -> _See
     )
 
 
+def _with_waivers(tuning: TuningPart, check: PlannedCheck, row: Row) -> Row:
+    own = [x for x in tuning.case.waivers if in_scope(x, check) and tuning.today <= x.expires]
+    if any(one.slices is one.verdicts is None for one in own):
+        return replace(row, blocking=False, note="It is waived, so the release does not need it.")
+    return replace(row, note="Its chance leaves out the waiver of a part of it.") if own else row
+
+
 def _at(seen: _Seen, pair: Pair) -> _Seen:
     return replace(seen, row=replace(seen.row, **vars(pair)))
+
+
+def _together(seen: Sequence[_Seen]) -> list[_Seen]:
+    """As few that give the same chance and the same obstacle."""
+    blocking = [one for one in seen if one.row.blocking]
+    if not blocking:
+        return []
+    runs = [one.passes for one in blocking if one.passes is not None]
+    fault = next((one.fault for one in blocking if one.fault), None)
+    return [_Seen(blocking[0].row, np.all(runs, axis=0) if runs else None, fault)]
 
 
 def _joint_chance(seen: Sequence[_Seen]) -> float | None:

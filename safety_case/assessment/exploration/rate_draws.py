@@ -9,7 +9,7 @@ from safety_case.metrics.sides import F64, Bool, Side
 from safety_case.metrics.threshold_noise import threshold_with, worth_of_a_unit
 
 DRAWS = 1000
-_TAIL = 10
+_TAIL, _MANY_TIES = 10, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,10 @@ class Calibrations:
     values: F64
     """On the scale of the tuning scores, with the doubt about where they lie among those."""
     rejected: F64 | None = None
-    """The share of all inliers that each truly rejects, where the rule alone tells it."""
+    """The share of all inliers that each truly rejects, where the rule alone tells it.
+
+    NaN where it lies just above a score that many share, all of which it then accepts.
+    """
 
     @classmethod
     def fixed(cls, value: float) -> "Calibrations":
@@ -37,8 +40,9 @@ class Calibrations:
         gap = scores[np.minimum(following, len(scores) - 1)] - lowest
         tail = float(np.mean(scores[-_TAIL:] - scores[-_TAIL - 1 :][0]))
         above = chance.exponential(1.0, DRAWS) * tail
-        inside = following < len(scores)
-        return cls(lowest + np.where(inside, gap * chance.random(DRAWS), above), rejected)
+        values = lowest + np.where(following < len(scores), gap * chance.random(DRAWS), above)
+        tied = following - np.searchsorted(scores, scores[following - 1]) >= _MANY_TIES
+        return cls(np.where(tied, lowest, values), np.where(tied, np.nan, rejected))
 
 
 def rate_draws(
@@ -51,7 +55,11 @@ def rate_draws(
 ) -> F64:
     """The upper bound on the rate of mistakes that each run finds on so many new units."""
     known = calibrations.rejected if family == "false_rejection_rate" else None
-    thresholds = calibrations.values if known is None else threshold_with(side, known)
+    thresholds = calibrations.values
+    if known is not None:
+        thresholds = np.where(
+            np.isnan(known), thresholds, threshold_with(side, np.nan_to_num(known))
+        )
     everything = np.ones(len(side))
     sizes = _below(side, everything, np.full(1, np.inf))
     accepted = _below(side, everything, thresholds)
@@ -65,7 +73,8 @@ def rate_draws(
         return _of_groups(events / sizes, trials / sizes, doubt, units, alpha, chance)
     events, trials = events[:, 0], trials[:, 0]
     # Jeffreys' prior: no mistake in a few samples does not show that there are none.
-    true = chance.beta(events + 0.5, trials - events + 0.5) if known is None else known
+    true = chance.beta(events + 0.5, trials - events + 0.5)
+    true = true if known is None else np.where(np.isnan(known), true, known)
     new_trials = np.maximum(chance.binomial(units, trials / len(side)), 1)
     new_events = chance.binomial(new_trials, true)
     if alpha is None:

@@ -1,5 +1,6 @@
 """Cuts evidence down to its tuning samples, which then stand in for those that will verify."""
 
+import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -29,6 +30,7 @@ class TuningPart(Grounds):
 
     sizes: Mapping[str, Mapping[str, SetSize]] = field(default_factory=dict)
     """By model and data set."""
+    today: datetime.date = field(default_factory=lambda: datetime.datetime.now(datetime.UTC).date())
 
     @classmethod
     def of(cls, case: Case, evidence: Evidence, release: Pair | None) -> "TuningPart":

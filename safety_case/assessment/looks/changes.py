@@ -1,5 +1,6 @@
 """What differs between two looks at the same data, in words."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,15 +11,19 @@ from safety_case.files import digest_of
 
 
 def same_look(old: Look, new: Look) -> bool:
-    """Names do not count: neither the case's, nor a requirement's, nor the candidate's."""
+    """Names do not count: neither the case's, nor a requirement's, nor the candidate's.
+
+    A run in which a check has come to pass is another look, whatever it was that changed.
+    """
 
     def limits(look: Look) -> set[str]:
-        return {digest_of(vars(replace(one, requirement=""))) for one in look.limits}
+        return {digest_of(vars(replace(one, requirement="", met=None))) for one in look.limits}
 
     return (
         same_subject(old.candidate, new.candidate)
         and (_digests(old), limits(old)) == (_digests(new), limits(new))
-        and old.attempts == new.attempts
+        and (old.attempts, old.threshold_rule) == (new.attempts, new.threshold_rule)
+        and not any(turned(old, new))
     )
 
 
@@ -37,14 +42,23 @@ def same_system(old: Subject, new: Subject) -> bool:
     return (old.weights, old.supervisor) == (new.weights, new.supervisor)
 
 
-def easier(old: Look, new: Look) -> Iterator[str]:
-    """Each change that gives a blocked case another chance."""
+def turned(old: Look, new: Look) -> Iterator[Limit]:
+    """The limits that were not met, and now are."""
+    failing = Counter(one.subject for one in old.limits if one.met is False)
+    failing -= Counter(one.subject for one in new.limits if not one.met)
+    return (one for one in new.limits if one.met and one.subject in failing)
+
+
+def other_conditions(old: Look, new: Look) -> Iterator[str]:
+    """Each change of the candidate or the data, which gives a blocked case another chance."""
     was, now = old.candidate, new.candidate
     same_samples = _digests(old) == _digests(new)
     if was.name != now.name and not same_subject(was, now):
         yield f"another candidate ({now.name} in place of {was.name})"
     elif was.parameters != now.parameters:
         yield "another candidate (its supervisor has other parameters)"
+    elif old.threshold_rule != new.threshold_rule:
+        yield f"another threshold (`{new.threshold_rule}` in place of `{old.threshold_rule}`)"
     elif not same_subject(was, now) and (same_samples or not same_system(was, now)):
         moved = same_subject(was, replace(now, threshold=was.threshold))
         yield (
@@ -56,10 +70,13 @@ def easier(old: Look, new: Look) -> Iterator[str]:
         before, after = (sum(one.count for one in look.samples) for look in (old, new))
         counts = f"{after:,} verify in place of {before:,}" if before != after else "or labels"
         yield f"other samples ({counts})"
+
+
+def looser_limits(old: Look, new: Look) -> Iterator[str]:
     for limit in old.limits:
         rivals = [one for one in new.limits if one.subject == limit.subject]
         if not rivals:
-            yield f"{limit.subject} ({limit.requirement}) no longer blocks"
+            yield f"a limit that no longer blocks, on {limit.subject} ({limit.requirement})"
         elif all(causes := [next(_looser(limit, one), None) for one in rivals]):
             yield f"{causes[0]}"
     if old.attempts is not None and old.attempts != new.attempts:

@@ -3,10 +3,16 @@
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from safety_case.assessment.looks.changes import easier, same_look, same_system
-from safety_case.assessment.looks.records import Look, LookCount, Past, Subject
+from safety_case.assessment.looks.changes import (
+    looser_limits,
+    other_conditions,
+    same_look,
+    same_system,
+    turned,
+)
+from safety_case.assessment.looks.records import Look, LookCount, Past
 from safety_case.assessment.records import Finding, Verdict
-from safety_case.phrases import counted, listed
+from safety_case.phrases import counted, listed, quoted
 
 _RULE_OF_THUMB = (
     "That is exact if each candidate was chosen knowing only that the earlier ones were blocked, "
@@ -47,7 +53,10 @@ class Looks:
         if count.number is None:
             return "pass", count.text
         spent = sum(Fraction(1, runs[0].attempts or planned) for runs in self._before)
-        way_out = "Verify on fresh data."
+        way_out = (
+            f"They share samples of {quoted(self._past.datasets, None)}. Verify on fresh ones: new "
+            "images, a new `seed` for generated ones, and in a table new names under `sample`."
+        )
         if count.number > planned:
             return "fail", f"{count.text} The planned looks are used up. {way_out}"
         if spent + Fraction(1, planned) > 1:
@@ -55,6 +64,8 @@ class Looks:
                 "The earlier ones were planned for fewer looks, and used up the permitted error."
             )
             return "fail", f"{count.text} {cause} {way_out}"
+        if not self._all_planned:
+            return "pass", f"{count.text} Looks came before the plan, which cannot pay for those."
         paid = f" Every blocking bound pays for all {planned}. {_RULE_OF_THUMB}"
         return "pass", count.text + (paid if planned > 1 else "")
 
@@ -76,7 +87,7 @@ class Looks:
         numbers: dict[str, float] = {"runs": len(tries), "looks": count.total}
         if tries:
             how = "was blocked" if tries[-1].candidate.model else "showed every pair"
-            paid = (count.number or 0) <= (self._planned or 0) and self.verdict()[0] == "pass"
+            paid = (self._planned or 0) > 1 and self._all_planned and self.verdict()[0] == "pass"
             yield Finding(
                 "second_try",
                 "high",
@@ -95,37 +106,49 @@ class Looks:
                 "repeated_looks",
                 "medium" if count.blocked else "low",
                 f"This verification data has had {counted(count.total, 'look')}, of which "
-                f"{count.blocked} before this run ended in a block. Each is another chance of a "
+                f"{count.blocked} besides this one ended in a block. Each is another chance of a "
                 "lucky pass.",
                 numbers=numbers,
                 advice="Renew the verification data from time to time, or plan `attempts`.",
             )
 
+    @property
+    def _all_planned(self) -> bool:
+        return all(runs[0].attempts for runs in self._before)
+
     def _second_try(self, own: Look, *, released: bool) -> tuple[list[Look], list[str]]:
         """The looks that this one tries again, and what has changed since them."""
-        tries, changes, shipped = [], [], list[Subject]()
+        tries, changes, shipped = [], [], list[Look]()
         for runs in reversed(self._before):
-            old = runs[0]
+            old = next((run for run in runs if run.blocked), runs[0])
             # Whoever has read a study of all pairs has chosen on its results, whatever it decided.
-            informs = _was_blocked(runs) or (own.candidate.model and not old.candidate.model)
-            # A block is history once a third system has been released, unless the same is back.
-            ends = old.candidate, own.candidate
-            third = (one for one in shipped if not any(same_system(one, end) for end in ends))
-            if informs and (same_system(*ends) or not any(third)):
-                if found := list(easier(old, own)):
-                    tries.append(old)
-                    changes += found
-            elif any(map(_is_released, runs)):
-                shipped.append(old.candidate)
-        if released and (blocked := [run for run in self.repeated if run.unmet]):
+            informs = old.blocked or (own.candidate.model and not old.candidate.model)
+            if informs and not _is_history(old, shipped, own):
+                found = [*other_conditions(old, own), *looser_limits(old, own)]
+                found = found or [
+                    f"a pass of {limit.subject} ({limit.requirement}) with the same candidate and "
+                    "limit, so something else that it reads has changed"
+                    for limit in turned(old, own)
+                ]
+                tries += [old] if found else []
+                changes += found
+            elif any(run.decision in ("release", "conditional") for run in runs):
+                shipped.append(old)
+        if released and (blocked := [run for run in self.repeated if run.blocked]):
             tries.append(blocked[-1])
             changes.append("another result for the same candidate and limits")
         return tries[::-1], list(dict.fromkeys(changes))
 
 
-def _is_released(run: Look) -> bool:
-    return run.decision in ("release", "conditional")
+def _is_history(block: Look, shipped: Sequence[Look], own: Look) -> bool:
+    """It is once a third system has been released, on limits no stricter than today's."""
+    ends = block.candidate, own.candidate
+    return not same_system(*ends) and any(
+        not any(same_system(release.candidate, end) for end in ends)
+        and not any(looser_limits(release, own) if any(looser_limits(block, own)) else ())
+        for release in shipped
+    )
 
 
 def _was_blocked(runs: Sequence[Look]) -> bool:
-    return any(run.unmet for run in runs)
+    return any(run.blocked for run in runs)

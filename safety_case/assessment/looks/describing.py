@@ -2,7 +2,7 @@
 
 import datetime
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,17 +11,18 @@ from numpy.typing import NDArray
 
 from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.observations import all_scores
-from safety_case.assessment.checks.plan import PlannedCheck, blocks, metric_of
+from safety_case.assessment.checks.plan import PlannedCheck, metric_of
 from safety_case.assessment.checks.waivers import scope_of
 from safety_case.assessment.looks.records import Limit, Look, Subject
 from safety_case.assessment.looks.samples import seen
+from safety_case.assessment.records import CheckResult
 from safety_case.case.records import Case
 from safety_case.case.sections.narrative import conditions_of
 from safety_case.case.sections.requirements import Requirement
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
 from safety_case.files import digest_of
-from safety_case.names import ATTEMPTS, grouped
+from safety_case.names import grouped
 from safety_case.scoring.records import Evidence
 
 _ROUNDING = 1e-3
@@ -30,23 +31,28 @@ _LARGEST = 1e38
 _MARKS, _SCRAMBLE = 16, 2654435761
 
 
-def look_of(grounds: Grounds, checks: Iterable[PlannedCheck], date: datetime.date) -> Look | None:
-    """Without its run and its outcome. None where nothing was learnt of what is judged."""
+_Judged = tuple[PlannedCheck, CheckResult | None]
+
+
+def look_of(grounds: Grounds, blocking: Sequence[_Judged], date: datetime.date) -> Look | None:
+    """Without its run and decision. None where nothing was learnt of what is judged.
+
+    A test of the project's own has no result until it has run.
+    """
     case, evidence = grounds.case, grounds.evidence
     subject = _every_pair(evidence) if case.release is None else _candidate(grounds)
-    if subject is None:
+    verdicts = {result and result.verdict for check, result in blocking if check.requirement}
+    if subject is None or verdicts == {"error"}:
         return None
-    limits = (check for check in checks if check.requirement or check.id != ATTEMPTS)
-    blocking = (check for check in limits if blocks(case, check, grounds.release))
-    together = grouped(blocking, lambda check: (check.requirement_id, check.dataset))
+    together = grouped(blocking, lambda one: (one[0].requirement_id, one[0].dataset))
     return Look(
         run="",
         case=case.name,
         date=date,
         decision="incomplete",
-        unmet=False,
         candidate=subject,
         limits=tuple(_limit(case, some) for some in together.values()),
+        threshold_rule=case.threshold_rule.typed,
         seed=case.data.split.seed if case.data.split else None,
         attempts=case.attempts,
         samples=seen(scored_sets(evidence), "verify"),
@@ -110,7 +116,9 @@ def _every_pair(evidence: Evidence) -> Subject | None:
     return Subject(None, None, None, digest_of(pairs), {}, None, (), 0.0) if pairs else None
 
 
-def _limit(case: Case, checks: list[PlannedCheck]) -> Limit:
+def _limit(case: Case, judged: list[_Judged]) -> Limit:
+    checks = [check for check, _ in judged]
+    measured = [result for _, result in judged if result and result.verdict != "error"]
     name, requirement = checks[0].requirement_id, checks[0].requirement
     expression = requirement.check if requirement else None
     words = [
@@ -129,6 +137,7 @@ def _limit(case: Case, checks: list[PlannedCheck]) -> Limit:
         checks=sum(len(check.span) or 1 for check in checks),
         assumed=_assumed(case, requirement) if requirement else {},
         waivers=tuple(sorted(waivers)),
+        met=not any(result.stands_in_the_way for result in measured) if measured else None,
     )
 
 

@@ -58,6 +58,8 @@ class Limit:
     assumed: dict[str, float]
     """Figures of the case that enter its value."""
     waivers: tuple[str, ...]
+    met: bool | None
+    """None where it could not be measured."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,17 @@ class Look:
     case: str
     date: datetime.date
     decision: Literal["release", "conditional", "blocked", "incomplete"]
-    unmet: bool
-    """Whether a check stood in the way on its merits, which an incomplete run can show too."""
     candidate: Subject
     limits: tuple[Limit, ...]
+    threshold_rule: str
     seed: int | None
     attempts: int | None
     samples: tuple[Seen, ...]
+
+    @property
+    def blocked(self) -> bool:
+        """An incomplete run can have shown that too."""
+        return self.decision == "blocked" or any(limit.met is False for limit in self.limits)
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,8 @@ class Past:
 
     looks: tuple[Look, ...] = ()
     explored: tuple[Shared, ...] = ()
+    datasets: tuple[str, ...] = ()
+    """The run's sets that the looks share."""
 
 
 @dataclass(frozen=True)

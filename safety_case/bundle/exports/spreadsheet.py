@@ -3,10 +3,10 @@
 import csv
 import io
 from collections.abc import Iterable
-from functools import cache
+from typing import Any
 
 from safety_case.assessment.records import Measurement
-from safety_case.assessment.samples import SampleRow
+from safety_case.assessment.samples import Columns, SampleRow
 from safety_case.bundle.exports.escaping import spreadsheet_text
 
 
@@ -22,20 +22,22 @@ def metrics_csv(measurements: Iterable[Measurement]) -> str:
     return table.getvalue()
 
 
-def samples_csv(rows: Iterable[SampleRow]) -> str:
-    table, text = io.StringIO(), cache(spreadsheet_text)
+def samples_csv(sets: Iterable[Columns]) -> str:
+    table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
     writer.writerow(SampleRow.__annotations__)
-    writer.writerows(
-        (
-            text(row["dataset"]),
-            spreadsheet_text(row["sample"]),
-            text(row["label"] or ""),
-            text(row["prediction"] or ""),
-            repr(row["score"]),
-            {None: "", True: "true", False: "false"}[row["accepted"]],
-            row["outcome"] or "",
-        )
-        for row in rows
-    )
+    for columns in sets:
+        cells = {
+            key: _as_text(columns[key]) for key in ("dataset", "sample", "label", "prediction")
+        }
+        cells["accepted"] = list(map({True: "true", False: "false"}.get, columns["accepted"]))
+        writer.writerows(zip(*(columns | cells).values(), strict=True))
     return table.getvalue()
+
+
+def _as_text(cells: list[Any]) -> list[Any]:
+    """A million names are looked through at once, since there is seldom one to escape."""
+    together = "\n".join(filter(None, cells))
+    if spreadsheet_text(together) == together:
+        return cells
+    return [cell and spreadsheet_text(cell) for cell in cells]

@@ -35,6 +35,7 @@ class StoredLimit(Stored, record=records.Limit):
     checks: int
     assumed: dict[str, Real]
     waivers: tuple[str, ...]
+    met: bool | None
 
 
 class StoredLook(Stored, record=records.Look):
@@ -42,9 +43,9 @@ class StoredLook(Stored, record=records.Look):
     case: str
     date: Day
     decision: Literal["release", "conditional", "blocked", "incomplete"]
-    unmet: bool
     candidate: StoredSubject
     limits: tuple[StoredLimit, ...]
+    threshold_rule: str
     seed: int | None
     attempts: int | None
     samples: tuple[StoredSeen, ...]
@@ -66,3 +67,4 @@ class StoredShared(Stored, record=records.Shared):
 class StoredPast(Stored, record=records.Past):
     looks: tuple[StoredLook, ...]
     explored: tuple[StoredShared, ...]
+    datasets: tuple[str, ...]

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from filelock import FileLock
@@ -38,6 +39,14 @@ class Chain:
                 raise BundleError(
                     f"{place}: the ledger has lost a line before this one. {_RESTORE}"
                 )
+
+    def in_order(self) -> list[tuple[str, Json]]:
+        """Each line after all that it follows, whatever the file's order and the runs' clocks."""
+        depth: dict[str, int] = {}
+        earlier = {digest: line["after"] for digest, (_, line) in self.lines.items()}
+        for digest in TopologicalSorter(earlier).static_order():
+            depth[digest] = 1 + max((depth[other] for other in earlier[digest]), default=0)
+        return [self.lines[digest] for digest in sorted(depth, key=lambda one: (depth[one], one))]
 
     def append(self, entry: Json) -> None:
         followed = {digest for _, line in self.lines.values() for digest in line["after"]}

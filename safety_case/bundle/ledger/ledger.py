@@ -21,8 +21,9 @@ class Ledger:
     """Opening it raises `BundleError` if it is damaged. Only the `record` methods write."""
 
     def __init__(self, path: Path, outputs: Sequence[Path], cache: Path) -> None:
-        """Bundles in `outputs` count as looks too. Explorations are kept in the `cache` as well."""
-        self._path, self._explored = path, (path.with_name(EXPLORED), cache / EXPLORED)
+        """Bundles in `outputs` count as looks too. Explorations go there and to the `cache` too."""
+        folders = [path.parent, cache, *(one for one in outputs if one.is_dir())]
+        self._path, self._explored = path, list(dict.fromkeys(one / EXPLORED for one in folders))
         recorded = {look.run for look in _looks(Chain(path))}
         self._from_bundles: list[Look] = []
         self.unreadable: dict[str, str] = {}
@@ -35,14 +36,15 @@ class Ledger:
 
     def past(self, sets: Sequence[SampleSet]) -> Past:
         """What has shared the verification samples of these sets."""
-        looks = (look for look in self._all(Chain(self._path)) if any(shared(sets, "verify", look)))
-        return Past(
-            tuple(
-                replace(x, samples=tuple(replace(one, sketch="") for one in x.samples))
-                for x in looks
-            ),
-            tuple(one for past in self._explorations() for one in shared(sets, "verify", past)),
-        )
+        looks, datasets = [], dict[str, None]()
+        for look in self._all(Chain(self._path)):
+            if found := dict.fromkeys(one.dataset for one in shared(sets, "verify", look)):
+                looks.append(
+                    replace(look, samples=tuple(replace(x, sketch="") for x in look.samples))
+                )
+                datasets |= found
+        explored = (one for past in self._explorations() for one in shared(sets, "verify", past))
+        return Past(tuple(looks), tuple(explored), tuple(datasets))
 
     def verified(self, sets: Sequence[SampleSet]) -> list[Shared]:
         """The sets whose tuning samples have verified before."""
@@ -57,7 +59,7 @@ class Ledger:
         """While `held`. A look that is there already gets another line only for another result."""
         chain = Chain(self._path)
         known = _looks(chain)
-        for new in filter(None, [*sorted(self._from_bundles, key=lambda one: one.run), look]):
+        for new in filter(None, [*self._from_bundles, look]):
             alike = (old for old in known if old.run == new.run or same_look(old, new))
             if not any(old.run == new.run or _result(old) == _result(new) for old in alike):
                 chain.append(StoredLook.json_of(new))
@@ -71,8 +73,8 @@ class Ledger:
                     chain.append(StoredExplored.json_of(explored))
 
     def _all(self, chain: Chain) -> list[Look]:
-        by_run = {look.run: look for look in [*self._from_bundles, *_looks(chain)]}
-        return [by_run[run] for run in sorted(by_run)]
+        """In the order that the chain has, or will have."""
+        return list({look.run: look for look in [*_looks(chain), *self._from_bundles]}.values())
 
     def _explorations(self) -> list[Explored]:
         found = (one for path in self._explored for one in _explorations(Chain(path)))
@@ -80,12 +82,12 @@ class Ledger:
 
 
 def _looks(chain: Chain) -> list[Look]:
-    return [StoredLook.read(line, place).record() for place, line in chain.lines.values()]
+    return [StoredLook.read(line, place).record() for place, line in chain.in_order()]
 
 
 def _explorations(chain: Chain) -> list[Explored]:
-    return [StoredExplored.read(line, place).record() for place, line in chain.lines.values()]
+    return [StoredExplored.read(line, place).record() for place, line in chain.in_order()]
 
 
 def _result(look: Look) -> tuple[str, bool]:
-    return look.decision, look.unmet
+    return look.decision, look.blocked

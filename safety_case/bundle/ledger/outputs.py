@@ -16,20 +16,13 @@ from safety_case.files import digest_of, file_digest
 
 
 def concluded(assessor: Assessor, run: str, assessment: Assessment) -> Look | None:
-    """A check that was left out counts with the verdict that the report's figures give away."""
-    checks = (
-        one if one.ran or one.kind == "test" else assessor.measured(one.id)
-        for one in assessment.checks
-        if one.blocking
-    )
-    unmet = any(one.stands_in_the_way and one.verdict != "error" for one in checks)
-    look = assessor.look
-    return look and replace(look, run=run, decision=assessment.decision, unmet=unmet)
+    look = assessor.look()
+    return look and replace(look, run=run, decision=assessment.decision)
 
 
 def unrecorded(output: Path, recorded: Collection[str]) -> tuple[list[Look], dict[str, str]]:
-    """Of every case, and the runs that cannot be read, each with the reason."""
-    looks, unreadable, alike = list[Look](), dict[str, str](), set[str]()
+    """Of every case and in their order, and the runs that cannot be read, each with the reason."""
+    looks, unreadable, alike = list[tuple[int, Look]](), dict[str, str](), set[str]()
     for parent in sorted(output.glob("[!.]*/")):
         history = History(parent)
         unreadable |= {run: why for run, why in history.unreadable.items() if run not in recorded}
@@ -41,10 +34,14 @@ def unrecorded(output: Path, recorded: Collection[str]) -> tuple[list[Look], dic
                 if not repeat and run.run not in recorded and not _adds_nothing(folder, recorded):
                     bundle = read_bundle(folder)
                     assessor = Assessor(bundle.case, bundle.evidence, bundle.facts)
-                    looks += filter(None, [concluded(assessor, bundle.run, bundle.assessment)])
+                    if look := concluded(assessor, bundle.run, bundle.assessment):
+                        count = bundle.assessment.looks
+                        looks.append((count.total if count else 0, look))
             except (SafetyCaseError, OSError) as error:
                 unreadable[folder.name] = str(error)
-    return looks, unreadable
+    # What a run knew tells its place. Its name does not: the cases of one session start together.
+    looks.sort(key=lambda one: (one[0], one[1].run))
+    return [look for _, look in looks], unreadable
 
 
 def _likeness(folder: Path, run: EarlierRun) -> str:
