@@ -1,6 +1,7 @@
-"""Bundles of format 2, on the files of `format_1_variety`. Mend the code, never these bundles."""
+"""Bundles of format 2, and a ledger. Mend the code, never these files."""
 
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import safety_case
 BUNDLES = Path(__file__).parent / "format_2" / "bundles"
 PROJECT = Path(__file__).parent / "format_1_variety"
 DECISIONS = {"own_code": "release", "odin": "release", "appended": "conditional"}
+DECISIONS |= {"looks": "release", "exported": "release"}
 
 
 @pytest.mark.parametrize("name", DECISIONS)
@@ -37,3 +39,11 @@ def test_its_guard_knows_the_assessed_network_and_no_other(name):
     model[2] = torch.nn.LeakyReLU(0.1)
     with pytest.raises(safety_case.SafetyCaseError, match="not the network that was assessed"):
         safety_case.load_guard(BUNDLES / name, model, **own)
+
+
+def test_its_ledger_still_knows_the_samples_and_the_looks(tmp_path, monkeypatch, no_report):
+    monkeypatch.chdir(shutil.copytree(BUNDLES.with_name("looks"), tmp_path / "looks"))
+    before = Path("ledger.jsonl").read_bytes()
+    results = safety_case.run("looks.yaml", ledger="ledger.jsonl")
+    assert (results.decision, results.looks.number, results.looks.blocked) == ("release", 2, 1)
+    assert Path("ledger.jsonl").read_bytes() == before

@@ -141,13 +141,12 @@ class Looks:
 
 
 def _is_history(block: Look, shipped: Sequence[Look], own: Look) -> bool:
-    """It is once a third system has been released, on limits no stricter than today's."""
+    """It is once a third system has been released, whose report stated any looser limit."""
     ends = block.candidate, own.candidate
-    return not same_system(*ends) and any(
-        not any(same_system(release.candidate, end) for end in ends)
-        and not any(looser_limits(release, own) if any(looser_limits(block, own)) else ())
-        for release in shipped
-    )
+    thirds = [x for x in shipped if not any(same_system(x.candidate, end) for end in ends)]
+    if any(looser_limits(block, own)):
+        thirds = [x for x in thirds if x.case == own.case and not any(looser_limits(x, own))]
+    return bool(thirds) and not same_system(*ends)
 
 
 def _was_blocked(runs: Sequence[Look]) -> bool:

@@ -125,7 +125,7 @@ class LookCount:
     @property
     def text(self) -> str:
         if self.number is None:
-            return "No look at the verification data, as the candidate gave no score."
+            return "No look at the verification data, as nothing was measured on the candidate."
         planned = f" of {self.planned} planned" if self.planned else ""
         text = f"Look {self.number}{planned} at this verification data"
         if self.total > self.number:
