@@ -160,7 +160,7 @@ def test_checking_counts_without_decoding_and_lists_every_problem(tmp_path):
     for number in range(20):
         (tmp_path / f"d/{number}.png").touch()
     sizes = check_sources(write_case(tmp_path, in_distribution={"path": "d"}))
-    assert sizes == {"in_distribution": SetSize(20, 16, 2), "noise": SetSize(4, 4, 0)}
+    assert sizes == {"in_distribution": SetSize(20, 16, 2, 2), "noise": SetSize(4, 4, 0, 0)}
     case = write_case(
         tmp_path,
         train={"path": "gone.npz"},

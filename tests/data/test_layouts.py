@@ -131,5 +131,5 @@ def test_the_traffic_sign_example_has_the_tracks_that_its_tutorial_gives(shared,
     monkeypatch.setenv("GTSRB", str(shared / "data/gtsrb"))
     sizes = check_sources(load_case(shipped("requirements") / "examples/traffic_signs.yaml"))
     assert sizes["train"].samples == 1588
-    assert sizes["in_distribution"] == SetSize(1557, 44, 19)
-    assert sizes["unknown_signs"] == SetSize(809, 32, 0)
+    assert sizes["in_distribution"] == SetSize(1557, 37, 13, 13)
+    assert sizes["unknown_signs"] == SetSize(809, 26, 0, 6)
