@@ -93,6 +93,10 @@ def _redrawn(
             len(getattr(first, present[0])), getattr(first, grouping), size, chance
         )
         others = chance.choice(rows, (2, len(rows)))
+        if groups is not None:
+            # Whole groups, or the noise would make their samples seem independent.
+            starts = chance.choice(np.flatnonzero(np.diff(groups, prepend=-1)), 2)
+            others = np.stack([np.roll(rows, -start) for start in starts])
         for obs, changed in zip(series, changes, strict=True):
             changed |= {name: getattr(obs, name)[rows] for name in present} | {grouping: groups}
             if blur:
