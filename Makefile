@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 AUDITOR_VENV ?= .venv-auditor
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: evidence test lint gpu develop auditor
+.PHONY: evidence test acceptance lint gpu develop auditor
 
 evidence: $(VENV)/.installed
 	$(BIN)/pytest --safety-requirements
 
 test: develop
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+acceptance: develop
+	$(PYTEST) -m slow
 
 lint: develop
 	$(BIN)/ruff check .

@@ -88,8 +88,8 @@ def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
     copy = shutil.copytree(tool.project, tmp_path / "docstrings", symlinks=True)
     tool.run("python", "-c", DOCSTRING_EXAMPLES, cwd=copy)
 
-    for page in PAGES:
-        copy = shutil.copytree(tool.project, tmp_path / page.stem, symlinks=True)
+    for number, page in enumerate(PAGES):
+        copy = shutil.copytree(tool.project, tmp_path / f"{number} {page.stem}", symlinks=True)
         if examples := blocks(page, "python"):
             (copy / "examples.py").write_text("\n".join(examples))
             tool.run("python", "examples.py", cwd=copy)
