@@ -24,10 +24,22 @@ def chosen_checkpoint(
     if len(names) == 1:
         return names[0]
     if selector == "last":
-        return next(reversed(outline.epochs), "last" if "last" in names else None)
+        return _last(outline)
     if scores is None or INLIERS not in scores.sets:
         return None
     return most_accurate(outline, scores.checkpoints, scores.sets[INLIERS])
+
+
+def _last(outline: ModelOutline) -> str | None:
+    steps = {at.name: at.step for at in outline.checkpoints if at.step is not None}
+    latest = [name for name, step in steps.items() if step == max(steps.values())]
+    by_epoch = next(reversed(outline.epochs), None)
+    # The newest folder may still lack the file that gives its epoch.
+    if by_epoch is not None and not (by_epoch in steps and latest[0] not in outline.epochs):
+        return by_epoch
+    if by_epoch is None and "last" in outline.names:
+        return "last"
+    return latest[0] if len(latest) == 1 else None
 
 
 def most_accurate(

@@ -44,7 +44,7 @@ def outline_case(case: Case) -> Outline:
             dependency_digests(case, name)
         with noted("models", name, "file" if model.file else "checkpoints"):
             found = find_checkpoints(case, name)
-            checkpoints = tuple(CheckpointName(file.name, file.epoch) for file in found)
+            checkpoints = tuple(CheckpointName(one.name, one.epoch, one.step) for one in found)
             outline[name] = ModelOutline(checkpoints, tuple(case.supervisors), datasets)
 
     if case.release is not None and case.release.export:

@@ -15,6 +15,8 @@ from safety_case.guard.records import ExportedGuard, GuardTrial
 class CheckpointName:
     name: str
     epoch: int | None
+    step: int | None = None
+    """Where its name gives one."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from safety_case.data.tables.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
 from safety_case.models.backends.files.contents import ModelFile
-from safety_case.models.checkpoints.discovery import epoch_in_name
+from safety_case.models.checkpoints.naming import epoch_in_name
 from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring import records
 from safety_case.supervisors.catalogue import METHODS

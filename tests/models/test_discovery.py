@@ -6,7 +6,8 @@ import safetensors.torch
 import torch
 
 from safety_case.errors import CaseError
-from safety_case.models.checkpoints.discovery import epoch_in_name, find_checkpoints
+from safety_case.models.checkpoints.discovery import find_checkpoints
+from safety_case.models.checkpoints.naming import epoch_in_name
 from tests.models.projects import write_case
 
 

@@ -52,6 +52,7 @@ class StoredLog(Stored, record=data.TrainingLog):
 class StoredCheckpointName(Stored, record=records.CheckpointName):
     name: str
     epoch: int | None
+    step: int | None = None
 
 
 class StoredOutline(Stored, record=records.ModelOutline):

@@ -1,18 +1,22 @@
-"""Finds a model's checkpoint files and puts them in epoch order."""
+"""Finds a model's checkpoint files and puts them in the order of training."""
 
-import re
+import json
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from safety_case.case.records import Case
-from safety_case.errors import CaseError
+from safety_case.errors import CaseError, InputError
+from safety_case.models.checkpoints import naming
 from safety_case.names import natural_order
 
 OWN_WEIGHTS = "weights"
 
-_EPOCH = re.compile(r"(?:epoch|(?<![a-z])ep)[ _=.-]?(\d+)", re.IGNORECASE)
 _NEVER_WEIGHTS = {".csv", ".tsv", ".json", ".yaml", ".yml", ".txt", ".log", ".md", ".py"}
 _EXTERNAL_DATA = (".onnx.data", ".onnx_data")
+_IN_FOLDERS = ("model.safetensors", "pytorch_model.bin", "state_dict.pth")
+_EXPORTED = (".onnx", ".pt2")
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class CheckpointFile:
     epoch: int | None
     path: Path | None
     """None for the factory's own weights."""
+    step: int | None = None
 
 
 def find_checkpoints(case: Case, model: str) -> tuple[CheckpointFile, ...]:
@@ -31,22 +36,37 @@ def find_checkpoints(case: Case, model: str) -> tuple[CheckpointFile, ...]:
 
     place = case.place("models", model, "file" if spec.file else "checkpoints")
     problems = []
-    paths: dict[str, Path] = {}
+    files: dict[tuple[str, Path], Path] = {}
     for pattern in patterns:
         matches = matching_files(case, pattern)
+        if not matches and spec.checkpoints:
+            matches = _in_folders(case, pattern)
         if not matches:
             problems.append(f"{place}: {_no_match(case, model, pattern)}")
-        for path in matches:
-            if (other := paths.setdefault(path.stem, path)).resolve() != path.resolve():
-                problems.append(
-                    f"{place}: {other} and {path} would both be the checkpoint `{path.stem}`, "
-                    "since a checkpoint is named after its file. Rename one, or narrow the pattern."
-                )
+        elif spec.checkpoints and all(path.suffix.lower() in _EXPORTED for path in matches):
+            problems.append(
+                f"{place}: {matches[0]} is a whole network, not weights for a factory. Give it as "
+                "`file`, in place of `factory` and `checkpoints`."
+            )
+        files = {(path.stem, path.resolve()): path for path in matches} | files
     if problems:
         raise CaseError(*problems)
-    epochs = {name: epoch_in_name(name) if spec.file else _epoch(paths[name]) for name in paths}
-    found = (CheckpointFile(name, epochs[name], path) for name, path in paths.items())
-    return tuple(sorted(found, key=_order))
+
+    def stored(name: str) -> int | None:
+        return None if spec.file else _stored_epoch(paths[name])
+
+    try:
+        paths = naming.checkpoint_names(sorted(files.values()))
+        named = naming.epochs_in_names(paths, stored)
+    except InputError as error:
+        raise CaseError(f"{place}: {error}") from error
+    found = (
+        CheckpointFile(
+            name, named[name] if name in named else stored(name), path, naming.step_in_name(name)
+        )
+        for name, path in paths.items()
+    )
+    return tuple(sorted(found, key=lambda file: _order(file, numbered=file.name in named)))
 
 
 def matching_files(case: Case, pattern: str) -> list[Path]:
@@ -63,24 +83,28 @@ def matching_files(case: Case, pattern: str) -> list[Path]:
     ]
 
 
-def epoch_in_name(name: str) -> int | None:
-    """The epoch in `epoch_5`, `net-ep05` or `epoch=5-step=900`; None for none or several."""
-    epochs = {int(digits) for digits in _EPOCH.findall(name)}
-    return epochs.pop() if len(epochs) == 1 else None
+def _in_folders(case: Case, pattern: str) -> list[Path]:
+    """The weights in folders that Hugging Face or MLflow wrote. None, unless each holds some."""
+    folders = [path for path in case.glob(pattern) if path.is_dir()]
+    files = [[one / name for name in _IN_FOLDERS if (one / name).is_file()] for one in folders]
+    return [found[0] for found in files] if all(files) else []
 
 
-def _epoch(path: Path) -> int | None:
-    if (epoch := epoch_in_name(path.stem)) is not None:
-        return epoch
+def _stored_epoch(path: Path) -> int | None:
+    # Hugging Face's Trainer notes it beside the weights. One that is under way counts.
+    with suppress(OSError, ValueError, LookupError, TypeError, OverflowError):
+        state = json.loads((path.parent / "trainer_state.json").read_bytes())
+        if path.parent.name == f"checkpoint-{state['global_step']}":
+            return math.ceil(round(float(state["epoch"]), 6))
     from safety_case.models.checkpoints.weights import stored_epoch
 
     return stored_epoch(path)
 
 
-def _order(file: CheckpointFile) -> tuple[object, ...]:
+def _order(file: CheckpointFile, *, numbered: bool) -> tuple[object, ...]:
     # Within one epoch `best` comes before `epoch_200`, so the last checkpoint is the numbered one.
-    numbered = epoch_in_name(file.name) is not None
-    return (file.epoch is None, file.epoch or 0, numbered, natural_order(file.name))
+    within = (numbered, -1 if file.step is None else file.step, naming.fraction_in_name(file.name))
+    return (file.epoch is None, file.epoch or 0, *within, natural_order(file.name))
 
 
 def _no_match(case: Case, model: str, pattern: str) -> str:

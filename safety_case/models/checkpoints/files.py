@@ -1,62 +1,15 @@
 """Reads checkpoint files without running anything that they hold."""
 
-import pickle
-import re
-import threading
-import warnings
 import zipfile
-from collections import OrderedDict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import safetensors
-import torch
 
 from safety_case.errors import InputError, os_errors
+from safety_case.models.checkpoints.unpickling import unpickle
 
 _DAMAGED = "If a training run is still writing it, wait; otherwise copy or save it again."
-_CONVERT = (
-    "If you trust the file, convert it once where its code is installed: load it with "
-    "`torch.load(FILE, weights_only=False)`, then save the network's weights alone with "
-    "`torch.save(network.state_dict(), NEW_FILE)`."
-)
-
-
-class _Ignored:
-    """Takes the place of a trainer's bookkeeping, which is then never built."""
-
-    def __init__(self, *arguments: object) -> None: ...
-
-    def __setstate__(self, state: object) -> None: ...
-
-
-# Trainers store these beside the weights. Each is swapped for an inert object, not allowed to run.
-_STAND_INS: list[Any] = [
-    *(
-        (_Ignored, name)
-        for name in (
-            "argparse.Namespace",
-            "pathlib.PosixPath",
-            "pathlib.WindowsPath",
-            "pathlib._local.PosixPath",
-            "pathlib._local.WindowsPath",
-            "numpy.dtype",
-            "numpy.core.multiarray.scalar",
-            "numpy._core.multiarray.scalar",
-        )
-    ),
-    *(
-        (OrderedDict, f"{module}.AttributeDict")
-        for module in (
-            "lightning.fabric.utilities.data",
-            "lightning_fabric.utilities.data",
-            "lightning.pytorch.utilities.parsing",
-            "pytorch_lightning.utilities.parsing",
-        )
-    ),
-]
-# torch keeps its list of allowed names for the whole process.
-_ALLOW_LIST = threading.Lock()
 
 
 def read_file(path: Path, *, tensors: bool = True) -> object:
@@ -67,7 +20,12 @@ def read_file(path: Path, *, tensors: bool = True) -> object:
             return _read_safetensors(path, tensors=tensors)
         if form == "zip":
             _check_archive(path, contents=tensors)
-        return _unpickle(path, lazily=form == "zip" and not tensors)
+        try:
+            return unpickle(path, mappable=form == "zip", tensors=tensors)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            raise _damaged(path, str(error).partition("\n")[0] or type(error).__name__) from error
 
 
 def _form(path: Path) -> Literal["safetensors", "zip", "pickle"]:
@@ -124,30 +82,6 @@ def _check_archive(path: Path, *, contents: bool) -> None:
             f"{path}: is a zip archive but not a PyTorch checkpoint. Unpack it, or narrow "
             "`checkpoints`."
         )
-
-
-def _unpickle(path: Path, *, lazily: bool) -> object:
-    try:
-        with (
-            _ALLOW_LIST,
-            torch.serialization.safe_globals(_STAND_INS),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            if lazily:
-                return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-            with path.open("rb") as stream:
-                return torch.load(stream, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        named = re.search(r"GLOBAL (\S+)", str(error))
-        holds = f"a pickled `{named[1]}`" if named else "pickled objects other than weights"
-        raise InputError(
-            f"{path}: holds {holds}, and unpickling that could run any code. {_CONVERT}"
-        ) from error
-    except MemoryError:
-        raise
-    except Exception as error:
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise _damaged(path, cause) from error
 
 
 def _damaged(path: Path, cause: object) -> InputError:

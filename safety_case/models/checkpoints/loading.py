@@ -1,14 +1,18 @@
 """Puts a checkpoint's weights into a network: all of them, or none."""
 
+import sys
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from safety_case.errors import InputError
-from safety_case.models.checkpoints.weights import is_batch_counter, plain_names, read_state
+from safety_case.models.checkpoints.weights import State, is_batch_counter, plain_names, read_state
 from safety_case.phrases import listed
 
 
@@ -16,7 +20,11 @@ def load_weights(module: nn.Module, path: Path, *, key: str | None = None) -> No
     """Load a checkpoint. Unless every name and shape agrees, raise and leave `module` alone."""
     own = module.state_dict(keep_vars=True)
     saved = read_state(path, key=key)
+    saved = {name: value for name, value in saved.items() if name in own or not _is_tally(name)}
     wanted, offered = _aligned(own, saved)
+    if wanted.keys() != offered.keys() and (renamed := _by_transformers(module, saved)):
+        saved = renamed
+        wanted, offered = _aligned(own, saved)
     state = {wanted[name]: saved[offered[name]] for name in wanted if name in offered}
 
     # safetensors keeps one name for a tensor that two layers share.
@@ -53,6 +61,34 @@ def load_weights(module: nn.Module, path: Path, *, key: str | None = None) -> No
             module.load_state_dict(complete, assign=no_storage)
     except Exception as error:
         raise InputError(f"{path}: the network refused the weights: {error}") from error
+
+
+def _is_tally(name: str) -> bool:
+    """What torch's `AveragedModel` and thop's profiler keep among the weights."""
+    return name.rpartition(".")[2] in ("n_averaged", "total_ops", "total_params")
+
+
+def _by_transformers(module: nn.Module, saved: State) -> State | None:
+    """The weights under the network's own names, which `save_pretrained` may have changed."""
+    if (library := sys.modules.get("transformers")) is None:
+        return None
+    inner: Any = next((m for m in module.modules() if isinstance(m, library.PreTrainedModel)), None)
+    if inner is None:
+        return None
+    # If the library cannot load them, our own comparison of names says what is wrong.
+    with suppress(Exception):
+        twin, report = type(inner).from_pretrained(
+            None, config=deepcopy(inner.config), state_dict=dict(saved), output_loading_info=True
+        )
+        state: State = twin.state_dict()
+        # The report passes over some layers that it made up or dropped.
+        if not any(report.values()) and _values(state) == _values(saved):
+            return state
+    return None
+
+
+def _values(state: State) -> int:
+    return sum(value.numel() for value in state.values() if value.is_floating_point())
 
 
 def _aligned(own: Collection[str], saved: Collection[str]) -> tuple[dict[str, str], dict[str, str]]:

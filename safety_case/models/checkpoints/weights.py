@@ -10,6 +10,7 @@ from torch import Tensor
 
 from safety_case.errors import InputError, suggestion
 from safety_case.models.checkpoints.files import read_file
+from safety_case.models.checkpoints.unpickling import Skipped, refusal, skipped_in
 
 USUAL_KEYS = ("state_dict", "model_state_dict", "model", "net")
 
@@ -27,6 +28,9 @@ def read_state(path: Path, *, key: str | None = None) -> State:
     content = read_file(path)
     if key is not None:
         content = _descend(content, key, path)
+    # Either of a pickled network and the weights beside it could be what ships.
+    for network in _pickled_networks(content):
+        raise refusal(path, network.name)
     candidates = dict(_nested_states(content))
     bare = _tensors(content) if isinstance(content, Mapping) else {}
     usual = [steps for steps in candidates if steps[-1] in USUAL_KEYS]
@@ -54,6 +58,8 @@ def read_state(path: Path, *, key: str | None = None) -> State:
             f"{path}: holds several sets of weights: {listed}. Name the one that ships with "
             "`state_key` in the model's section, or save it alone."
         )
+    for skipped in skipped_in(first):
+        raise refusal(path, skipped.name)
     return first
 
 
@@ -140,6 +146,13 @@ def _nested_states(
             yield (*steps, name), state
         else:
             yield from _nested_states(inner, (*steps, name))
+
+
+def _pickled_networks(content: object) -> Iterator[Skipped]:
+    """Lightning's hyperparameters may hold a copy of a network that was passed in."""
+    if isinstance(content, Mapping):
+        content = [value for name, value in content.items() if name != "hyper_parameters"]
+    return (one for one in skipped_in(content) if one.is_network)
 
 
 def _same_layers(one: State, other: State) -> bool:

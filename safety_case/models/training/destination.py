@@ -7,7 +7,7 @@ from safety_case.case.parsing.paths import expand
 from safety_case.case.records import Case
 from safety_case.case.sections.models import Training
 from safety_case.errors import CaseError
-from safety_case.models.checkpoints.discovery import epoch_in_name
+from safety_case.models.checkpoints.naming import epoch_in_name
 
 _EPOCH_WORD = re.compile(r"epoch[ _=.-]?$", re.IGNORECASE)
 

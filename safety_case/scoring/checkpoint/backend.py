@@ -24,7 +24,7 @@ from safety_case.scoring.schedule.jobs import Job
 
 PROBE_IMAGES = 3
 
-# Importing a user's module changes the state of the whole process.
+# Importing a user's module changes the state of the whole process, as do libraries' loaders.
 _ONE_AT_A_TIME = threading.RLock()
 
 
@@ -48,7 +48,8 @@ def open_backend(job: Job, device: torch.device) -> Backend:
             )
     if path is not None:
         before = file_stamp(path)
-        load_weights(module, path, key=spec.state_key)
+        with _ONE_AT_A_TIME:
+            load_weights(module, path, key=spec.state_key)
         if file_digest(path) != job.file_digest or file_stamp(path) != before:
             raise InputError(changed)
     backend = Network.of(module, spec, device)
