@@ -1,89 +1,75 @@
-"""For `validate`: tries each model file on a few made-up images, to learn what it can serve."""
+"""For `validate`: tries each network on a few images, to learn what it can serve."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from safety_case.api.gate import Gate
 from safety_case.assessment.checks.plan import awaits_supervisor, blocks, reference_of
-from safety_case.case.records import Case
 from safety_case.case.validation.coherence import NO_GRADIENTS
-from safety_case.errors import MeasurementError, SafetyCaseError
-from safety_case.models.checkpoints.discovery import find_checkpoints
+from safety_case.errors import SafetyCaseError
+from safety_case.names import TRAIN
 from safety_case.supervisors.needs import unserved
-from safety_case.supervisors.protocol import Need
+from safety_case.supervisors.protocol import TRAINING_NEEDS
 
-_USUAL_SIZE = (224, 224)
+if TYPE_CHECKING:
+    from safety_case.data.sets import ListedSets
 
-Lacks = Callable[[Need], str | None]
 
-
-def tried_models(gate: Gate) -> tuple[list[str], list[str]]:
+def tried_models(gate: Gate, images: "ListedSets | None") -> tuple[list[str], list[str]]:
     """What would keep the release from being decided, and what would only spoil other checks."""
-    case, plan = gate.case, gate.plan
-    models = [name for name, one in case.models.items() if one.file or one.output_kind != "logits"]
-    exports = case.release is not None and case.release.export is not None
-    if not models and not exports:
-        return [], []
+    problems = list(_problems(gate, images))
+    return [text for text, sure in problems if sure], [text for text, sure in problems if not sure]
+
+
+def _problems(gate: Gate, images: "ListedSets | None") -> Iterator[tuple[str, bool]]:
+    case, release = gate.case, gate.plan.release
+    models = {n: m for n, m in case.models.items() if not m.scores or m.output_kind != "logits"}
+    if not models:
+        return
+    from safety_case.scoring import rehearsal
     from safety_case.scoring.schedule.planning import plan_supervisors
 
-    planned = plan_supervisors(case, list(case.supervisors))
-    refusals: list[str] = []
-    cautions: list[str] = []
+    planned, deciding = plan_supervisors(case, list(case.supervisors)), _deciding(gate)
     # The best supervisor is chosen among those that work.
     named = not awaits_supervisor(case, gate.outline)
-    if exports and plan.release is not None and named:
-        shipped = (plan.release.supervisor, *case.supervisors[plan.release.supervisor].members)
-        refusals += [
-            f"{case.place('release', 'export')}: {NO_GRADIENTS.format(name=name)}"
-            for name in shipped
-            if "gradients" in planned[name].needs
-        ]
+    if case.release and case.release.export and release is not None and named:
+        for name in (release.supervisor, *case.supervisors[release.supervisor].members):
+            if "gradients" in planned[name].needs:
+                yield f"{case.place('release', 'export')}: {NO_GRADIENTS.format(name=name)}", True
+    for model, spec in models.items():
+        backend = training = None
+        if images and not spec.scores:
+            training = images.samples.get(TRAIN)
+            checkpoint = release.checkpoint if release and release.model == model else None
+            try:
+                backend = rehearsal.tried_network(case, model, checkpoint, images)
+            except SafetyCaseError as error:
+                place = case.place("models", model, "file" if spec.file else "factory")
+                # A download may fail here and work where the gate runs.
+                lasting = not isinstance(error.__cause__, OSError)
+                sure = bool(spec.file) or (lasting and any(model == one for one, _ in deciding))
+                yield f"{place}: {str(error).removeprefix(f'{place}: ')}", sure
+                continue
+        lacks = backend.lacks if backend else lambda need: None
+        for name, one in planned.items():
+            why = one.error or unserved(one.needs, one.takes_probabilities, spec.output_kind, lacks)
+            if not why and backend and training and one.is_ours and one.needs & TRAINING_NEEDS:
+                why = rehearsal.why_unfitted(case.supervisors[name], backend, training)
+            if why:
+                cause = f"`{name}` cannot serve `{model}`: {why.removesuffix('.')}."
+                sure = named and (model, name) in deciding
+                yield f"{case.place('supervisors', name)}: {cause}", sure
+
+
+def _deciding(gate: Gate) -> set[tuple[str | None, str | None]]:
+    """The models and supervisors on which the release rests."""
+    case, plan = gate.case, gate.plan
     blocking = [check for check in plan.checks if blocks(case, check, plan.release)]
     others = (reference_of(gate.outline, plan.release, check) for check in blocking)
-    deciding = {(x.model, x.supervisor) for x in (*blocking, *others, plan.release) if x}
-    deciding |= {
+    pairs = {(x.model, x.supervisor) for x in (*blocking, *others, plan.release) if x}
+    return pairs | {
         (model, member)
-        for model, name in deciding
+        for model, name in pairs
         if name is not None and name in case.supervisors
         for member in case.supervisors[name].members
     }
-    for model in models:
-        try:
-            lacks = _lacks(case, model)
-        except SafetyCaseError as error:
-            refusals.append(f"{case.place('models', model, 'file')}: {error}")
-            continue
-        kind = case.models[model].output_kind
-        for name, one in planned.items():
-            if not one.error and (why := unserved(one.needs, one.takes_probabilities, kind, lacks)):
-                found = (
-                    f"{case.place('supervisors', name)}: `{name}` cannot serve `{model}`: {why}."
-                )
-                (refusals if named and (model, name) in deciding else cautions).append(found)
-    return refusals, cautions
-
-
-def _lacks(case: Case, model: str) -> Lacks:
-    """Every file is opened, and the last is tried."""
-    spec = case.models[model]
-    if not spec.file:
-        return lambda need: None
-    import torch
-
-    from safety_case.guard.identity import noise_pixels
-    from safety_case.guard.scorer import Scorer
-    from safety_case.models.backends.files.choice import file_backend
-    from safety_case.models.backends.files.contents import ModelFile
-
-    for checkpoint in find_checkpoints(case, model):
-        assert checkpoint.path is not None
-        file = ModelFile(checkpoint.path)
-        backend = file_backend(file, spec, torch.device("cpu"), any_device=False, tf32=False)
-    size = spec.input.size or backend.form.size(spec.input.channels)
-    pixels = noise_pixels((spec.input.channels, *(size or _USUAL_SIZE)))
-    try:
-        backend.inspect(Scorer(backend, spec.input).normalised(pixels))
-    except MeasurementError:
-        # Only the data tells the size then, or only the transform the shape.
-        if size is not None and spec.input.transform is None:
-            raise
-    return backend.lacks

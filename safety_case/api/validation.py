@@ -1,4 +1,4 @@
-"""Checks a case and what it points to, and shows its plan, without any inference."""
+"""Checks a case and what it points to, and shows its plan, without scoring a sample."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,9 +12,10 @@ from safety_case.assessment.checks.feasibility import Sizes, feasibility_warning
 from safety_case.assessment.checks.observations import Selection
 from safety_case.assessment.checks.plan import awaits_supervisor, blocks, metric_of
 from safety_case.assessment.checks.selections import slices
+from safety_case.assessment.findings.labels import left_out_findings
 from safety_case.assessment.findings.method import requirement_findings
 from safety_case.case.records import Case
-from safety_case.data.records import SampleSet
+from safety_case.data.records import SampleSet, SetSize
 from safety_case.errors import CaseError, MeasurementError
 from safety_case.files import PathLike
 from safety_case.names import INLIERS
@@ -22,7 +23,7 @@ from safety_case.phrases import counted, listed
 from safety_case.scoring.options import Options
 from safety_case.scoring.tables import logit_table, score_table
 
-Tables = dict[str, dict[str, SampleSet]]
+KnownSets = dict[str, dict[str, SampleSet]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class Validation:
 
 
 def validate(case: PathLike) -> Validation:
-    """Check a case and what it points to, without any inference, as `safety-case validate` does.
+    """Check a case and what it points to, without scoring, as `safety-case validate` does.
+
+    Each network is built, and tried on three images.
 
     Args:
         case: The case file.
@@ -51,17 +54,28 @@ def validate(case: PathLike) -> Validation:
         'independence'
     """
     gate = Gate(Path(case), Options(), now())
-    tables = {
+    models, images = gate.case.models, None
+    if any(model.scores is None for model in models.values()):
+        from safety_case.data.sets import ListedSets
+
+        images = ListedSets(gate.case)
+    sets = dict.fromkeys(models, images.samples if images else {}) | {
         name: (logit_table(gate.case, name) or score_table(gate.case, name)).sets
-        for name, model in gate.case.models.items()
+        for name, model in models.items()
         if model.scores is not None
     }
-    refusals, cautions = tried_models(gate)
-    if problems := list(dict.fromkeys([*_doomed(gate, tables), *refusals])):
+    refusals, cautions = tried_models(gate, images)
+    if problems := list(dict.fromkeys([*_doomed(gate, sets), *refusals])):
         raise CaseError(*problems)
-    units = _sizes(gate.case, tables)
+    units = _sizes(gate.case, sets)
+    distinct = dict.fromkeys(samples for own in sets.values() for samples in own.values())
     warnings = [
         *cautions,
+        *(
+            f"{gate.case.place('data')}: {finding.text}"
+            for samples in distinct
+            for finding in left_out_findings(samples)
+        ),
         *feasibility_warnings(gate.case, gate.plan, units),
         *(f"{gate.case.place('requirements')}: {f.text}" for f in requirement_findings(gate.case)),
         *(
@@ -71,10 +85,10 @@ def validate(case: PathLike) -> Validation:
         ),
     ]
     checks = tuple(check.id for check in gate.plan.checks)
-    return Validation(checks, tuple(_describe(gate, units)), tuple(warnings))
+    return Validation(checks, tuple(_describe(gate, units, sets)), tuple(warnings))
 
 
-def _doomed(gate: Gate, tables: Tables) -> Iterator[str]:
+def _doomed(gate: Gate, known: KnownSets) -> Iterator[str]:
     """Checks that a run would give the verdict `error`, as far as that shows without running."""
     case = gate.case
     for index, requirement in enumerate(case.requirements):
@@ -84,28 +98,26 @@ def _doomed(gate: Gate, tables: Tables) -> Iterator[str]:
             continue
         own = (check for check in gate.plan.checks if check.requirement is requirement)
         for model, dataset in dict.fromkeys((check.model, check.dataset) for check in own):
-            sets = tables.get(model or "", {})
+            sets = known.get(model or "", {})
+            needed = {INLIERS if metric.on(dataset).needs_inliers else None, dataset} - {None}
             inliers = sets.get(INLIERS) if metric.on(dataset).needs_inliers else None
             sides = inliers, sets.get(dataset or "")
             try:
-                if any(side is not None for side in sides):
+                if needed and needed <= sets.keys():
                     slices(requirement.slice, sides, Selection(None, None))
             except MeasurementError as error:
                 yield f"{case.place('requirements', index, 'slice')}: {error}"
 
 
-def _sizes(case: Case, tables: Tables) -> Sizes:
-    images = {}
-    if len(tables) < len(case.models):
-        from safety_case.data.sets import check_sources
-
-        images = check_sources(case)
-    return dict.fromkeys(case.models, images) | {
-        name: {key: one.size for key, one in sets.items()} for name, sets in tables.items()
+def _sizes(case: Case, sets: KnownSets) -> Sizes:
+    unknown = dict.fromkeys(case.data.sources, SetSize())
+    return {
+        name: ({} if model.scores else unknown) | {key: one.size for key, one in sets[name].items()}
+        for name, model in case.models.items()
     }
 
 
-def _describe(gate: Gate, units: Sizes) -> Iterator[str]:
+def _describe(gate: Gate, units: Sizes, sets: KnownSets) -> Iterator[str]:
     case, plan = gate.case, gate.plan
     yield case.title
     for name, model in gate.outline.items():
@@ -123,7 +135,8 @@ def _describe(gate: Gate, units: Sizes) -> Iterator[str]:
             if dataset != "train":
                 known = size.verifying is not None
                 amount = f"{size.verifying:,} to verify on" if known else "size known once loaded"
-                yield f"  data {dataset}: {amount}"
+                omissions = sets[name][dataset].omissions if known else []
+                yield f"  data {dataset}: {'; '.join([amount, *omissions])}"
     if plan.release is None:
         yield "release: no candidate. `safety-case explore` suggests one, from the tuning data"
     else:

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from safety_case.names import INLIERS, TRAIN
+from safety_case.names import INLIERS, TRAIN, grouped
+from safety_case.phrases import listed
 
 Mask = NDArray[np.bool_]
 Names = NDArray[np.str_]
@@ -16,6 +17,17 @@ SetKind = Literal["train", "inlier", "outlier"]
 
 def kind_of(name: str) -> SetKind:
     return "train" if name == TRAIN else "inlier" if name == INLIERS else "outlier"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The samples with one value that an option of the case did not ask for."""
+
+    option: str
+    value: str
+    count: int
+    resembles: str | None = None
+    """A value that it did ask for, and of which this may be a slip."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +59,7 @@ class SampleSet:
     """For corrupted inliers: the set of the originals, whose names they keep."""
     repeats: NDArray[np.int64] | None = None
     """Where some samples are the same or nearly so: for each, the row of the first like it."""
+    left_out: tuple[LeftOut, ...] = ()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -55,6 +68,15 @@ class SampleSet:
     def units(self) -> Names:
         """What each sample is counted as: its group, or else itself."""
         return self.names if self.groups is None else self.groups
+
+    @property
+    def omissions(self) -> list[str]:
+        """In words, what each filter left out."""
+        return [
+            f"{option} leaves out {sum(one.count for one in some):,} "
+            f"({listed(one.value or 'blank' for one in some)})"
+            for option, some in grouped(self.left_out, lambda one: one.option).items()
+        ]
 
     @property
     def size(self) -> "SetSize":

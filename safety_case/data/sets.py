@@ -3,16 +3,19 @@
 import functools
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from safety_case.case.records import Case
 from safety_case.case.sections.data import Source
 from safety_case.case.sections.models import Input
 from safety_case.case.usercode import loader
 from safety_case.case.usercode.digests import source_digest
-from safety_case.data.images.decoding import Decoder, Preparation, Survey
+from safety_case.data.images.decoding import Decoder, Preparation, Survey, reading
 from safety_case.data.images.image_set import Fitted, ImageSet, Plan, untransformed
+from safety_case.data.images.preprocessing import prepare
 from safety_case.data.leakage.repeats import Firsts, linked
 from safety_case.data.leakage.resemblance import alike_within
 from safety_case.data.records import Mask, SampleSet, SetSize, kind_of
@@ -28,17 +31,62 @@ from safety_case.progress import Progress, silent
 
 Parts = tuple[Mask, Mask, Mask]
 
+_PROBED = 3
+
+
+class ListedSets:
+    """The sets that can be listed without decoding, downloading or running the user's code.
+
+    Raises a `CaseError` with every problem that shows that way.
+    """
+
+    def __init__(self, case: Case) -> None:
+        problems, sources = SetProblems(case), case.data.sources
+        self._case = case
+        self._planned = planned = _plan_samples(case, problems, cache=None, progress=silent)
+        if problems.by_set:
+            raise CaseError(*problems.by_set.values())
+        self.samples = {name: _samples(name, sources[name], *one) for name, one in planned.items()}
+
+    def probe(self, spec: Input) -> NDArray[Any] | None:
+        """A few prepared inliers, where they are listed. They verify only if all do."""
+        if INLIERS not in self._planned or self._case.data.sources[INLIERS].generator:
+            return None
+        listing, (_, _, verify) = self._planned[INLIERS]
+        rows = listing.rows[np.sort(np.argsort(verify, kind="stable")[:_PROBED])]
+        transform = loader.load_object(self._case, spec.transform) if spec.transform else None
+        with reading():
+            prepared = [prepare(picture, spec, transform) for picture in listing.reader.read(rows)]
+        alike = len({(one.shape, one.dtype) for one in prepared}) == 1
+        return np.stack(prepared) if alike else None
+
 
 def check_sources(case: Case) -> dict[str, SetSize]:
-    """Finds the problems that show without decoding, downloading or running the user's code."""
-    problems = SetProblems(case)
-    planned = _plan_samples(case, problems, cache=None, progress=silent)
-    if problems.by_set:
-        raise CaseError(*problems.by_set.values())
-    sizes = dict.fromkeys(case.data.sources, SetSize())
-    for name, (listing, parts) in planned.items():
-        sizes[name] = SetSize.of(listing.units, *parts)
-    return sizes
+    sizes = {name: samples.size for name, samples in ListedSets(case).samples.items()}
+    return dict.fromkeys(case.data.sources, SetSize()) | sizes
+
+
+def _samples(name: str, source: Source, listing: Listing, parts: Parts) -> SampleSet:
+    """All that is known of a set without its pixels."""
+    labels, classes = listing.labels, listing.classes
+    if labels is not None and ((labels < 0) | (labels >= (len(classes) or np.inf))).any():
+        # Outliers often carry -1, which stands for no class.
+        labels = None
+    return SampleSet(
+        name,
+        kind_of(name),
+        describe_source(source),
+        "",
+        listing.names,
+        *parts,
+        named=listing.named,
+        labels=labels,
+        classes=() if labels is None else classes,
+        groups=listing.groups,
+        annotations=listing.annotations,
+        derived_from=INLIERS if source.corruption else None,
+        left_out=listing.left_out,
+    )
 
 
 def _plan_samples(
@@ -59,7 +107,7 @@ def _plan_samples(
         elif source.corruption and INLIERS in planned:
             originals, (tune, _, verify) = planned[INLIERS]
             kept = originals.first(source.limit)
-            copies = replace(originals.take(kept), rows=kept, origins=frozenset())
+            copies = replace(originals.take(kept), rows=kept, origins=frozenset(), left_out=())
             planned[name] = copies, copy_masks(tune[kept], verify[kept], source.role)
     return planned
 
@@ -91,24 +139,11 @@ class OpenedSets:
         decoder, _ = plan(shown_as)
         views = [plan(untransformed(spec)) for spec in inputs if spec.size]
         survey = decoder.survey([how.spec for one, how in views if one is decoder], self.progress)
-        labels, classes = listing.labels, listing.classes
-        if labels is not None and (labels.min() < 0 or labels.max() >= (len(classes) or np.inf)):
-            # Outliers often carry -1, which stands for no class.
-            labels, classes = None, ()
-        samples = SampleSet(
-            name,
-            kind_of(name),
-            describe_source(source),
-            digest_of(survey.fingerprints.tobytes().hex(), labels, listing.groups),
-            listing.names,
-            *parts,
-            named=listing.named,
+        samples = _samples(name, source, listing, parts)
+        samples = replace(
+            samples,
+            digest=digest_of(survey.fingerprints.tobytes().hex(), samples.labels, listing.groups),
             fingerprints=survey.fingerprints,
-            labels=labels,
-            classes=() if labels is None else classes,
-            groups=listing.groups,
-            annotations=listing.annotations,
-            derived_from=INLIERS if source.corruption else None,
             repeats=self._repeats(source, listing, survey, parts[2]),
         )
         return ImageSet(samples, survey, listing.origins, plan, shown_as)

@@ -1,4 +1,5 @@
 import json
+import pprint
 
 import numpy as np
 import pytest
@@ -23,6 +24,12 @@ def with_file(folder, name, content):
     [
         ("a.txt", "\n".join(NAMES) + "\n\n"),
         ("a.txt", "\n".join(map(" ".join, PAIRS))),
+        ("a.txt", "4 school_bus\n1 crane\n2 goldfish\n3 crane"),
+        ("a.txt", "0:a\n1:goldfish\n2:b\n3:school bus"),
+        ("a.txt", "/a/a 0\n/g/goldfish 1\n/s/school/bus 3\n/b/b 2"),
+        ("a.csv", 'ClassId,SignName\n0,a\n1,"goldfish, carp"\n2,b\n3,School bus'),
+        ("a.txt", pprint.pformat(dict(enumerate(NAMES)), width=20)),
+        ("a.yaml", "nc: 4\nnames:\n  0: no\n  1: goldfish\n  2: b\n  3: school bus"),
         ("a.json", NAMES),
         ("a.json", dict(reversed(list(enumerate(PAIRS))))),
         ("a.json", {"model_type": "resnet", "id2label": dict(enumerate(NAMES))}),
@@ -34,6 +41,11 @@ def test_the_usual_files_give_the_outputs(tmp_path, name, content):
     found = inliers(tmp_path, **source)
     assert labelled(found) == {"goldfish/x.png": 1, "School_Bus/x.png": 3}
     assert len(set(found.samples.classes)) == 4
+
+
+def test_names_that_end_in_a_number_keep_the_order_of_their_lines(tmp_path):
+    source = folders(tmp_path, "d", ["ice 0", "wet 1"]) | with_file(tmp_path, "a", "wet 1\nice 0")
+    assert labelled(inliers(tmp_path, **source)) == {"ice 0/x.png": 1, "wet 1/x.png": 0}
 
 
 def test_one_file_serves_both_sets_whatever_classes_each_has(tmp_path):

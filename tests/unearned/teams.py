@@ -135,9 +135,12 @@ class Team:
         module.load_state_dict(weights(), strict=False)
         return module.eval()
 
-    def run(self, **options):
+    def saved(self):
         self.write("case.yaml", json.dumps(self.case, indent=1))
-        return safety_case.run(self.folder / "case.yaml", progress=False, **options)
+        return self.folder / "case.yaml"
+
+    def run(self, **options):
+        return safety_case.run(self.saved(), progress=False, **options)
 
     def assert_guard_agrees(self, results, guard, forms=None):
         """On every verification image, one at a time."""

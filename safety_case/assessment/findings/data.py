@@ -1,4 +1,4 @@
-"""Findings about the data: overlap, dependence between samples, and labels."""
+"""Findings about the data: overlap, and dependence between samples."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,17 +11,15 @@ from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.independence import describe_overlap
 from safety_case.assessment.checks.observations import checkpoint_scores
 from safety_case.assessment.checks.plan import leading_checkpoint
-from safety_case.assessment.checks.selections import class_name, repeat_count
+from safety_case.assessment.checks.selections import repeat_count
 from safety_case.assessment.findings.fitting import thin_fits
+from safety_case.assessment.findings.labels import label_findings, left_out_findings
 from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS, TRAIN, folded
 from safety_case.phrases import counted, quoted
-from safety_case.scoring.records import Evidence
 
-# An accuracy counts as near chance until it covers this share of the way from chance to 1.
-NEAR_CHANCE = 0.1
 _ALIKE_NEIGHBOURS, _FEWEST_IN_RUNS = 0.7, 30
 _GROUP_LIKE = re.compile(
     r"(track|clip|video|seq(uence)?|drive|trip|session|scene|recording|episode|run|burst"
@@ -42,6 +40,7 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
             )
     for samples in {(one.name, one.digest): one for one in evidence.sets}.values():
         yield from _dependence_findings(samples)
+        yield from left_out_findings(samples)
     for name, model in evidence.models.items():
         if model.from_table and TRAIN in model.sets and INLIERS in model.sets:
             both = np.intersect1d(model.sets[TRAIN].names, model.sets[INLIERS].names)
@@ -61,45 +60,13 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
     for name in evidence.models:
         checkpoint = leading_checkpoint(evidence.outline, grounds.candidate, name)
         if checkpoint is not None and (accuracy := accuracies.get((name, checkpoint))) is not None:
-            yield from _label_findings(evidence, name, checkpoint, accuracy)
+            yield from label_findings(grounds, name, checkpoint, accuracy)
     if (candidate := grounds.candidate) is not None:
         with suppress(MeasurementError):
             at = checkpoint_scores(evidence, candidate.model, candidate.checkpoint)
             pair = at.pairs.get(candidate.supervisor)
             for name, scores in pair.scores.items() if pair else ():
                 yield from _alike_neighbours(evidence.models[candidate.model].sets[name], scores)
-
-
-def _label_findings(
-    evidence: Evidence, model: str, checkpoint: str, accuracy: float
-) -> Iterator[Finding]:
-    samples = evidence.models[model].sets[INLIERS]
-    if samples.labels is None:
-        return
-    outputs = evidence.models[model].checkpoints[checkpoint].classes
-    classes = outputs or len(np.unique(samples.labels))
-    if classes > 1 and accuracy < (1 + NEAR_CHANCE * (classes - 1)) / classes:
-        yield Finding(
-            "accuracy_near_chance",
-            "high",
-            f"`{model}` at `{checkpoint}` is right on {accuracy:.1%} of the inliers, and guessing "
-            f"among {classes:,} classes gives {1 / classes:.1%}. Check that `input` has the "
-            "normalisation used in training, and that the class order is the network's.",
-            model=model,
-            checkpoints=(checkpoint,),
-            numbers={"accuracy": accuracy, "chance": 1 / classes},
-        )
-    absent = np.setdiff1d(np.arange(outputs or 0), samples.labels[samples.verify])
-    if len(absent):
-        names = [class_name(samples, int(label)) for label in absent]
-        yield Finding(
-            "unverified_classes",
-            "medium",
-            f"{len(absent):,} of the {classes:,} classes of `{model}` have no verification "
-            f"sample ({quoted(names)}), so no result says anything about them.",
-            model=model,
-            numbers={"absent": len(absent), "classes": classes},
-        )
 
 
 def _dependence_findings(samples: SampleSet) -> Iterator[Finding]:

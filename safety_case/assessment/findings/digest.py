@@ -12,6 +12,7 @@ _ADVICE = {
     "accuracy_near_chance": "Mend that before reading any other result.",
     "accuracy_trend": "Choose a checkpoint by the supervisor's results, not by accuracy alone.",
     "broad_waiver": "Decide on each failing slice by itself.",
+    "class_order": "Mend that before reading any other result.",
     "ensemble_stability": "Keep the ensemble only where it beats its best member.",
     "expired_waiver": "Remove it, or have it approved again.",
     "few_training_samples": "Give `data.train` several times as many samples as there are "
@@ -27,6 +28,7 @@ _ADVICE = {
     "point_estimate": "Remove `confidence: none`, or give the reason as its `rationale`.",
     "repeated_images": "Replace the repeats with new samples to narrow the bounds.",
     "repeated_rows": "Remove the repeats from the table.",
+    "samples_left_out": "Correct those values, or ask for them too, if the samples belong.",
     "saturated_scores": "Until then, expect a threshold to miss its rate.",
     "shared_names": "Take those images out of one set, or rename them if they differ.",
     "stale_parameters": "Never carry tuned parameters over to other weights.",

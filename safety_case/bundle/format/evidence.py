@@ -13,6 +13,13 @@ from safety_case.scoring import records
 Array = Annotated[Any, Reference("array")]
 
 
+class StoredLeftOut(Stored, record=data.LeftOut):
+    option: str
+    value: str
+    count: int
+    resembles: str | None
+
+
 class StoredSampleSet(Stored, record=data.SampleSet):
     name: str
     kind: Literal["train", "inlier", "outlier"]
@@ -30,6 +37,7 @@ class StoredSampleSet(Stored, record=data.SampleSet):
     annotations: dict[str, Array]
     derived_from: str | None
     repeats: Array | None = None
+    left_out: tuple[StoredLeftOut, ...] = ()
 
 
 class StoredSighting(Stored, record=data.Sighting):

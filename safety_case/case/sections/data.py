@@ -26,7 +26,7 @@ MOST_CLASSES = 1_000_000
 
 Generator = Literal["gaussian_noise", "uniform_noise", "fake_data"]
 Corruption = Literal["fog", "glare", "low_light", "blur", "occlusion", "sensor_noise"]
-ClassOrder = Literal["alphabetical", "numeric"]
+ClassOrder = Literal["alphabetical", "natural", "numeric"]
 ChannelOrder = Literal["first", "last"]
 Seed = Annotated[Whole, Field(ge=0)]
 
@@ -102,7 +102,7 @@ class Source(Section):
     class_file: Text | None = None
     """A text or JSON file that names all of the network's classes, in the order of its outputs."""
     class_order: ClassOrder | None = None
-    """How to number folders whose names are numbers: sorted as text, or by their value."""
+    """How to number the classes: sorted as torchvision does, as timm does, or by their value."""
     portion: tuple[Number, Number] | None = None
     """A stretch of 0..1: keeps that share of each class, in whole groups. `[0, 0.6]` and
     `[0.6, 1]` divide one source in two."""

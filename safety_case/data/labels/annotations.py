@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.case.sections.data import Source
+from safety_case.data.labels.filters import filtered
+from safety_case.data.labels.image_lists import Columns, read_image_list
 from safety_case.data.records import Mask, Names
 from safety_case.data.sources.folders import IMAGE_NAME
 from safety_case.data.sources.listing import Listing, texts
-from safety_case.data.tables.table import Table, read_table
+from safety_case.data.tables.table import read_table
 from safety_case.errors import InputError, suggestion
 from safety_case.names import folded
 from safety_case.phrases import quoted
@@ -29,6 +31,8 @@ _GROUP_COLUMNS = ("group", "groups")
 _POSITION_COLUMNS = ("index", "row")
 _FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+")
 _WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]0*)?")
+
+_Place = Callable[[int], str]
 
 
 def find_column(columns: Iterable[str], wanted: Iterable[str]) -> str | None:
@@ -77,7 +81,10 @@ def annotate(listing: Listing, source: Source, table: Path | None, *, outliers: 
         else:
             listing = _join_table(listing, source, table)
         listing = replace(listing, origins=listing.origins | {str(table.resolve())})
-    listing = listing.take(_wanted(listing.annotations, len(listing), source.where))
+    _wanted(listing.annotations, len(listing), source.where)
+    for name, allowed in source.where.items():
+        values, wanted = _values(listing.annotations, name), list(map(plain, allowed))
+        listing = filtered(listing, np.isin(values, wanted), f"where: {name}", values, wanted)
 
     columns = listing.annotations
     label = _declared(columns, source.label, "label") if source.label else None
@@ -127,10 +134,14 @@ def _labelled(listing: Listing, values: Sequence[str]) -> Listing:
     return listing.labelled(labels, own_order)
 
 
+def _values(columns: dict[str, Names], name: str) -> Names:
+    return texts(map(plain, columns[_declared(columns, name, "where")].tolist()))
+
+
 def _wanted(columns: dict[str, Names], count: int, where: Mapping[str, Sequence[str]]) -> Mask:
     kept = np.ones(count, np.bool_)
     for name, allowed in where.items():
-        values = texts(map(plain, columns[_declared(columns, name, "where")].tolist()))
+        values = _values(columns, name)
         present = set(values.tolist())
         for value in allowed:
             if plain(value) not in present:
@@ -159,7 +170,9 @@ def _join_in_order(listing: Listing, columns: dict[str, Names], path: Path) -> L
     return replace(listing, annotations=listing.annotations | columns)
 
 
-def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
+def _read_columns(path: Path, source: Source) -> Columns:
+    if listed := read_image_list(path):
+        return listed
     declared = [source.name_column, source.label, *source.group, *source.where]
     table = read_table(path, expect=[*filter(None, declared), *NAME_COLUMNS, *_LABEL_COLUMNS])
     columns = {heading: texts(table.text(heading)) for heading in table.columns}
@@ -168,6 +181,11 @@ def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
             f"{path}: its first row is about the image `{file}`, so it has no header. "
             "Add a row of headings above it, such as `filename` and `label`."
         )
+    return columns, table.place
+
+
+def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
+    columns, place = _read_columns(path, source)
     if source.name_column:
         key: str | None = _declared(columns, source.name_column, "name_column")
     else:
@@ -181,8 +199,13 @@ def _join_table(listing: Listing, source: Source, path: Path) -> Listing:
             "Say which does with `name_column`."
         )
     if key is not None and (listing.named or _are_positions(columns[key], len(listing))):
-        row_of = _match(listing, table, columns.pop(key).tolist(), source, columns)
-        listing = listing.take(row_of >= 0)
+        row_of = _match(listing, place, columns.pop(key).tolist(), source, columns)
+        if (row_of < 0).any() and source.unlisted == "error":
+            raise InputError(
+                f"{path} has no row for {quoted(listing.names[row_of < 0].tolist())}. "
+                "Add the rows, or leave such images out with `unlisted: skip`."
+            )
+        listing = filtered(listing, row_of >= 0, "unlisted", np.full(len(listing), "no row"))
         columns = {heading: values[row_of[row_of >= 0]] for heading, values in columns.items()}
         return replace(listing, annotations=listing.annotations | columns)
     listing = _join_in_order(listing, columns, path)
@@ -204,7 +227,7 @@ def _are_positions(values: Names, count: int) -> bool:
 
 
 def _match(
-    listing: Listing, table: Table, typed: Sequence[str], source: Source, columns: dict[str, Names]
+    listing: Listing, place: _Place, typed: Sequence[str], source: Source, columns: dict[str, Names]
 ) -> NDArray[np.intp]:
     """The row of each image, or -1. A row may give a longer or shorter path, or no suffix."""
     names = listing.names.tolist()
@@ -226,23 +249,16 @@ def _match(
         if len(found) == 1 and row_of[found[0]] < 0:
             row_of[found[0]] = row
         elif wanted[row]:
-            raise InputError(
-                f"{table.place(row)}: `{typed[row]}` {_fault(found, names, table, row_of)}"
-            )
-    if (row_of < 0).any() and source.unlisted == "error":
-        raise InputError(
-            f"{table.path} has no row for {quoted(listing.names[row_of < 0].tolist())}. "
-            "Add the rows, or leave such images out with `unlisted: skip`."
-        )
+            raise InputError(f"{place(row)}: `{typed[row]}` {_fault(found, names, place, row_of)}")
     return row_of
 
 
-def _fault(found: list[int], names: list[str], table: Table, row_of: NDArray[np.intp]) -> str:
+def _fault(found: list[int], names: list[str], place: _Place, row_of: NDArray[np.intp]) -> str:
     if not found:
         return "is not among the images. Restore it, remove the row, or choose rows with `where`."
     if len(found) > 1:
         return f"could be {quoted(names[one] for one in found)}. Give its folder too."
-    return f"already has a row, at {table.place(int(row_of[found[0]]))}. Keep one of them."
+    return f"already has a row, at {place(int(row_of[found[0]]))}. Keep one of them."
 
 
 def _endings(name: str) -> list[str]:

@@ -1,11 +1,14 @@
 """Files that name a network's classes in the order of its outputs."""
 
+import ast
 import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
 
 from safety_case.data.labels.annotations import plain
 from safety_case.errors import InputError, suggestion
@@ -14,6 +17,10 @@ from safety_case.phrases import quoted
 from safety_case.values.encoding import Unreadable, decode
 
 _SYNSET_FIRST = re.compile(r"(n[0-9]{8})\s+(.+)")
+_NUMBERED = (
+    re.compile(r"(?P<number>[0-9]{1,9})(\s*[\s:,;]|\.\s)\s*(?P<name>\S.*)"),
+    re.compile(r"(?P<name>.*?\S)\s*[\s:,;]\s*(?P<number>[0-9]{1,9})"),
+)
 
 
 def read_classes(path: Path, *, used: Collection[str], elsewhere: Collection[str]) -> list[str]:
@@ -21,7 +28,7 @@ def read_classes(path: Path, *, used: Collection[str], elsewhere: Collection[str
 
     Every name in `used` must be in the file. Those in `elsewhere` are another set's.
     """
-    entries = _entries(path)
+    entries = _entries(path, used)
     whole, loose = defaultdict(set), defaultdict(set)
     for output, names in enumerate(entries):
         for name in names:
@@ -61,7 +68,7 @@ def read_classes(path: Path, *, used: Collection[str], elsewhere: Collection[str
     ]
 
 
-def _entries(path: Path) -> list[list[str]]:
+def _entries(path: Path, used: Collection[str]) -> list[list[str]]:
     """The names of each output."""
     if not path.is_file():
         raise InputError(f"the class file {path} does not exist.")
@@ -69,32 +76,68 @@ def _entries(path: Path) -> list[list[str]]:
         text = decode(path.read_bytes())
     except Unreadable as error:
         raise InputError(f"{path}:{error.line}: {error}") from error
-    if path.suffix.lower() == ".json":
-        return _from_json(path, text)
+    if path.suffix.lower() in (".json", ".yaml", ".yml") or re.match(r"\s*\{\s*\d+:", text):
+        return _from_structure(path, _parsed(path, text))
+    lines = [line.strip() for line in text.rstrip().split("\n")]
+    # Names such as `level 2` end in a number too.
+    as_they_are = used and set(map(folded, used)) <= set(map(folded, lines))
+    if not as_they_are and (numbered := _numbered(lines)):
+        return numbered
     entries = []
-    for number, line in enumerate(map(str.strip, text.rstrip().split("\n")), 1):
+    for number, line in enumerate(lines, 1):
         if not line:
             raise InputError(
                 f"{path}:{number}: the line is blank, and may or may not stand for an output. "
                 "Name its class, or remove it."
             )
-        pair = _SYNSET_FIRST.fullmatch(line)
-        entries.append(list(pair.groups()) if pair else [line])
+        entries.append(_names(line))
     return entries
 
 
-def _from_json(path: Path, text: str) -> list[list[str]]:
+def _names(text: str) -> list[str]:
+    """Synsets come with their id, and Places365 puts a letter's folder before each name."""
+    if pair := _SYNSET_FIRST.fullmatch(text):
+        return list(pair.groups())
+    return [text, text[3:], text[3:].replace("/", "_")] if re.match("/[a-z]/", text) else [text]
+
+
+def _numbered(lines: list[str]) -> list[list[str]] | None:
+    """Where every line below any heading gives its own number, counted from 0 or from 1."""
+    for form in _NUMBERED:
+        found = [form.fullmatch(line) for line in lines if line]
+        rows = found[1:] if found and found[0] is None else found
+        pairs = [(int(row["number"]), row["name"].strip("\"'")) for row in rows if row]
+        if len(pairs) < max(len(rows), 2) or len({name for _, name in pairs}) < 2:
+            continue
+        numbers = sorted(number for number, _ in pairs)
+        if numbers[0] in (0, 1) and numbers == list(range(numbers[0], numbers[0] + len(numbers))):
+            return [_names(name) for _, name in sorted(pairs)]
+    return None
+
+
+def _parsed(path: Path, text: str) -> Any:
     try:
-        content: Any = json.loads(text)
+        if path.suffix.lower() == ".json":
+            return json.loads(text)
+        if path.suffix.lower() in (".yaml", ".yml"):
+            # With every value as text, since `no` and `010` may be classes.
+            return YAML(typ="base").load(text)
+        return ast.literal_eval(text.strip())
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: this is not JSON ({error.msg}).") from error
-    if isinstance(content, dict):
-        content = content.get("id2label", content)
+    except (YAMLError, SyntaxError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: this is not a list of classes ({error}).") from error
+
+
+def _from_structure(path: Path, content: Any) -> list[list[str]]:
+    for key in ("id2label", "label_names", "names"):
+        if isinstance(content, dict) and isinstance(content.get(key), dict | list):
+            content = content[key]
     if isinstance(content, dict):
         if all(type(value) is int for value in content.values()):
             pairs = [(str(output), name) for name, output in content.items()]
         else:
-            pairs = list(content.items())
+            pairs = [(str(output), name) for output, name in content.items()]
         by_output = dict(pairs)
         content = [by_output.get(str(output)) for output in range(len(pairs))]
     listed = content if isinstance(content, list) else []

@@ -10,7 +10,9 @@ import numpy as np
 from safety_case.case.sections.data import Source
 from safety_case.data.labels.annotations import plain
 from safety_case.data.labels.class_files import read_classes
-from safety_case.data.sources.listing import Listing
+from safety_case.data.labels.filters import filtered
+from safety_case.data.labels.other_orders import as_timm_sorts
+from safety_case.data.sources.listing import Listing, texts
 from safety_case.errors import InputError, suggestion
 from safety_case.names import INLIERS, TRAIN
 from safety_case.phrases import quoted
@@ -35,8 +37,10 @@ def choose_classes(listing: Listing, source: Source, known_elsewhere: Collection
         return _selected(listing, source.classes, known_elsewhere)
     if not listing.order_guessed:
         raise InputError("`class_order` has no effect, since the labels are numbers. Remove it.")
-    if source.class_order == "alphabetical":
-        return _renumbered(listing, sorted([*listing.classes, *listing.empty_folders]))
+    if source.class_order != "numeric":
+        names = sorted([*listing.classes, *listing.empty_folders])
+        natural = source.class_order == "natural"
+        return _renumbered(listing, sorted(names, key=as_timm_sorts) if natural else names)
     if words := [name for name in listing.classes if not name.isdecimal()]:
         raise InputError(f"`class_order: numeric` needs numbers, but found {quoted(words)}.")
     values = np.array([int(name) for name in listing.classes], np.int64)
@@ -156,4 +160,5 @@ def _renumbered(listing: Listing, order: Sequence[str]) -> Listing:
         for label, title in class_names(listing).items()
     }
     labels = np.array([new[label] for label in listing.labels.tolist()], np.int64)
-    return listing.labelled(labels, order).take(labels >= 0)
+    titles = texts(map(class_names(listing).get, listing.labels.tolist()))
+    return filtered(listing.labelled(labels, order), labels >= 0, "classes", titles, order)

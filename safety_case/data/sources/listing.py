@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.data.images.pictures import Picture
-from safety_case.data.records import Names
+from safety_case.data.records import LeftOut, Names
 
 Rows = NDArray[np.intp]
 
@@ -42,6 +42,7 @@ class Listing:
     annotations: dict[str, Names] = field(default_factory=dict)
     origins: frozenset[str] = frozenset()
     """The files and folders behind it. Group names compare only between sets that share one."""
+    left_out: tuple[LeftOut, ...] = ()
 
     @classmethod
     def numbered(cls, reader: Reader, count: int, **known: Any) -> Self:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from safety_case.data.labels.other_orders import better_reading
 from safety_case.errors import InputError
 from safety_case.models.precision import exact_arithmetic
 from safety_case.names import INLIERS, TRAIN
@@ -76,6 +77,8 @@ def _score(job: Job, outputs: Outputs) -> Outcome:
     inliers = job.feeds[INLIERS]
     scores = replace(_blank(job), classes=outputs.classes)
     job.task.check_labels(job.case.data, inliers.samples, outputs.classes)
+    if job.readings and (job.lead or job.as_written) and not job.survey:
+        _check_class_order(job, outputs, inliers)
     if job.survey:
         return Outcome(replace(scores, tuning_accuracy=_tuning_accuracy(job, outputs, inliers)))
     pairs = Pairs(job, outputs)
@@ -100,14 +103,25 @@ def _predictions(job: Job, outputs: Outputs, feed: Feed) -> NDArray[np.int64]:
     return predictions
 
 
+def _check_class_order(job: Job, outputs: Outputs, inliers: Feed) -> None:
+    samples, predictions = inliers.samples, _tuning_predictions(job, outputs, inliers)
+    if better := better_reading(job.readings, samples, samples.tune, predictions):
+        raise InputError(f"{job.case.place('data', INLIERS)}: {better}")
+
+
 def _tuning_accuracy(job: Job, outputs: Outputs, inliers: Feed) -> float | None:
+    predictions = _tuning_predictions(job, outputs, inliers)
+    return tuning_accuracy(inliers.samples, predictions[inliers.samples.tune])
+
+
+def _tuning_predictions(job: Job, outputs: Outputs, inliers: Feed) -> NDArray[np.int64]:
     """NaN counts as a wrong answer here, so a checkpoint that diverged is simply not the best."""
     predictions = np.full(len(inliers.samples), -1, dtype=np.int64)
     for block in inliers.tuning:
         logits = outputs.logits(block)
         finite = logits.isfinite().all(dim=1)
         predictions[block.rows] = torch.where(finite, job.task.predict(logits), -1).numpy()
-    return tuning_accuracy(inliers.samples, predictions[inliers.samples.tune])
+    return predictions
 
 
 def _blank(job: Job) -> CheckpointScores:

@@ -1,6 +1,6 @@
 """The unit of work: one checkpoint. The same records go to a thread or to a cluster."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from safety_case.case.records import Case
 from safety_case.case.sections.supervisors import Parameters
+from safety_case.data.labels.other_orders import Reading
 from safety_case.models.checkpoints.discovery import CheckpointFile
 from safety_case.scoring.checkpoint.blocks import Feed
 from safety_case.scoring.records import CheckpointScores, Search
@@ -46,6 +47,8 @@ class Job:
     code: str = ""
     """The digest of the factory's source."""
     dependencies: Mapping[str, str] = field(default_factory=dict)
+    readings: Sequence[Reading] = ()
+    """Other numberings of the inliers' classes, which must not fit the network better."""
     run: str = ""
     """Marks the cache entries that this run makes, which need no check."""
     fresh: bool = False

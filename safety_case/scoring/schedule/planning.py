@@ -7,6 +7,7 @@ from functools import partial
 from safety_case.case.records import Case
 from safety_case.case.usercode.digests import source_digest
 from safety_case.case.usercode.loader import load_object
+from safety_case.data.labels.other_orders import other_readings
 from safety_case.data.sets import OpenedSets
 from safety_case.errors import InputError
 from safety_case.files import file_digest
@@ -57,6 +58,7 @@ def network_jobs(
 
     code, dependencies = code_digest(case, model), dependency_digests(case, model)
     files = {file.name: file for file in find_checkpoints(case, model)}
+    readings = other_readings(case.data, opened.sets[INLIERS].samples)
     jobs = []
     # Those of the outline and no others: a training run may have written more since.
     for planned in outline.checkpoints:
@@ -69,7 +71,7 @@ def network_jobs(
                 raise InputError(f"The file of checkpoint `{file.name}` is no longer there.")
             if file.path is not None:
                 job = replace(job, file_digest=file_digest(file.path))
-        jobs.append(replace(job, error=tried.error))
+        jobs.append(replace(job, readings=readings, error=tried.error))
     return jobs
 
 

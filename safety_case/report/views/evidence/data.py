@@ -29,7 +29,8 @@ class SetRow:
         source = bundle.case.data.ood.get(samples.name)
         role = _ROLES.get(source.role or "") if source else None
         origin = f"made from {samples.derived_from}" if samples.derived_from else None
-        self.name, self.source, self.digest = samples.name, samples.source, samples.digest
+        self.name, self.digest = samples.name, samples.digest
+        self.source = "; ".join([samples.source, *samples.omissions])
         self.role = joined(_KINDS[samples.kind], role, origin, by=", ")
         models = bundle.evidence.models
         users = [x for x in models if _which(samples) in map(_which, models[x].sets.values())]
