@@ -27,6 +27,7 @@ from safety_case.case.records import Case
 from safety_case.errors import CaseError, SafetyCaseError, os_errors
 from safety_case.progress import Progress
 from safety_case.resources import shipped
+from safety_case.scoring.auto_input import with_inputs
 from safety_case.scoring.engine import CaseImages, score_case
 from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
@@ -42,7 +43,7 @@ class Gate:
     """Opening it reads the case and plans the checks, and runs no inference."""
 
     def __init__(self, path: Path, options: Options, started: datetime.datetime) -> None:
-        self.case = load_case(path)
+        self.case = with_inputs(load_case(path))
         self.outline = outline_case(self.case)
         self.plan = plan_checks(self.case, self.outline)
         self.started = started

@@ -21,6 +21,7 @@ from safety_case.models.training.destination import Destination
 from safety_case.models.training.run import train_model
 from safety_case.names import TRAIN
 from safety_case.progress import Progress, silent
+from safety_case.scoring.auto_input import with_inputs
 
 
 def train(
@@ -36,7 +37,7 @@ def train(
     An interrupted run carries on, and a finished one is left alone. Only `data.train` is read, so
     no split of the other sets can let verification data inform the weights or the choice of `best`.
     """
-    recipes = _recipes(case, models)
+    recipes, case = _recipes(case, models), with_inputs(case)
     destinations = {name: Destination(case, name, recipe) for name, recipe in recipes.items()}
     _refuse_shared_files(case, destinations)
     chosen = resolve_devices(device)[0]

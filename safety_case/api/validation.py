@@ -1,5 +1,6 @@
 """Checks a case and what it points to, and shows its plan, without scoring a sample."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -124,6 +125,9 @@ def _describe(gate: Gate, units: Sizes, sets: KnownSets) -> Iterator[str]:
         names = model.names
         series = listed(names) if len(names) <= 4 else f"{names[0]} to {names[-1]}"
         yield f"model {name}: {counted(len(names), 'checkpoint')} ({series})"
+        if origin := case.models[name].input_from:
+            keys = case.models[name].input.model_dump(exclude_defaults=True)
+            yield f"  input from {origin}: {json.dumps(keys).replace(chr(34), '')}"
         for supervisor in model.supervisors:
             spec = case.supervisors.get(supervisor)
             search = ""

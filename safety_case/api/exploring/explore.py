@@ -28,6 +28,7 @@ from safety_case.files import PathLike, write_whole
 from safety_case.names import INLIERS
 from safety_case.phrases import listed
 from safety_case.progress import silent
+from safety_case.scoring.auto_input import with_inputs
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.options import Options
 from safety_case.scoring.preflight import outline_case
@@ -90,7 +91,7 @@ def explore(
         >>> explore("requirements/demo.yaml", progress=False).suggested.supervisor
         'knn'
     """
-    loaded = load_case(Path(case), draft=True)
+    loaded = with_inputs(load_case(Path(case), draft=True))
     _require_tuning_part(loaded)
     outline, usual = outline_case(loaded), loaded.root / Options.output
     check_selectors(loaded, outline)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,13 +32,16 @@ def with_stored_defaults(case: Case, stored: Json) -> tuple[Case, tuple[str, ...
     What the case file itself says must be what is stored, since that is the file that people read.
     """
     former = []
+    automatic = [name for name, model in case.models.items() if model.input_from]
+    looked_up = list(itertools.product(automatic, ("input", "input_from")))
 
     def differs(keys: Keys, value: object) -> Any:
         name = ".".join(map(str, keys))
         items = value if isinstance(value, list) else [value]
         if keys in case.lines or any(isinstance(item, dict | list) for item in items):
             raise BundleError(f"{layout.RESOLVED_CASE}: `{name}` is not as in {layout.CASE}.")
-        former.append(f"`{name}` as {'absent' if value is None else value}")
+        if not any(keys[:3] == ("models", model, key) for model, key in looked_up):
+            former.append(f"`{name}` as {'absent' if value is None else value}")
         return tuple(value) if isinstance(value, list) else value
 
     def merged(now: Any, then: Json, keys: Keys) -> Any:

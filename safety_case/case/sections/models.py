@@ -5,19 +5,21 @@ from operator import le
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from safety_case.errors import suggestion
-from safety_case.values.fields import AlsoTyped, Many, Number, Section, Text, Whole
+from safety_case.values.fields import AlsoTyped, Many, Mistakes, Number, Section, Text, Whole
 from safety_case.values.scalars import as_typed, read_whole
 
 BUILT_IN_MODELS = ("vgg16", "densenet121", "wrn-28-10", "wrn-40-10", "resnet-8", "resnet-20")
 LONGEST_SIDE = 8192
+AUTO = "auto"
 
 OutputKind = Literal["logits", "probabilities", "log_probabilities"]
 
 _KINDS = ("factory", "file", "scores")
 _TABLE_KEYS = {*_KINDS, "confidence_column", "log", "artifact", "output_kind"}
-_FILE_KEYS = {*_KINDS, "output", "output_kind", "features", "input", "log"}
+_FILE_KEYS = {*_KINDS, "output", "output_kind", "features", "input", "input_from", "log"}
 
 
 class Input(Section):
@@ -137,7 +139,10 @@ class Model(Section):
     the name of that tensor."""
     rewrite: bool = True
     """Whether searches, and checkpoints other than the candidate, may run on a fused copy."""
-    input: Input = Input()
+    input: Annotated[Input, AlsoTyped({"const": AUTO})] = Input()
+    """The preprocessing, or `auto` for the one that the network's library keeps with it."""
+    input_from: SkipJsonSchema[str | None] = None
+    """No key of the file: `auto` until `input` has been looked up, and then where it was found."""
     log: Text | None = None
     """The training curve, as a table with a row for each epoch."""
     training: Training | None = None
@@ -154,6 +159,14 @@ class Model(Section):
     def source(self) -> str:
         """Its table, factory or files, in the case file's words."""
         return self.scores or self.factory or ", ".join(self.file)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _automatic_input(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "input_from" in given:
+            raise Mistakes({"input_from": "There is no such key. Did you mean `input: auto`?"})
+        automatic = isinstance(given, dict) and given.get("input") == AUTO
+        return given | {"input": {}, "input_from": AUTO} if automatic else given
 
     @field_validator("checkpoints", "file", mode="before")
     @classmethod
@@ -180,7 +193,7 @@ class Model(Section):
                 "(a table)."
             )
         if self.scores is not None:
-            for key in sorted(self.model_fields_set - _TABLE_KEYS):
+            for key in sorted(self.model_fields_set - _TABLE_KEYS - {"input_from"}):
                 yield key, f"A table of `scores` has no network. Remove `{key}`."
         elif self.confidence_column is not None or self.artifact is not None:
             cause = "It belongs to a table of `scores`, and this model is a network"

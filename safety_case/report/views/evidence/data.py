@@ -121,7 +121,9 @@ def _preprocessing(bundle: Bundle, model: str) -> str:
     mean, std = (", ".join(map(parameter, each)) for each in (spec.mean, spec.std))
     more = "; channels reversed to BGR" if spec.order == "bgr" else ""
     more += "" if spec.scale == 1 else f"; multiplied by {parameter(spec.scale)}"
-    return f"{steps}{more}; normalised with mean {mean} and deviation {std}"
+    origin = bundle.case.models[model].input_from
+    taken = f"; all taken from {origin.replace('`', '')}" if origin else ""
+    return f"{steps}{more}; normalised with mean {mean} and deviation {std}{taken}"
 
 
 def _export(bundle: Bundle, model: str) -> str | None:

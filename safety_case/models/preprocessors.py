@@ -1,0 +1,126 @@
+"""The preprocessing that timm, Hugging Face or torchvision keeps with a network."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from torch import nn
+
+from safety_case.case.sections.models import Model
+from safety_case.errors import InputError
+
+Keys = dict[str, Any]
+"""Those of a model's `input`."""
+
+_PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic")
+_PROCESSOR = "preprocessor_config.json"
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    origin: str
+    apply: Callable[[Any], Any]
+    """The library's own code, from a PIL image to the network's input."""
+    readings: Sequence[Keys]
+    """What its settings could mean. `apply` tells which is right."""
+
+
+def find_preprocessor(
+    spec: Model, files: Sequence[Path], build: Callable[[], nn.Module]
+) -> Preprocessor | None:
+    """What lies with the checkpoints comes before what the network was built from."""
+    if processor := _beside(files, _PROCESSOR):
+        return _hugging_face(str(processor.parent), f"the {_PROCESSOR} beside its weights")
+    if spec.file:
+        config = _beside(files, "config.json")
+        settings = json.loads(config.read_bytes()).get("pretrained_cfg") if config else None
+        return _timm(settings, files) if settings else None
+    for part in build().modules():
+        if isinstance(settings := getattr(part, "pretrained_cfg", None), dict):
+            return _timm(settings, files)
+        if name := getattr(part, "name_or_path", None):
+            return _hugging_face(name, f"the {_PROCESSOR} of `{name}`")
+    library, _, network = (spec.factory or "").partition(":")
+    if library == "torchvision.models" and isinstance(weights := spec.args.get("weights"), str):
+        return _torchvision(network, weights)
+    return None
+
+
+def _beside(files: Sequence[Path], name: str) -> Path | None:
+    """In the checkpoints' folders or, where each has a folder, in the one that holds those."""
+    folders = list(dict.fromkeys(file.parent for file in files))
+    own_folders = len(folders) > 1 or any(one.name.startswith("checkpoint-") for one in folders)
+    for places in (folders, [one.parent for one in folders if own_folders]):
+        found = {path.read_bytes(): path for one in places if (path := one / name).is_file()}
+        if len(found) > 1:
+            raise InputError("{} and {} differ.".format(*found.values()))
+        if found:
+            return found.popitem()[1]
+    return None
+
+
+def _timm(defaults: dict[str, Any], files: Sequence[Path]) -> Preprocessor:
+    from timm.data import config, transforms_factory
+
+    # timm's training script notes there what it was told to do otherwise.
+    notes = _beside(files, "args.yaml")
+    given = YAML(typ="safe").load(notes.read_bytes()) if notes else {}
+    settings = config.resolve_data_config(given, defaults)
+    channels, *size = settings["input_size"]
+    sides = [math.floor(side / settings["crop_pct"]) for side in size]
+    keys = {key: settings[key] for key in ("interpolation", "mean", "std")}
+    keys |= {"size": size, "channels": channels}
+    return Preprocessor(
+        "timm's pretrained_cfg" + (", and the args.yaml beside its weights" if notes else ""),
+        transforms_factory.create_transform(**settings),
+        [keys | {"resize": resize} for resize in (sides[0], sides)],
+    )
+
+
+def _torchvision(network: str, weights: str) -> Preprocessor:
+    from torchvision.models import get_model_weights
+
+    steps = get_model_weights(network)[weights.rpartition(".")[2]].transforms()
+    keys = {"size": steps.crop_size, "resize": steps.resize_size, "mean": steps.mean}
+    keys |= {"std": steps.std, "interpolation": steps.interpolation.value}
+    return Preprocessor(f"torchvision's weights `{weights}`", steps, [keys])
+
+
+def _hugging_face(place: str, origin: str) -> Preprocessor:
+    from transformers import AutoImageProcessor
+
+    loader: Any = AutoImageProcessor
+    processor = loader.from_pretrained(place, trust_remote_code=False)
+    settings = json.loads(processor.to_json_string())
+    keys: Keys = {"interpolation": _PILLOW_FILTERS[settings.get("resample", 2)]}
+    factor = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
+    keys["scale"] = round(255 * factor, 9)
+    if settings.get("do_normalize"):
+        keys |= {"mean": settings["image_mean"], "std": settings["image_std"]}
+    if settings.get("do_flip_channel_order"):
+        keys["order"] = "bgr"
+    return Preprocessor(
+        origin,
+        lambda image: processor(image, return_tensors="pt")["pixel_values"][0],
+        [keys | geometry for geometry in _geometries(settings)],
+    )
+
+
+def _geometries(settings: dict[str, Any]) -> Iterator[Keys]:
+    """Each family of networks reads `size`, `crop_size` and `crop_pct` in its own way."""
+    size, crop = (_sides(settings.get(key)) for key in ("size", "crop_size"))
+    for share in (1, settings.get("crop_pct") or 0.875) if size else ():
+        sides = [int(side / share) for side in size]
+        for cropped in filter(None, (size, crop)):
+            yield from ({"resize": resize, "size": cropped} for resize in (sides, sides[0]))
+    yield {}
+
+
+def _sides(size: Any) -> list[int]:
+    size = size if isinstance(size, dict) else {"shortest_edge": size}
+    sides = [size.get(key) or size.get("shortest_edge") for key in ("height", "width")]
+    return sides if all(sides) else []
