@@ -1,5 +1,6 @@
 """The `safety-case` command. Each subcommand imports what it needs when it runs."""
 
+import enum
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,11 @@ CaseFile = Annotated[Path, typer.Argument(metavar="CASE", help="A case file.")]
 BundleFolder = Annotated[
     Path, typer.Argument(metavar="BUNDLE", help="A run's folder, such as evidence/demo/latest.")
 ]
+
+
+class _Action(enum.StrEnum):
+    pull = "pull"
+    push = "push"
 
 
 def main() -> None:
@@ -71,7 +77,7 @@ def validate(
     case: CaseFile,
     checks: Annotated[bool, typer.Option("--checks", help="List the id of every check.")] = False,
 ) -> None:
-    """Check a case and what it points to, and show the plan. Runs no inference."""
+    """Check a case and what it points to, and show the plan. Scores no sample."""
     from safety_case.api import validation
 
     found = validation.validate(case)
@@ -174,6 +180,28 @@ def verify(
     found = auditing.verify(bundle, key=key, weights=weights, require_release=require_release)
     typer.echo(found.text())
     raise typer.Exit(0 if found.ok else 1)
+
+
+@app.command()
+def ledger(
+    action: Annotated[_Action, typer.Argument(help="Take the branch's lines in, or add ours too.")],
+    file: Annotated[Path, typer.Option(help="The local ledger.")] = Path("evidence/ledger.jsonl"),
+    remote: Annotated[str, typer.Option(help="A Git remote's name or address.")] = "origin",
+    branch: Annotated[str, typer.Option(help="The branch that holds it.")] = "safety-ledger",
+    note: Annotated[
+        str | None, typer.Option(help="Push a commit with this message, even with no new line.")
+    ] = None,
+) -> None:
+    """Keep the ledger of looks on a Git branch of its own. No line is ever removed."""
+    from safety_case.bundle.ledger.branch import LedgerBranch
+
+    kept = LedgerBranch(file, remote, branch)
+    if action is _Action.push:
+        typer.echo(f"Pushed to {branch}." if kept.push(note) else f"{branch} has every line.")
+    elif note is not None:
+        raise typer.BadParameter("only `push` takes it.", param_hint="--note")
+    else:
+        typer.echo(f"{file} has the lines of {branch}." if kept.pull() else f"No {branch} yet.")
 
 
 @app.command()

@@ -5,7 +5,7 @@ from pathlib import Path
 _PACKAGE = Path(__file__).resolve().parent
 
 
-def shipped(folder: str) -> Path:
-    """One of our top-level folders: inside the package in a wheel, beside it in a checkout."""
-    in_wheel = _PACKAGE / "shipped" / folder
-    return in_wheel if in_wheel.is_dir() else _PACKAGE.parent / folder
+def shipped(name: str) -> Path:
+    """One of our top-level entries: inside the package in a wheel, beside it in a checkout."""
+    in_wheel = _PACKAGE / "shipped" / name
+    return in_wheel if in_wheel.exists() else _PACKAGE.parent / name

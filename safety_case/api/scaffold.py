@@ -50,6 +50,7 @@ def _files(source: str | None, templates: bool) -> Iterator[tuple[str, bytes]]:
     tool = "safety-case[onnx]" if exports else "safety-case"
     requirement = f"{tool} @ {source or 'git+https://example.com/team/safety-case.git@main'}"
     yield TOOL_FILE, f"# Where CI installs the tool from.\n{requirement}\n".encode()
+    yield "requirements/auditor.txt", shipped("auditor-requirements.txt").read_bytes()
     for name, destination in DESTINATIONS.items():
         yield destination, (STARTER / name).read_bytes()
     yield "evidence/README.md", (shipped("evidence") / "README.md").read_bytes()

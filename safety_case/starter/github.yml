@@ -10,46 +10,75 @@ permissions:
   contents: read
 
 jobs:
-  gate:
+  # Changes are tried on the tuning data alone, which keeps the verification data for releases.
+  explore:
+    if: ${{ !startsWith(github.ref, 'refs/tags/') }}
     runs-on: ubuntu-latest
+    permissions:
+      contents: write # for the ledger's branch
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-          cache: pip
-          cache-dependency-path: requirements/tool.txt
+      - name: Install
+        run: |
+          pip install uv
+          uv pip install --system --torch-backend=auto -r requirements/tool.txt
+      - uses: actions/cache@v5
+        with:
+          path: .safety-cache
+          key: safety-explore-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: safety-explore-
+      - name: Explore
+        run: |
+          safety-case ledger pull
+          shopt -s nullglob
+          for file in requirements/*.yaml requirements/*.yml; do
+            safety-case explore "$file"
+          done
+      - name: Record which samples were explored
+        # Forks and Dependabot may only read.
+        if: >-
+          always() && github.actor != 'dependabot[bot]' &&
+          (github.event_name == 'push' ||
+          github.event.pull_request.head.repo.full_name == github.repository)
+        run: safety-case ledger push
+      - uses: actions/upload-artifact@v6
+        with:
+          name: exploration
+          path: evidence/*/explore/
+
+  # It has no cache, so no other branch can have written its scores.
+  gate:
+    if: startsWith(github.ref, 'refs/tags/')
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write # for the ledger's branch
+    # One at a time, so that each counts the looks of the others.
+    concurrency: safety-gate
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
       - name: Install
         run: |
           sudo apt-get update
           sudo apt-get install -y libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0
-          pip install -r requirements/tool.txt
-      # Scores are cached by content, and the ledger and earlier bundles reveal second tries.
-      - uses: actions/cache/restore@v4
-        with:
-          path: |
-            .safety-cache
-            evidence/*/*
-            evidence/*.jsonl
-          key: safety-case-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: safety-case-
+          pip install uv
+          uv pip install --system --torch-backend=auto -r requirements/tool.txt
       - name: Check the requirements
+        # The first push shows that the look can be recorded, before it is taken.
         run: |
           rm -rf evidence/*/latest
-          pytest --safety-requirements $FRESH
-        env:
-          # A release takes no deciding score from the cache.
-          FRESH: ${{ startsWith(github.ref, 'refs/tags/') && '--safety-fresh' || '' }}
-      - uses: actions/cache/save@v4
+          safety-case ledger push --note "Start the gate for $GITHUB_REF_NAME"
+          pytest --safety-requirements --safety-fresh
+      - name: Record the look, whatever the decision
         if: always()
-        with:
-          path: |
-            .safety-cache
-            evidence/*/*
-            evidence/*.jsonl
-          key: safety-case-${{ github.run_id }}-${{ github.run_attempt }}
+        run: safety-case ledger push
       - name: Keep the evidence and the PDF, whatever the decision
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         if: always()
         with:
           name: evidence
@@ -62,14 +91,15 @@ jobs:
     if: startsWith(github.ref, 'refs/tags/')
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-          cache: pip
-          cache-dependency-path: requirements/tool.txt
-      - run: pip install -r requirements/tool.txt
-      - uses: actions/download-artifact@v4
+      - name: Install without torch
+        run: |
+          pip install -r requirements/auditor.txt
+          pip install --no-deps -r requirements/tool.txt
+      - uses: actions/download-artifact@v7
         with:
           name: evidence
           path: evidence
@@ -78,4 +108,4 @@ jobs:
           for bundle in evidence/*/latest; do
             safety-case verify "$bundle" --require-release
           done
-      # Add the steps that publish the model here.
+      # Add the steps that publish the model here, and archive evidence/ with it.

@@ -1,3 +1,5 @@
+# The jobs push the ledger to the branch safety-ledger. Under Settings > CI/CD > Job token
+# permissions, allow Git push requests to the repository.
 stages: [test, deploy]
 
 .safety-case:
@@ -5,19 +7,48 @@ stages: [test, deploy]
   before_script:
     - apt-get update
     - apt-get install -y libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0
-    - pip install -r requirements/tool.txt
+    - pip install uv
+    - uv pip install --system --torch-backend=auto -r requirements/tool.txt
+
+# Changes are tried on the tuning data alone, which keeps the verification data for releases.
+safety-explore:
+  extends: .safety-case
+  stage: test
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - safety-case ledger pull
+    - |
+      for file in requirements/*.yaml requirements/*.yml; do
+        [ ! -e "$file" ] || safety-case explore "$file" || failed=1
+      done
+    - safety-case ledger push
+    - test -z "${failed:-}"
+  cache:
+    key: safety-explore
+    paths: [.safety-cache/]
+  artifacts:
+    paths: [evidence/*/explore/]
 
 safety-gate:
   extends: .safety-case
   stage: test
+  rules:
+    - if: $CI_COMMIT_TAG
+  # One at a time, so that each counts the looks of the others.
+  resource_group: safety-gate
+  # No other branch can have written its scores.
+  cache: []
   script:
-    # A release takes no deciding score from the cache.
-    - pytest --safety-requirements --junitxml=safety-junit.xml ${CI_COMMIT_TAG:+--safety-fresh}
-  # Scores are cached by content, and the ledger and earlier bundles reveal second tries.
-  cache:
-    key: safety-case
-    when: always
-    paths: [.safety-cache/, evidence/*/, evidence/*.jsonl]
+    # A runner may keep its folder, and only this run's bundles may go on.
+    - rm -rf .safety-cache evidence/*/
+    # The first push shows that the look can be recorded, before it is taken.
+    - safety-case ledger push --note "Start the gate for $CI_COMMIT_TAG"
+    - pytest --safety-requirements --safety-fresh --junitxml=safety-junit.xml || status=$?
+    # Not under after_script, whose failure would not stop the release.
+    - safety-case ledger push
+    - exit "${status:-0}"
   # The evidence and the PDF are kept whatever the decision.
   artifacts:
     when: always
@@ -26,14 +57,19 @@ safety-gate:
       junit: safety-junit.xml
 
 safety-release:
-  extends: .safety-case
+  image: python:3.11
   stage: deploy
   needs: [safety-gate]
   rules:
     - if: $CI_COMMIT_TAG
+  cache: []
+  before_script:
+    # Without torch.
+    - pip install -r requirements/auditor.txt
+    - pip install --no-deps -r requirements/tool.txt
   script:
     - |
       for bundle in evidence/*/latest; do
         safety-case verify "$bundle" --require-release || exit 1
       done
-    # Add the commands that publish the model here.
+    # Add the commands that publish the model here, and archive evidence/ with it.

@@ -90,13 +90,13 @@ def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
 
     for number, page in enumerate(PAGES):
         copy = shutil.copytree(tool.project, tmp_path / f"{number} {page.stem}", symlinks=True)
-        if examples := blocks(page, "python"):
-            (copy / "examples.py").write_text("\n".join(examples))
-            tool.run("python", "examples.py", cwd=copy)
         for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
             words = shlex.split(line, comments=True)
             if words[:1] == ["safety-case"] and ("demo" in line or "keygen" in words):
                 tool.run(*words, cwd=copy)
+        if examples := blocks(page, "python"):
+            (copy / "examples.py").write_text("\n".join(examples))
+            tool.run("python", "examples.py", cwd=copy)
 
 
 def test_the_demo_starts_in_a_checkout_without_the_test_tools():

@@ -98,13 +98,17 @@ def test_junit_is_never_green_when_the_decision_is_not(released):
 
 @given(TEXTS)
 @example(AWKWARD)
+@example(" “*bold*” _slanted_ miss_rate")
 def test_any_text_leaves_the_xml_and_the_yaml_well_formed(conditional, text):
     root = ElementTree.fromstring(junit_xml(with_text(conditional, text)).encode())
     assert len(list(root.iter("testcase"))) == 2
     argument = Argument((Node("C1", "context", f"a{text}"),), (), (), ())
     exported = gsn_yaml(replace(conditional, argument=argument))
     (node,) = YAML(typ="safe", pure=True).load(exported.encode()).values()
-    assert node["text"].replace(INVISIBLE, "") == one_line(f"a{text}")
+    plain = str.maketrans({INVISIBLE: None, "\u2217": "*", "\uff3f": "_"})
+    assert node["text"].translate(plain) == one_line(f"a{text}").translate(plain)
+    assert not re.search("[^0-9A-Za-z][*_]", node["text"])
+    assert node["charWrap"] > 0
     assert "://" not in node["text"]
 
 

@@ -53,7 +53,9 @@ def test_the_statement_is_an_in_toto_test_result(request, tmp_path, keys, which,
         bundle.assessment.candidate.file_digest,
     ]
     predicate = statement["predicate"]
-    assert (predicate["result"], len(predicate["failedTests"])) == (result, failed)
+    unmet = {check.id: check for check in bundle.assessment.checks if check.verdict != "pass"}
+    assert (predicate["result"], predicate["failedTests"]) == (result, list(unmet))
+    assert sum(check.stands_in_the_way for check in unmet.values()) == failed
     assert predicate["configuration"][0]["digest"]["sha256"] == file_digest(folder / "case.yaml")
     listed = predicate["passedTests"] + predicate["warnedTests"] + predicate["failedTests"]
     assert sorted(listed) == sorted(check.id for check in bundle.assessment.checks)

@@ -3,6 +3,7 @@
 Release 0.1.0 wrote them. Mend the code, never these files.
 """
 
+import base64
 import json
 import runpy
 import shutil
@@ -14,6 +15,8 @@ import torch
 
 import safety_case
 from safety_case.api.auditing import render_again
+from safety_case.bundle.signing.keys import generate_key
+from safety_case.bundle.signing.sign import sign_bundle
 from safety_case.metrics import METRIC_NAMES
 
 PROJECT = Path(__file__).parent / "format_1_variety"
@@ -88,3 +91,15 @@ def test_its_case_still_runs_to_the_same_verdicts(name, tmp_path, monkeypatch, n
         for name, verdict in then.items()
     }
     assert all(check.value == 0 for check in results.checks if check.kind == "drop")
+
+
+def test_a_second_signature_keeps_the_first_and_its_statement(tmp_path):
+    def warned(name):
+        envelope = json.loads((bundle(name) / "signature.json").read_bytes())
+        return json.loads(base64.b64decode(envelope["payload"]))["predicate"]["warnedTests"]
+
+    copy = shutil.copytree(bundle(next(filter(warned, DECISIONS))), tmp_path / "copy")
+    private, public = generate_key(tmp_path / "second.pem")
+    sign_bundle(copy, private)
+    for key in (PROJECT / "signer.pub", public):
+        assert safety_case.verify(copy, key=key).ok

@@ -14,6 +14,10 @@ _OWN_KEYS = re.compile(
     "rankIncrement|horizontalIndex|charWrap|wordWrap|acp|module|attribute_.*"
 )
 """Those that mean something to gsn2x. It takes any other for a layer that it can show."""
+_EMPHASIS = re.compile("(?<![0-9A-Za-z])[*_]")
+"""gsn2x has no escape for these. It reads them as markup, and crashes after a curly quote."""
+_LOOKALIKES = {"*": "\N{ASTERISK OPERATOR}", "_": "\N{FULLWIDTH LOW LINE}"}
+_LINE_LENGTH = 36
 
 
 def gsn_yaml(bundle: Bundle) -> str:
@@ -23,9 +27,7 @@ def gsn_yaml(bundle: Bundle) -> str:
         # `verify` writes this file again, and a bundle from before the ledger has no `open`.
         state = node.state if bundle.facts.past is None else standing(node)
         lines = _elements(node, state, node.id in challenged) | {
-            _json(one_line(f"attribute_{key}" if _OWN_KEYS.fullmatch(key) else key)): one_line(
-                value
-            )
+            _json(one_line(f"attribute_{key}" if _OWN_KEYS.fullmatch(key) else key)): _text(value)
             for key, value in attributes_of(bundle.case, node).items()
         }
         entries = (f"  {key}: {_json(value)}\n" for key, value in lines.items() if value)
@@ -40,13 +42,15 @@ def _json(value: object) -> str:
 
 def _text(text: str) -> str:
     # gsn2x makes a link of anything that looks like an address, `file://` included.
-    return one_line(text).replace("://", f":{INVISIBLE}//")
+    line = one_line(text).replace("://", f":{INVISIBLE}//")
+    return _EMPHASIS.sub(lambda mark: _LOOKALIKES[mark[0]], line)
 
 
 def _elements(node: Node, state: str | None, challenged: bool) -> dict[str, object]:
     return {
         # A drawing without our style sheet must not show a refuted goal like a supported one.
         "text": _text(node.text) + (f" ({state})" if state else ""),
+        "charWrap": _LINE_LENGTH,
         "supportedBy": list(node.supported_by),
         "inContextOf": list(node.in_context_of),
         "challenges": node.challenges,

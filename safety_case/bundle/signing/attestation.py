@@ -31,14 +31,24 @@ class _Envelope(Stored):
     signatures: tuple[_Signature, ...]
 
 
-def statement(bundle: Bundle, manifest_digest: str) -> dict[str, Json]:
+def statements(bundle: Bundle, manifest_digest: str) -> list[dict[str, Json]]:
+    """The statement to sign, and then the one that earlier versions signed for the same bundle."""
+    claim = _statement(bundle, manifest_digest)
+    unmet = [check for check in bundle.assessment.checks if check.verdict != "pass"]
+    former = {
+        "warnedTests": [check.id for check in unmet if check.waived or not check.blocking],
+        "failedTests": [check.id for check in unmet if check.blocking and not check.waived],
+    }
+    return [claim, claim | {"predicate": claim["predicate"] | former}]
+
+
+def _statement(bundle: Bundle, manifest_digest: str) -> dict[str, Json]:
     """Its subjects are the manifest, which covers every file, and the candidate's weights."""
     assessment, candidate = bundle.assessment, bundle.assessment.candidate
     subjects = [_resource(layout.MANIFEST, manifest_digest)]
     if candidate and candidate.file_digest:
         name = f"{candidate.model}/{candidate.checkpoint}"
         subjects.append(_resource(name, candidate.file_digest))
-    unmet = [check for check in assessment.checks if check.verdict != "pass"]
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": subjects,
@@ -49,22 +59,24 @@ def statement(bundle: Bundle, manifest_digest: str) -> dict[str, Json]:
                 _resource(layout.CASE, hashlib.sha256(bundle.case.source).hexdigest())
             ],
             "passedTests": [check.id for check in assessment.checks if check.verdict == "pass"],
-            "warnedTests": [check.id for check in unmet if check.waived or not check.blocking],
-            "failedTests": [check.id for check in unmet if check.blocking and not check.waived],
+            # To in-toto a warned test is one that passed.
+            "warnedTests": [],
+            "failedTests": [check.id for check in assessment.checks if check.verdict != "pass"],
         },
     }
 
 
-def signed_envelope(folder: Path, claim: dict[str, Json], key: Ed25519PrivateKey) -> bytes:
-    """Keeps the signatures that others have put on the same statement."""
-    payload = strict_json.dump(claim)
-    signature = key.sign(pre_authentication_encoding(PAYLOAD_TYPE, payload))
-    own = _Signature(sig=base64.b64encode(signature).decode(), keyid=key_id(key.public_key()))
-    others = []
+def signed_envelope(folder: Path, claims: list[dict[str, Json]], key: Ed25519PrivateKey) -> bytes:
+    """Signs the first of `claims`, or the one that others have signed, beside their signatures."""
+    payloads, keyid = list(map(strict_json.dump, claims)), key_id(key.public_key())
+    payload, others = payloads[0], []
     with suppress(BundleError, ValueError):
         earlier = _read_envelope(folder)
-        if earlier.payloadType == PAYLOAD_TYPE and _from_base64(earlier.payload) == payload:
-            others = [other for other in earlier.signatures if other.keyid != own.keyid]
+        if earlier.payloadType == PAYLOAD_TYPE and _from_base64(earlier.payload) in payloads:
+            others = [other for other in earlier.signatures if other.keyid != keyid]
+            payload = _from_base64(earlier.payload) if others else payload
+    signature = key.sign(pre_authentication_encoding(PAYLOAD_TYPE, payload))
+    own = _Signature(sig=base64.b64encode(signature).decode(), keyid=keyid)
     encoded = base64.b64encode(payload).decode()
     envelope = _Envelope(payloadType=PAYLOAD_TYPE, payload=encoded, signatures=(*others, own))
     return strict_json.dump(envelope.model_dump())

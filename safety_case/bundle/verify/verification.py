@@ -17,7 +17,7 @@ from safety_case.bundle.format import layout
 from safety_case.bundle.format.manifest import manifest_digest, read_manifest
 from safety_case.bundle.reading import read_bundle, seal_problems
 from safety_case.bundle.records import Bundle
-from safety_case.bundle.signing.attestation import signed_for_another, signed_statement, statement
+from safety_case.bundle.signing.attestation import signed_for_another, signed_statement, statements
 from safety_case.bundle.signing.keys import key_id, read_public_key
 from safety_case.bundle.verify.consistency import evidence_problems
 from safety_case.bundle.verify.recomputation import conclusion_problems, copy_problems
@@ -233,7 +233,7 @@ def _check_origin(bundle: Bundle, folder: Path, key: Ed25519PublicKey | None, lo
         )
         return
     try:
-        genuine = signed_statement(folder, key) == statement(bundle, manifest_digest(folder))
+        genuine = signed_statement(folder, key) in statements(bundle, manifest_digest(folder))
     except BundleError as error:
         genuine, problem = False, str(error)
     log.holds([] if genuine else [problem], f"The key {key_id(key)[:16]} signed this bundle.")

@@ -1,0 +1,113 @@
+"""Keeps the ledger on a Git branch of its own, where it outlasts runners and their caches."""
+
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from safety_case.bundle.ledger.chain import Chain, locked
+from safety_case.bundle.ledger.ledger import EXPLORED, LEDGER
+from safety_case.errors import BundleError, os_errors
+from safety_case.files import write_whole
+
+_TRIES = 5
+_NO_SUCH_BRANCH = 2
+_IDENTITY = ("-c", "user.name=safety-case", "-c", "user.email=safety-case@invalid")
+
+
+@dataclass(frozen=True)
+class LedgerBranch:
+    """Uses the repository of the working folder, and touches neither its files nor its index."""
+
+    ledger: Path
+    remote: str
+    branch: str
+
+    @property
+    def _files(self) -> dict[str, Path]:
+        return {LEDGER: self.ledger, EXPLORED: self.ledger.with_name(EXPLORED)}
+
+    def pull(self) -> str | None:
+        """Adds the branch's lines to the local files. Returns its commit, or None without one."""
+        name, copy = f"refs/heads/{self.branch}", f"refs/safety-case/{self.branch}"
+        listed = self._run("ls-remote", "--exit-code", "--", self.remote, name)
+        if listed.returncode == _NO_SUCH_BRANCH:
+            return None
+        self._git("fetch", "--no-tags", "--", self.remote, f"+{name}:{copy}")
+        commit = self._git("rev-parse", copy).decode().strip()
+        entries = self._entries(commit)
+        if LEDGER not in entries:
+            raise BundleError(
+                f"The branch `{self.branch}` holds no {LEDGER}. Restore it, or name another branch."
+            )
+        for file in self._files.keys() & entries.keys():
+            self._merge(self._files[file], self._git("cat-file", "blob", f"{commit}:{file}"))
+        return commit
+
+    def push(self, note: str | None = None) -> bool:
+        """Whether there was anything to add. With a `note` there always is: a commit for it."""
+        for _ in range(_TRIES):
+            parent = self.pull()
+            before = self._entries(parent) if parent else {}
+            entries = before | {
+                name: f"100644 blob {self._stored(path)}"
+                for name, path in self._files.items()
+                if path.exists() or name == LEDGER
+            }
+            if entries == before and note is None:
+                return False
+            listing = "".join(f"{entry}\t{name}\0" for name, entry in entries.items())
+            tree = self._git("mktree", "-z", given=listing.encode()).decode().strip()
+            message = ("-m", note or "Add to the ledger", *(("-p", parent) if parent else ()))
+            commit = self._git(*_IDENTITY, "commit-tree", *message, tree).decode().strip()
+            # Never forced: if another run was quicker, its lines are taken in first.
+            pushed = self._run("push", "--", self.remote, f"{commit}:refs/heads/{self.branch}")
+            if not pushed.returncode:
+                return True
+        raise self._failure(pushed, "The job needs permission to push to that branch.")
+
+    def _merge(self, path: Path, theirs: bytes) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            (fetched := Path(folder, path.name)).write_bytes(theirs)
+            try:
+                Chain(fetched)
+            except BundleError as error:
+                place = f"{self.branch}:{path.name}"
+                raise BundleError(str(error).replace(str(fetched), place)) from error
+        with locked(path), os_errors(BundleError, f"{path}: the ledger cannot be written"):
+            lines = dict.fromkeys([*_lines(theirs), *_lines(_sound_content(path))])
+            write_whole(path.resolve(), b"".join(line + b"\n" for line in lines))
+
+    def _stored(self, path: Path) -> str:
+        content = _sound_content(path)
+        return self._git("hash-object", "-w", "--stdin", given=content).decode().strip()
+
+    def _entries(self, commit: str) -> dict[str, str]:
+        listing = self._git("ls-tree", "-z", "--full-tree", commit).decode().split("\0")
+        return {name: entry for entry, _, name in (one.partition("\t") for one in listing) if name}
+
+    def _git(self, *arguments: str, given: bytes = b"") -> bytes:
+        if (done := self._run(*arguments, given=given)).returncode:
+            raise self._failure(done, "Run it in a clone that can reach the remote.")
+        return done.stdout
+
+    def _run(self, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        quiet = {"GIT_TERMINAL_PROMPT": "0", **os.environ}
+        with os_errors(BundleError, "Git cannot be run"):
+            return subprocess.run(["git", *arguments], input=given, capture_output=True, env=quiet)
+
+    def _failure(self, done: subprocess.CompletedProcess[bytes], way_out: str) -> BundleError:
+        said = " ".join(done.stderr.decode(errors="replace").split())
+        text = f"The ledger's branch `{self.branch}` at {self.remote} cannot be used: {said}"
+        # An address may hold a token.
+        return BundleError(f"{re.sub(r'(?<=://)[^/@ ]+@', '', text).removesuffix('.')}. {way_out}")
+
+
+def _sound_content(path: Path) -> bytes:
+    return path.read_bytes() if Chain(path).lines else b""
+
+
+def _lines(content: bytes) -> list[bytes]:
+    return [line for line in content.removeprefix(b"\xef\xbb\xbf").splitlines() if line.strip()]

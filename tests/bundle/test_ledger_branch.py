@@ -1,0 +1,70 @@
+import pytest
+
+from safety_case.bundle.ledger.branch import LedgerBranch
+from safety_case.bundle.ledger.chain import Chain
+from safety_case.errors import BundleError
+from tests.remotes import git, refuse_pushes, remote_with_clone
+
+
+@pytest.fixture
+def remote(tmp_path, monkeypatch):
+    remote, work = remote_with_clone(tmp_path)
+    monkeypatch.chdir(work)
+    return remote
+
+
+def runner(remote, name, *runs, address="origin"):
+    kept = LedgerBranch(remote.with_name(name) / "ledger.jsonl", address, "looks")
+    for run in runs:
+        Chain(kept.ledger).append({"run": run})
+    return kept
+
+
+def runs(kept):
+    return sorted(line["run"] for _, line in Chain(kept.ledger).in_order())
+
+
+def test_two_runs_at_once_lose_no_line(remote, monkeypatch):
+    first, second, later = runner(remote, "a", 1), runner(remote, "b", 2), runner(remote, "c")
+    pull = LedgerBranch.pull
+
+    def overtaken(self):
+        parent = pull(self)
+        monkeypatch.setattr(LedgerBranch, "pull", pull)
+        assert second.push()
+        return parent
+
+    assert later.pull() is None
+    monkeypatch.setattr(LedgerBranch, "pull", overtaken)
+    assert first.push()
+    later.pull()
+    assert runs(later) == [1, 2]
+    assert not later.push()
+    assert later.push("Start")
+    assert git(remote, "log", "--format=%s", "looks").splitlines()[0] == "Start"
+    assert git(".", "status", "--short") == ""
+
+
+def test_a_remote_that_is_missing_is_not_an_empty_ledger(remote):
+    with pytest.raises(BundleError, match=r"`looks` at .*gone cannot be used"):
+        runner(remote, "a", address=str(remote.with_name("gone"))).pull()
+
+
+def test_a_refused_push_says_why(remote):
+    refuse_pushes(remote)
+    with pytest.raises(BundleError, match=r"Protected.*permission to push"):
+        runner(remote, "a", 1).push()
+
+
+def test_damage_goes_neither_up_nor_down(remote):
+    kept = runner(remote, "a", 1)
+    kept.ledger.write_text(kept.ledger.read_text().replace('"run": 1', '"run": 2'))
+    with pytest.raises(BundleError, match=r"ledger.jsonl:1: .*changed or damaged"):
+        kept.push()
+    kept.ledger.rename("ledger.jsonl")
+    git(".", "add", "-A")
+    git(".", "commit", "-m", "Edit")
+    git(".", "push", "origin", "HEAD:refs/heads/looks")
+    with pytest.raises(BundleError, match=r"looks:ledger.jsonl:1: .*changed or damaged"):
+        kept.pull()
+    assert not kept.ledger.exists()
