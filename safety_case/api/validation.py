@@ -21,6 +21,7 @@ from safety_case.errors import CaseError, MeasurementError
 from safety_case.files import PathLike
 from safety_case.names import INLIERS
 from safety_case.phrases import counted, listed
+from safety_case.scoring.logs import log_of
 from safety_case.scoring.options import Options
 from safety_case.scoring.tables import logit_table, score_table
 
@@ -77,6 +78,7 @@ def validate(case: PathLike) -> Validation:
             for samples in distinct
             for finding in left_out_findings(samples)
         ),
+        *_about_logs(gate),
         *feasibility_warnings(gate.case, gate.plan, units),
         *(f"{gate.case.place('requirements')}: {f.text}" for f in requirement_findings(gate.case)),
         *(
@@ -108,6 +110,13 @@ def _doomed(gate: Gate, known: KnownSets) -> Iterator[str]:
                     slices(requirement.slice, sides, Selection(None, None))
             except MeasurementError as error:
                 yield f"{case.place('requirements', index, 'slice')}: {error}"
+
+
+def _about_logs(gate: Gate) -> Iterator[str]:
+    for name, outline in gate.outline.items():
+        if log := log_of(gate.case, name, outline):
+            for text in (*log.problems, *([log.reading] if log.ignored else ())):
+                yield f"{gate.case.place('models', name, 'log')}: {text}"
 
 
 def _sizes(case: Case, sets: KnownSets) -> Sizes:

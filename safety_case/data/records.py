@@ -1,5 +1,6 @@
 """What is known about samples, without their pixels."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.names import INLIERS, TRAIN, grouped
-from safety_case.phrases import listed
+from safety_case.phrases import listed, quoted
+
+_MOST_NAMED = 30
 
 Mask = NDArray[np.bool_]
 Names = NDArray[np.str_]
@@ -121,9 +124,33 @@ class Overlap:
 @dataclass(frozen=True)
 class TrainingLog:
     epochs: tuple[float, ...]
+    """Numbered as the checkpoints are. Steps, where that is the `unit`."""
     columns: dict[str, tuple[float | None, ...]]
     """Under the names `train_loss`, `train_accuracy`, `validation_loss`, `validation_accuracy`
     and `learning_rate`, as far as the log has them. Accuracies are fractions."""
+    unit: Literal["epoch", "step"] = "epoch"
+    checkpoints: dict[str, float] = field(default_factory=dict)
+    """Where they stand among `epochs`, in order, if their own epochs do not tell."""
+    trainer: str | None = field(default=None, compare=False)
+    shift: int = field(default=0, compare=False)
+    """What was added to the file's epochs."""
+    ignored: tuple[str, ...] = field(default=(), compare=False)
+    """The file's columns that gave no curve."""
+    problems: tuple[str, ...] = field(default=(), compare=False)
+
+    def places(self, epochs: Mapping[str, int]) -> Mapping[str, float]:
+        """Where the checkpoints stand on this log's axis, given their epochs."""
+        return self.checkpoints or (epochs if self.unit == "epoch" else {})
+
+    @property
+    def reading(self) -> str:
+        """What a reader should know of how the file was read. May be empty."""
+        said = [f"Read as {self.trainer} writes it."] if self.trainer else []
+        if self.shift:
+            said.append(f"Its epochs are moved by {self.shift:+d}, to count as the checkpoints do.")
+        if self.ignored:
+            said.append(f"Columns not used: {quoted(self.ignored, _MOST_NAMED)}.")
+        return " ".join(said)
 
     def curve(self, column: str) -> dict[float, float]:
         """Its finite values by epoch, in order. Empty where the log lacks it."""

@@ -45,7 +45,7 @@ def summary_lines(results: Results, *, declared: bool) -> Iterator[str]:
         yield f"findings:  {severity_tally(results.findings)}"
     for finding in results.findings:
         if finding.topic != "stability" and (
-            finding.severity == "high" or finding.kind.endswith("_waiver")
+            finding.severity == "high" or finding.kind.endswith(("_waiver", "_log"))
         ):
             yield f"  {finding.text}"
     checks = f", and {results.check_passes:,} for checks" if results.check_passes else ""

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from safety_case.case.records import Case
-from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import SafetyCaseError
 from safety_case.progress import Progress, silent
 from safety_case.scoring.faults import attempt
+from safety_case.scoring.logs import log_of
 from safety_case.scoring.options import Options
 from safety_case.scoring.records import Evidence, ModelScores, Outline
 from safety_case.scoring.tables import logit_table, score_table, with_artifact
@@ -61,12 +61,7 @@ def score_case(
         if (scores := evidence.models.get(name)) is None:
             scores, state = _from_table(case, outline, name, options)
             fitted_state = fitted_state or state
-        if (log := case.models[name].log) is not None:
-            # The outline has read it once. No verdict rests on it, so one that a training run
-            # is rewriting just now only costs the report its curve.
-            with attempt("Reading the log"):
-                scores = replace(scores, log=read_training_log(case.path(log)))
-        models[name] = scores
+        models[name] = replace(scores, log=log_of(case, name, outline[name]))
     return replace(evidence, models=models, fitted_state=fitted_state)
 
 

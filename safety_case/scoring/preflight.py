@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from safety_case.case.records import Case
 from safety_case.case.usercode.imports import resolve
-from safety_case.data.tables.training_log import read_training_log
 from safety_case.errors import CaseError, SafetyCaseError
 from safety_case.models.backends.files.contents import require_onnx
 from safety_case.models.checkpoints.discovery import find_checkpoints
@@ -30,9 +29,6 @@ def outline_case(case: Case) -> Outline:
     outline: Outline = {}
     datasets = tuple(name for name, source in case.data.ood.items() if source.role != "tune")
     for name, model in case.models.items():
-        if model.log is not None:
-            with noted("models", name, "log"):
-                read_training_log(case.path(model.log))
         if model.scores is not None:
             with noted("models", name, "scores"):
                 outline[name] = outline_table(case, name)

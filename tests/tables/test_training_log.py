@@ -41,8 +41,9 @@ def test_a_gap_stays_a_gap(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("step,loss\n1,2", "no column `epoch`"),
-        ("epoch,time\n1,2", "nothing to draw"),
+        ("epoch,time\n1,2", "nothing to draw, only `epoch` and `time`"),
+        ('{"log_history": [{"loss"', r"log\.csv:1: the JSON is damaged"),
+        ('{"loss": [1, 2], "val_loss": [1]}', "`loss` has 2, `val_loss` has 1"),
         ("epoch,loss\n1,2\n,3", r"log\.csv:3: .*no epoch"),
         ("epoch,accuracy\n1,250", r"log\.csv:2: .*neither"),
     ],

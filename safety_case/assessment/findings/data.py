@@ -55,6 +55,10 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
                     model=name,
                     numbers={"samples": len(shared)},
                 )
+        if model.log is not None and model.log.problems:
+            lost = "was read only in part" if model.log.columns else "gave no curves"
+            text = f"The log of `{name}` {lost}. {' '.join(model.log.problems)}"
+            yield Finding("unread_log", "low", text, model=name)
     yield from thin_fits(grounds)
     accuracies = {(m.model, m.checkpoint): m.value for m in measurements if m.metric == "accuracy"}
     for name in evidence.models:

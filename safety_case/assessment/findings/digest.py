@@ -35,6 +35,7 @@ _ADVICE = {
     "uneven_across_sets": "Test outliers like those of the weak set, and of further kinds.",
     "ungrouped_samples": "Run the gate again with the groups before relying on a pass.",
     "unlimited_misses": "`safety-case explore` shows which limit is within reach.",
+    "unread_log": "No verdict rests on a log, but overfitting may go unnoticed without it.",
     "unreadable_history": "Restore those bundles, or move them away and tell the assessor.",
     "unused_waiver": "Delete it from `waivers`.",
     "unverified_classes": "Add verification samples of those classes.",

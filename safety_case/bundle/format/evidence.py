@@ -55,6 +55,12 @@ class StoredOverlap(Stored, record=data.Overlap):
 class StoredLog(Stored, record=data.TrainingLog):
     epochs: tuple[Real, ...]
     columns: dict[str, Annotated[tuple[Real | None, ...], Strict(False)]]
+    unit: Literal["epoch", "step"] = "epoch"
+    checkpoints: dict[str, Real] = {}
+    trainer: str | None = None
+    shift: int = 0
+    ignored: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
 
 
 class StoredCheckpointName(Stored, record=records.CheckpointName):

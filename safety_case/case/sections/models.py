@@ -144,7 +144,7 @@ class Model(Section):
     input_from: SkipJsonSchema[str | None] = None
     """No key of the file: `auto` until `input` has been looked up, and then where it was found."""
     log: Text | None = None
-    """The training curve, as a table with a row for each epoch."""
+    """A trainer's log, or its output folder."""
     training: Training | None = None
     """The recipe for `safety-case train`; `{}` takes the paper's."""
     scores: Text | None = None

@@ -1,83 +1,103 @@
-"""Reads a training curve, under the column names that the common trainers write."""
+"""Reads a trainer's log as curves, in the count of its checkpoints."""
 
-import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safety_case.data.records import TrainingLog
-from safety_case.data.tables.table import Table, read_table
+from safety_case.data.tables.logs.clock import Clock, Values
+from safety_case.data.tables.logs.columns import CURVES, HEADINGS, LEARNING_RATE, Column, meaning_of
+from safety_case.data.tables.logs.finding import Rows, open_log
+from safety_case.data.tables.logs.matching import Checkpoints, epoch_shift, places
+from safety_case.data.tables.logs.trainers import HUGGING_FACE, Trainer, trainer_of
 from safety_case.errors import InputError
-
-_EPOCHS = ("epoch", "epochs")
-_TRAINING = ("train", "training", "")
-_HELD_OUT = ("validation", "val", "valid", "eval", "holdout", "test")
-_ACCURACY = ("accuracy", "acc", "top1", "acc1")
+from safety_case.phrases import quoted
 
 
-def _spellings(parts: tuple[str, ...], quantities: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(
-        spelling
-        for part in parts
-        for quantity in quantities
-        for spelling in (f"{part}{quantity}epoch", f"{part}{quantity}", f"{quantity}{part}")
+def read_training_log(path: Path, checkpoints: Checkpoints | None = None) -> TrainingLog:
+    """A column that cannot be used is left out with a note. Raises if that leaves nothing."""
+    rows, checkpoints = open_log(path, HEADINGS), checkpoints or {}
+    trainer = trainer_of(rows.columns, rows.path.name)
+    notes: list[str] = []
+    curves: dict[str, Values] = {}
+    sources: dict[str, str] = {}
+    for curve, column in _offers(rows, trainer, notes):
+        try:
+            if curve not in curves and np.isfinite(values := _values(rows, column, trainer)).any():
+                curves[curve], sources[curve] = values, column.name
+        except InputError as error:
+            notes.append(str(error))
+    clock = Clock(rows, curves, trainer)
+    if not (points := clock.points()):
+        raise InputError(
+            " ".join(notes)
+            or f"{rows}: the log has nothing to draw, only {quoted(rows.columns, 12) or 'no data'}"
+            f". Name its columns {quoted(CURVES, None)}."
+        )
+    times = clock.marks
+    placed = places(checkpoints, clock, trainer, times[-1])
+    dated = {name: at for name, at in checkpoints.items() if at is not None and name not in placed}
+    shift = 0
+    if clock.unit == "epoch" and not placed:
+        shift = epoch_shift(times, dated, trainer)
+    elif clock.unit == "epoch":
+        placed |= dated
+    elif len(checkpoints) > 1 and not placed:
+        notes.append(
+            f"{rows}: the log counts steps, and no checkpoint's name has one, so they cannot be "
+            "lined up. Log `epoch` too."
+        )
+    used = {*clock.columns, *(sources[curve] for curve in points)}
+    return TrainingLog(
+        tuple(time + shift for time in times),
+        {curve: tuple(map(points[curve].get, times)) for curve in CURVES if curve in points},
+        unit=clock.unit,
+        checkpoints=dict(sorted(placed.items(), key=lambda item: item[1])),
+        trainer=trainer.name,
+        shift=shift,
+        ignored=tuple(name for name in rows.columns if name not in used),
+        problems=(*notes, *clock.notes),
     )
 
 
-# Where a log has several of these, the first wins.
-_SPELLINGS = {
-    "train_loss": _spellings(_TRAINING, ("loss",)),
-    "train_accuracy": _spellings(_TRAINING, _ACCURACY),
-    "validation_loss": _spellings(_HELD_OUT, ("loss",)),
-    "validation_accuracy": _spellings(_HELD_OUT, _ACCURACY),
-    "learning_rate": ("learningrate", "lr", "lrsgd", "lradam", "lradamw"),
-}
+def _offers(rows: Rows, trainer: Trainer, notes: list[str]) -> Iterator[tuple[str, Column]]:
+    """Each column with the curve that it could give, the better ones first."""
+    columns = sorted(filter(None, map(meaning_of, rows.columns)), key=lambda one: one.preference)
+    if trainer is HUGGING_FACE:
+        # Its `train_loss` is the mean of the whole run.
+        columns = [one for one in columns if not one.name.endswith("train_loss")]
+    stated = {(one.part, one.quantity == "loss") for one in columns}
+    # Beside two losses that say whose they are, a bare accuracy may be either's.
+    in_doubt = {("train", True), ("validation", True)} <= stated
+    in_doubt &= not stated & {("train", False), ("validation", False)}
+    for column in columns:
+        if column.quantity == LEARNING_RATE:
+            yield LEARNING_RATE, column
+        elif column.quantity == "loss":
+            yield f"{column.part or 'train'}_loss", column
+        elif (part := column.part or trainer.plain_accuracy) or not in_doubt:
+            yield f"{part or 'train'}_accuracy", column
+        else:
+            notes.append(
+                f"{rows}: the column `{column.name}` is left out, since it may be of the training "
+                f"or of the validation data. Name it `train_{column.name}` or `val_{column.name}`."
+            )
 
 
-def read_training_log(path: Path) -> TrainingLog:
-    """Rows of one epoch are merged, the last value winning, as after a resumed run."""
-    table = read_table(path, expect=[*_EPOCHS, *(x for xs in _SPELLINGS.values() for x in xs)])
-    by_key = {re.sub(r"[\W_]", "", name.casefold()): name for name in table.columns}
-    epochs = table.numbers(next((by_key[key] for key in _EPOCHS if key in by_key), "epoch"))
-    found = {
-        name: _values(table, column, is_accuracy=name.endswith("accuracy"))
-        for name, spellings in _SPELLINGS.items()
-        if (column := next((by_key[key] for key in spellings if key in by_key), None))
-    }
-    if not found:
-        raise InputError(
-            f"{table}: the log has nothing to draw. Name its columns "
-            + ", ".join(f"`{name}`" for name in _SPELLINGS)
-            + "."
-        )
-    dated = np.isfinite(epochs)
-    # Lightning logs the learning rate in rows of their own, which have no epoch.
-    measured = [np.isfinite(values) for name, values in found.items() if name != "learning_rate"]
-    lost = ~dated & np.any(measured, axis=0) if measured and dated.any() else ~dated
-    if lost.any():
-        raise InputError(f"{table.place(int(np.argmax(lost)))}: this row has no epoch.")
-    distinct = np.unique(epochs[dated]).tolist()
-    columns = {}
-    for name, values in found.items():
-        kept = dated & np.isfinite(values)
-        if latest := dict(zip(epochs[kept].tolist(), values[kept].tolist(), strict=True)):
-            columns[name] = tuple(latest.get(epoch) for epoch in distinct)
-    return TrainingLog(tuple(distinct), columns)
-
-
-def _values(table: Table, column: str, *, is_accuracy: bool) -> NDArray[np.float64]:
-    values = table.numbers(column)
-    if not is_accuracy:
+def _values(rows: Rows, column: Column, trainer: Trainer) -> Values:
+    values = rows.numbers(column.name)
+    if column.quantity not in ("accuracy", "error"):
         return values
-    signed = np.array(["%" in cell for cell in table.text(column)])
-    if "%" in column or (values[~signed] > 1).any():
+    cells = rows.text(column.name)
+    signed = np.array(["%" in cell for cell in cells])
+    stated = trainer.percent or "%" in column.name or "percent" in column.name.lower()
+    if stated or (values[~signed] > 1).any():
         values = np.where(signed, values, np.round(values / 100, 12))
-    outside = (values < 0) | (values > 1)
-    if outside.any():
+    if (outside := (values < 0) | (values > 1)).any():
         row = int(np.argmax(outside))
         raise InputError(
-            f"{table.place(row)}: `{table.text(column)[row]}` in the column `{column}` is neither "
+            f"{rows.place(row)}: `{cells[row]}` in the column `{column.name}` is neither "
             "a fraction nor a percentage."
         )
-    return values
+    return np.round(1 - values, 12) if column.quantity == "error" else values

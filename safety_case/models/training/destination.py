@@ -42,7 +42,7 @@ class Destination:
                 f"`best` files into one folder, and `{typed}` does not lead to them. Write it like "
                 f"`runs/{model}/*.pt`."
             )
-        if self.log.suffix.lower() == ".npz":
+        if self.log.suffix.lower() in (".npz", ".parquet", ".json") or self.log.is_dir():
             raise CaseError(
                 f"{case.place('models', model, 'log')}: training writes its log as text. End the "
                 "name in `.csv` or `.tsv`."

@@ -50,15 +50,14 @@ class _Noise:
         return float(-special.ndtri(ALPHA / choices)) * math.sqrt(2 * variance / self.units)
 
 
-def find_onset(study: Study, model: str) -> Onset | None:
-    scores = study.evidence.models[model]
-    if (inliers := scores.sets.get(INLIERS)) is None:
+def find_onset(study: Study, model: str, log: TrainingLog) -> Onset | None:
+    """On the log's axis, which may count steps."""
+    if (inliers := study.evidence.models[model].sets.get(INLIERS)) is None:
         return None
-    log = scores.log or TrainingLog((), {})
     noise = _Noise(
         max(len(np.unique(inliers.units[inliers.verify])), 1), len(study.evidence.models)
     )
-    known, epochs = study.accuracies[model], study.epochs(model).items()
+    known, epochs = study.accuracies[model], log.places(study.epochs(model)).items()
     measured = {float(epoch): known[name] for name, epoch in epochs if name in known}
     held_out = measured if len(measured) >= 3 else log.curve("validation_accuracy")
     signs = (

@@ -1,22 +1,26 @@
 """The onset of overfitting, and what the supervisors do after it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from safety_case.assessment.findings.stability.onset import Onset, find_onset
 from safety_case.assessment.findings.stability.series import ALPHA, Series, Study
 from safety_case.assessment.findings.stability.signals import Signal
 from safety_case.assessment.records import Severity
+from safety_case.data.records import TrainingLog
 from safety_case.phrases import listed
 
 _SMALLEST, _LARGE = 0.01, 0.10
+_NO_LOG = TrainingLog((), {})
 
 
 class _Change:
     """From the dated checkpoint nearest to the onset, to the last."""
 
-    def __init__(self, study: Study, series: Series, onset: Onset) -> None:
-        self.series, epochs = series, study.epochs(series.model)
-        *earlier, end = (name for name in series.checkpoints if name in epochs)
+    def __init__(
+        self, study: Study, series: Series, onset: Onset, epochs: Mapping[str, float]
+    ) -> None:
+        self.series = series
+        *earlier, end = (name for name in epochs if name in series.checkpoints)
         start = min(earlier, key=lambda name: abs(epochs[name] - onset.epoch))
         self.checkpoints, self.before, self.after = (start, end), series.at(start), series.at(end)
         self.loss = round(self.before - self.after, 9)
@@ -31,24 +35,33 @@ class _Change:
 
 def overfitting(study: Study) -> Iterator[Signal]:
     for model in study.evidence.outline:
-        if model in study.evidence.models and (onset := find_onset(study, model)):
-            epochs, changes = study.epochs(model), []
+        if (scores := study.evidence.models.get(model)) is None:
+            continue
+        log = scores.log or _NO_LOG
+        onset = find_onset(study, model, log)
+        if onset is None and not log.places(study.epochs(model)):
+            # A log that does not line up with the checkpoints must not hide what they show.
+            onset = find_onset(study, model, log := _NO_LOG)
+        if onset is not None:
+            epochs, changes = log.places(study.epochs(model)), []
             for series in (series for series in study.series if series.model == model):
                 dated = [epochs[name] for name in series.checkpoints if name in epochs]
-                if len(dated) > 1 and dated[-1] > onset.epoch:
-                    changes.append(_Change(study, series, onset))
+                if len(dated) > 1 and max(dated) > onset.epoch:
+                    changes.append(_Change(study, series, onset, epochs))
             if onset.stands_alone or any(change.falls for change in changes):
-                yield _signal(study, model, onset, changes)
+                yield _signal(study, model, log, onset, changes)
 
 
-def _signal(study: Study, model: str, onset: Onset, changes: list[_Change]) -> Signal:
+def _signal(
+    study: Study, model: str, log: TrainingLog, onset: Onset, changes: list[_Change]
+) -> Signal:
     candidate = study.candidate
-    shipped = study.epochs(model).get(candidate.checkpoint) if candidate else None
+    shipped = log.places(study.epochs(model)).get(candidate.checkpoint) if candidate else None
     exposed = study.ships(model, None) and shipped is not None and shipped > onset.epoch
     changes.sort(key=lambda c: (not c.falls, not study.ships(model, c.series.supervisor), -c.loss))
-    text = f"`{model}` overfits from about epoch {onset.epoch:g}: {onset.reason}."
+    text = f"`{model}` overfits from about {log.unit} {onset.epoch:g}: {onset.reason}."
     severity: Severity = "low" if exposed else "info"
-    numbers = {"onset_epoch": onset.epoch, **onset.numbers}
+    numbers = {f"onset_{log.unit}": onset.epoch, **onset.numbers}
     worst = changes[0] if changes else None
     if worst is not None:
         numbers |= {"auroc_at_onset": worst.before, "auroc_at_end": worst.after}
@@ -70,5 +83,5 @@ def _signal(study: Study, model: str, onset: Onset, changes: list[_Change]) -> S
         checkpoints=worst.checkpoints if worst else (),
         numbers=numbers,
         size=0,
-        brief=f"from epoch {onset.epoch:g}",
+        brief=f"from {log.unit} {onset.epoch:g}",
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from safety_case.bundle.records import Bundle
+from safety_case.data.records import TrainingLog
 from safety_case.metrics import PAPER_METRICS, find_metric
 from safety_case.phrases import listed
 from safety_case.report.drawing.plots import COLOURS, LIMIT, MARKERS, RING, Curve, Pen, fitted
@@ -68,11 +69,12 @@ class _Plots:
         self.omission = f" {len(kept)} of {len(every)} sets are shown." * (len(kept) < len(every))
 
     def curves(self) -> Figure | None:
-        panels = []
-        for model in self.outline:
+        panels, readings = [], ""
+        for model, outline in self.outline.items():
             places, x_title = self._places(model)
-            scores = self.bundle.evidence.models.get(model)
-            log = scores.log if scores and x_title == "epoch" else None
+            if log := self._log(model):
+                places, x_title = log.places(outline.epochs), log.unit
+                readings += f" The log of {model}: {log.reading}" * bool(log.reading)
             for quantity, scale, y_title in (("accuracy", 100, "accuracy, %"), ("loss", 1, "loss")):
                 series = [
                     Curve([(e, v * scale) for e, v in log.curve(f"{part}_{quantity}").items()], pen)
@@ -95,7 +97,8 @@ class _Plots:
         )
         columns = 4 if len(panels) > 4 else 2
         return Figure(
-            "Training curves. Test accuracy is measured on the checkpoints; the rest is the log's.",
+            "Training curves. Test accuracy is measured on the checkpoints; the rest is the log's."
+            + readings.replace("`", ""),
             in_rows([Panel(*each, columns=columns) for each in panels], columns),
             legend((label, pen) for label, pen in pens if pen in used),
         )
@@ -189,9 +192,15 @@ class _Plots:
             and (each.datasets is None or dataset is None or dataset in each.datasets)
         ]
 
+    def _log(self, model: str) -> TrainingLog | None:
+        scores = self.bundle.evidence.models.get(model)
+        return scores.log if scores and scores.log and scores.log.columns else None
+
     def _places(self, model: str) -> tuple[Places, str]:
         """Where each checkpoint stands on the horizontal axis, and what that axis shows."""
         outline = self.outline[model]
+        if (log := self._log(model)) and len(log.checkpoints) > 1:
+            return log.checkpoints, log.unit
         if len(outline.epochs) > 1 or len(outline.names) == 1:
             return outline.epochs, "epoch"
         return {name: n for n, name in enumerate(outline.names, start=1)}, "checkpoint"
