@@ -103,7 +103,7 @@ def _stored_epoch(path: Path) -> int | None:
 
 def _order(file: CheckpointFile, *, numbered: bool) -> tuple[object, ...]:
     # Within one epoch `best` comes before `epoch_200`, so the last checkpoint is the numbered one.
-    within = (numbered, -1 if file.step is None else file.step, naming.fraction_in_name(file.name))
+    within = (numbered, numbered and (file.step or 0), naming.fraction_in_name(file.name))
     return (file.epoch is None, file.epoch or 0, *within, natural_order(file.name))
 
 
