@@ -69,7 +69,7 @@ def _timm(defaults: dict[str, Any], files: Sequence[Path]) -> Preprocessor:
     # timm's training script notes there what it was told to do otherwise.
     notes = _beside(files, "args.yaml")
     given = YAML(typ="safe").load(notes.read_bytes()) if notes else {}
-    settings = config.resolve_data_config(given, defaults)
+    settings = config.resolve_data_config(given, defaults)  # type: ignore[no-untyped-call]
     channels, *size = settings["input_size"]
     sides = [math.floor(side / settings["crop_pct"]) for side in size]
     keys = {key: settings[key] for key in ("interpolation", "mean", "std")}

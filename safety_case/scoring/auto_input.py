@@ -22,7 +22,7 @@ _BY_HAND = "Write `input` out, as your evaluation code has it."
 
 def with_inputs(case: Case) -> Case:
     """The case with every `input: auto` written out, as its bundle will record it."""
-    models, problems = dict(case.models), []
+    models, problems = dict(case.models), list[str]()
     for name in (name for name, model in case.models.items() if model.input_from == AUTO):
         try:
             models[name] = _resolved(case, name)

@@ -83,8 +83,8 @@ def annotate(listing: Listing, source: Source, table: Path | None, *, outliers: 
         listing = replace(listing, origins=listing.origins | {str(table.resolve())})
     _wanted(listing.annotations, len(listing), source.where)
     for name, allowed in source.where.items():
-        values, wanted = _values(listing.annotations, name), list(map(plain, allowed))
-        listing = filtered(listing, np.isin(values, wanted), f"where: {name}", values, wanted)
+        cells, wanted = _values(listing.annotations, name), list(map(plain, allowed))
+        listing = filtered(listing, np.isin(cells, wanted), f"where: {name}", cells, wanted)
 
     columns = listing.annotations
     label = _declared(columns, source.label, "label") if source.label else None
