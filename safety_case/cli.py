@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from safety_case.errors import SafetyCaseError
+from safety_case.progress import reporting, stage
 from safety_case.version import __version__
 
 app = typer.Typer(
@@ -48,12 +49,16 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def overview(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Prepare safety cases and audit their evidence. The gate is `pytest --safety-requirements`."""
+    from safety_case.api.terminal import show_progress
+
+    context.with_resource(reporting(show_progress))
 
 
 @app.command()
@@ -80,7 +85,8 @@ def validate(
     """Check a case and what it points to, and show the plan. Scores no sample."""
     from safety_case.api import validation
 
-    found = validation.validate(case)
+    with stage(f"Validating {case}"):
+        found = validation.validate(case)
     for line in (*found.plan, *(found.checks if checks else ())):
         typer.echo(line)
     for warning in found.warnings:
@@ -129,14 +135,13 @@ def train(
     """Train the models that have a `training` section. Resumes a run that was stopped."""
     from safety_case.api import training
     from safety_case.api.run_case import nearby
-    from safety_case.api.terminal import show_progress
     from safety_case.case.loading import load_case
     from safety_case.scoring.options import Options
 
     loaded = load_case(case)
     cache = cache or loaded.root / Options.cache
     written = training.train(
-        loaded, device=device, cache=cache, models=model or None, progress=show_progress
+        loaded, device=device, cache=cache, models=model or None, progress=stage
     )
     for path in written:
         typer.echo(f"wrote {nearby(path)}")

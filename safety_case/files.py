@@ -11,6 +11,8 @@ from typing import Any
 
 PathLike = str | os.PathLike[str]
 
+_AT_ONCE = 1 << 16
+
 
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file, as `sha256sum` prints it."""
@@ -22,9 +24,22 @@ def digest_of(*parts: Any) -> str:
     """The SHA-256 of JSON values and arrays. Stored evidence holds such digests."""
     digest = hashlib.sha256()
     for part in parts:
-        plain = part.tolist() if hasattr(part, "tolist") else part
-        digest.update(json.dumps(plain, sort_keys=True, default=repr).encode() + b"\n")
+        for piece in json_pieces(part):
+            digest.update(piece)
+        digest.update(b"\n")
     return digest.hexdigest()
+
+
+def json_pieces(part: Any) -> Iterator[bytes]:
+    """The JSON of a value or an array. That of a long array is never in memory whole."""
+    if getattr(part, "ndim", 0) != 1 or len(part) <= _AT_ONCE:
+        plain = part.tolist() if hasattr(part, "tolist") else part
+        yield json.dumps(plain, sort_keys=True, default=repr).encode()
+        return
+    for start in range(0, len(part), _AT_ONCE):
+        yield b", " if start else b"["
+        yield from (piece[1:-1] for piece in json_pieces(part[start : start + _AT_ONCE]))
+    yield b"]"
 
 
 def file_stamp(path: Path) -> tuple[int, ...]:

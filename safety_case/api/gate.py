@@ -25,7 +25,7 @@ from safety_case.bundle.writing import new_run, run_name, runs_folder, write_bun
 from safety_case.case.loading import load_case, project_of
 from safety_case.case.records import Case
 from safety_case.errors import CaseError, SafetyCaseError, os_errors
-from safety_case.progress import Progress
+from safety_case.progress import Progress, stage
 from safety_case.resources import shipped
 from safety_case.scoring.auto_input import with_inputs
 from safety_case.scoring.engine import CaseImages, score_case
@@ -42,6 +42,7 @@ def begin_run(path: Path, output: Path, started: datetime.datetime) -> None:
 class Gate:
     """Opening it reads the case and plans the checks, and runs no inference."""
 
+    @stage("Reading the case")
     def __init__(self, path: Path, options: Options, started: datetime.datetime) -> None:
         self.case = with_inputs(load_case(path))
         self.outline = outline_case(self.case)
@@ -64,6 +65,7 @@ class Gate:
             self._old = read_bundle(folder)
             self._baseline = as_baseline(self._old, folder, self.case)
 
+    @stage("Scoring")
     def score(self, progress: Progress) -> Evidence:
         """Score the case, and try the candidate's guard."""
         self._images = images = replace(self._images, progress=progress)
@@ -119,6 +121,7 @@ class Gate:
         models = {name: ModelScores.unscored(one, cause) for name, one in self.case.models.items()}
         return Evidence(self.outline, models)
 
+    @stage("Reading the ledger")
     def assessor(self, evidence: Evidence) -> Assessor:
         past = self._ledger.past(scored_sets(evidence))
         facts = RunFacts(self.started.date(), baseline=self._baseline, past=past)
@@ -127,6 +130,7 @@ class Gate:
     def _candidate(self, evidence: Evidence) -> Candidate | None:
         return Assessor(self.case, evidence, RunFacts(self.started.date())).candidate
 
+    @stage("Writing the evidence")
     def publish(
         self,
         assessor: Assessor,
@@ -180,9 +184,9 @@ class Gate:
             )
             if self._old is not None:
                 bundle = replace(bundle, changes=diff_bundles(self._old, bundle))
-            write_bundle(bundle, draft.folder)
+            arrays = write_bundle(bundle, draft.folder)
             # From what was stored, so that `safety-case report` gives the same bytes later.
-            rendered = render(read_bundle(draft.folder, sealed=False), draft.folder)
+            rendered = render(read_bundle(draft.folder, sealed=False, arrays=arrays), draft.folder)
             if rendered.problem:
                 problems.append(rendered.problem)
             return Results(bundle, draft.seal(), tuple(problems))

@@ -8,12 +8,13 @@ from pathlib import Path
 from safety_case.api.assertions import call_directly, with_digest
 from safety_case.api.gate import Gate, begin_run, now
 from safety_case.api.results import Measured, Results
-from safety_case.api.terminal import show_progress
+from safety_case.api.terminal import shown_as
 from safety_case.files import PathLike
-from safety_case.progress import silent
+from safety_case.progress import stage
 from safety_case.scoring.options import Options
 
 
+@shown_as("Running the gate")
 def run(
     case: PathLike,
     *,
@@ -67,7 +68,7 @@ def run(
         ledger=absolute(ledger),
     )
     gate = Gate(Path(case), options, started)
-    assessor = gate.assessor(gate.score(show_progress if progress else silent))
+    assessor = gate.assessor(gate.score(stage))
     assertions = {
         r.id: with_digest(gate.case, r.test, call_directly(gate.case, r.test, Measured(assessor)))
         for r in gate.case.requirements

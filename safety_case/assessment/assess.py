@@ -1,7 +1,7 @@
 """Judges a whole case. Pure: the same case, scores and facts always give the same assessment."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, get_args
 
 from safety_case.assessment import records
@@ -25,6 +25,7 @@ from safety_case.assessment.looks.records import Look, Past
 from safety_case.case.records import Case
 from safety_case.errors import MeasurementError
 from safety_case.names import ATTEMPTS, INDEPENDENCE
+from safety_case.progress import each, stage
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import Evidence
 
@@ -67,7 +68,8 @@ class Assessor:
 
     @cached_property
     def measurements(self) -> tuple[records.Measurement, ...]:
-        return measure_all(self.grounds)
+        with stage("Measuring"):
+            return measure_all(self.grounds)
 
     def look(self) -> Look | None:
         """A check that was left out counts with the verdict that the report's figures give away."""
@@ -81,12 +83,15 @@ class Assessor:
                 judged.append((check, self.measured(check.id)))
         return look_of(self.grounds, judged, self._today)
 
+    @stage("Concluding")
     def conclude(self, facts: records.RunFacts) -> records.Assessment:
         # Another run may have written to the ledger since this one began.
         self._facts = facts
         grounds, candidate = self.grounds, self.candidate
         case, evidence = grounds.case, grounds.evidence
-        checks = tuple(self._result(check, facts) for check in self.checks.values())
+        checks = tuple(
+            each("Judging the checks", partial(self._result, facts=facts), self.checks.values())
+        )
         waivers = tuple(waiver_status(waiver, checks, self._today) for waiver in case.waivers)
         decision, reason = decide(grounds, checks)
         looks = self._looks()

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from safety_case.assessment.checks.observations import all_scores, checkpoint_scores, sample_set
-from safety_case.assessment.checks.selections import class_names
+from safety_case.assessment.checks.selections import class_name
 from safety_case.assessment.records import Candidate
+from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
@@ -29,7 +31,9 @@ class SampleRow(TypedDict):
 
 
 Columns = dict[str, list[Any]]
-"""The rows of one set, under the keys of `SampleRow`."""
+"""Some rows of one set, under the keys of `SampleRow`."""
+
+_ROWS_AT_ONCE = 1 << 14
 
 
 def candidate_samples(evidence: Evidence, candidate: Candidate | None) -> Iterator[Columns]:
@@ -37,28 +41,35 @@ def candidate_samples(evidence: Evidence, candidate: Candidate | None) -> Iterat
     if candidate is not None:
         for dataset in (INLIERS, *evidence.outline[candidate.model].datasets):
             with suppress(MeasurementError):
-                yield _columns(evidence, candidate, dataset)
+                yield from _blocks(evidence, candidate, dataset)
 
 
-def _columns(evidence: Evidence, candidate: Candidate, dataset: str) -> Columns:
+def _blocks(evidence: Evidence, candidate: Candidate, dataset: str) -> Iterator[Columns]:
     samples, inliers = (sample_set(evidence, candidate.model, name) for name in (dataset, INLIERS))
-    rows = np.flatnonzero(samples.verify)
-    scores = all_scores(evidence, *candidate.pair, dataset)[rows]
+    every, scores = np.flatnonzero(samples.verify), all_scores(evidence, *candidate.pair, dataset)
     predicted = checkpoint_scores(evidence, *candidate.pair[:2]).predictions.get(dataset)
-    columns: Columns = dict.fromkeys(SampleRow.__annotations__, [None] * len(rows))
-    columns |= {"dataset": [dataset] * len(rows), "sample": samples.names[rows].tolist()}
-    columns["score"], kept = scores.tolist(), np.array("accepted")
-    if samples.labels is not None:
-        columns["label"] = class_names(samples, samples.labels[rows]).tolist()
-    if predicted is not None:
-        columns["prediction"] = class_names(inliers, predicted[rows]).tolist()
-    if samples.labels is not None and predicted is not None:
-        kept = np.where((samples.labels == predicted)[rows], "correct", "misclassified")
-    if candidate.threshold is not None:
-        accepted = scores < candidate.threshold
-        outcomes = (kept, "false_rejection") if dataset == INLIERS else ("miss", "caught")
-        columns |= {
-            "accepted": accepted.tolist(),
-            "outcome": np.where(accepted, *outcomes).tolist(),
-        }
-    return columns
+    outcomes = np.array(get_args(Outcome), object)
+    miss, caught, false_rejection, correct, misclassified, accepted = range(len(outcomes))
+    for start in range(0, len(every), _ROWS_AT_ONCE):
+        rows = every[start : start + _ROWS_AT_ONCE]
+        columns: Columns = dict.fromkeys(SampleRow.__annotations__, [None] * len(rows))
+        columns |= {"dataset": [dataset] * len(rows), "sample": samples.names[rows].tolist()}
+        columns["score"], kept = scores[rows].tolist(), np.array(accepted)
+        if samples.labels is not None:
+            columns["label"] = _names(samples, samples.labels[rows])
+        if predicted is not None:
+            columns["prediction"] = _names(inliers, predicted[rows])
+        if samples.labels is not None and predicted is not None:
+            kept = np.where(samples.labels[rows] == predicted[rows], correct, misclassified)
+        if candidate.threshold is not None:
+            below = scores[rows] < candidate.threshold
+            either = (kept, false_rejection) if dataset == INLIERS else (miss, caught)
+            columns["accepted"] = below.tolist()
+            columns["outcome"] = outcomes[np.where(below, *either)].tolist()
+        yield columns
+
+
+def _names(samples: SampleSet, labels: NDArray[np.int64]) -> list[str]:
+    used = np.unique(labels)
+    names = np.array([class_name(samples, label) for label in used.tolist()], object)
+    return list(names[np.searchsorted(used, labels)].tolist())

@@ -1,5 +1,7 @@
 """The bytes of a bundle's files, but for its scores. They depend on the bundle alone."""
 
+from collections.abc import Iterator
+
 from safety_case.assessment.records import EarlierRun
 from safety_case.assessment.samples import candidate_samples
 from safety_case.bundle.exports.gsn import gsn_yaml
@@ -27,13 +29,17 @@ def files_of(bundle: Bundle) -> dict[str, bytes]:
         layout.ARGUMENT: strict_json.dump({"format": FORMAT, **argument}),
         layout.GSN: gsn_yaml(bundle).encode(),
         layout.METRICS: metrics_csv(bundle.assessment.measurements).encode(),
-        layout.SAMPLES: samples_csv(
-            candidate_samples(bundle.evidence, bundle.assessment.candidate)
-        ).encode(),
         layout.JUNIT: junit_xml(bundle).encode(),
         layout.SUMMARY: summary_markdown(bundle).encode(),
         layout.RESULTS: strict_json.dump(results_of(bundle)),
     }
+
+
+def samples_of(bundle: Bundle) -> Iterator[bytes]:
+    """`samples.csv`, in pieces. It is not among `files_of`, since it may have millions of rows."""
+    return map(
+        str.encode, samples_csv(candidate_samples(bundle.evidence, bundle.assessment.candidate))
+    )
 
 
 def results_of(bundle: Bundle) -> dict[str, Json]:

@@ -3,7 +3,7 @@
 from pathlib import Path, PureWindowsPath
 
 from safety_case.bundle.format import layout, strict_json
-from safety_case.bundle.format.arrays import load_evidence
+from safety_case.bundle.format.arrays import Arrays, load_evidence
 from safety_case.bundle.format.conclusions import StoredArgument, StoredAssessment
 from safety_case.bundle.format.index import NewerFormatError, StoredIndex, read_document
 from safety_case.bundle.format.manifest import digest_problems
@@ -12,9 +12,11 @@ from safety_case.bundle.records import Bundle
 from safety_case.case.loading import parse_case
 from safety_case.case.records import Case
 from safety_case.errors import BundleError, CaseError
+from safety_case.progress import stage
 
 
-def read_bundle(folder: Path, *, sealed: bool = True) -> Bundle:
+@stage("Reading the bundle")
+def read_bundle(folder: Path, *, sealed: bool = True, arrays: Arrays | None = None) -> Bundle:
     """With `sealed`, the files are first held to the manifest. Verdicts are not recomputed."""
     folder = layout.locate(folder)
     if sealed and (problems := seal_problems(folder)):
@@ -35,7 +37,7 @@ def read_bundle(folder: Path, *, sealed: bool = True) -> Bundle:
     return Bundle(
         run=index.run,
         case=case,
-        evidence=load_evidence(folder),
+        evidence=load_evidence(folder, arrays),
         facts=index.facts.record(),
         assessment=StoredAssessment.read(results, str(folder / layout.RESULTS)).record(),
         argument=StoredArgument.read(argument, str(folder / layout.ARGUMENT)).record(),

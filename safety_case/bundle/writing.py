@@ -12,26 +12,29 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from safety_case.bundle.contents import files_of
+from safety_case.bundle.contents import files_of, samples_of
 from safety_case.bundle.format import layout
-from safety_case.bundle.format.arrays import save_evidence, writing_to
+from safety_case.bundle.format.arrays import Arrays, save_evidence, writing_to
 from safety_case.bundle.format.manifest import write_manifest
 from safety_case.bundle.latest import point_latest
 from safety_case.bundle.records import Bundle
 from safety_case.errors import BundleError
 
 
-def write_bundle(bundle: Bundle, folder: Path) -> None:
-    """Everything but the report and the manifest."""
+def write_bundle(bundle: Bundle, folder: Path) -> Arrays:
+    """Everything but the report and the manifest. Returns the arrays as they are stored."""
     if (folder / layout.MANIFEST).exists():
         raise BundleError(f"{folder}: holds a sealed bundle, which is never altered.")
-    save_evidence(bundle.evidence, folder)
+    arrays = save_evidence(bundle.evidence, folder)
     if bundle.facts.baseline:
         save_evidence(bundle.facts.baseline.evidence, folder / layout.BASELINE)
     with writing_to(folder):
         for name, content in files_of(bundle).items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
+        with (folder / layout.SAMPLES).open("wb") as stream:
+            stream.writelines(samples_of(bundle))
+    return arrays
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,10 @@ class SampleSet:
 
     @property
     def size(self) -> "SetSize":
-        return SetSize.of(self.units, self.tune, self.calibrate, self.verify)
+        parts = self.tune, self.calibrate, self.verify
+        if self.groups is None:
+            return SetSize(len(self), *(int(parts[at].sum()) for at in (2, 1, 0)))
+        return SetSize.of(self.groups, *parts)
 
 
 @dataclass(frozen=True)

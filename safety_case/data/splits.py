@@ -14,6 +14,8 @@ from safety_case.data.records import Mask, SetKind
 
 Keys = Sequence[str] | NDArray[Any]
 
+_AT_ONCE = 1 << 14
+
 
 def split_masks(
     names: Keys,
@@ -40,12 +42,11 @@ def split_masks(
     if split is None:
         return filled(True), filled(kind == "inlier"), filled(True)
 
-    unit_of, places, lots = _draw(
-        names if groups is None else groups, classes, f"split {split.seed}"
-    )
-    ranks = np.argsort(np.lexsort((lots, places)))[unit_of]
-    tuning = _nearest_count(split.tune, len(lots))
-    calibrating = _nearest_count(split.calibrate, len(lots)) if kind == "inlier" else 0
+    ranks, count = _draw(names if groups is None else groups, f"split {split.seed}")
+    if classes is not None:
+        ranks = np.argsort(np.argsort(_places(ranks, count, classes), kind="stable"))[ranks]
+    tuning = _nearest_count(split.tune, count)
+    calibrating = _nearest_count(split.calibrate, count) if kind == "inlier" else 0
     tune, verify = ranks < tuning, ranks >= tuning + calibrating
     return tune, ~tune & ~verify, verify
 
@@ -59,33 +60,51 @@ def portion_mask(
     units: Keys, classes: Keys | None, *, portion: tuple[float, float], seed: int
 ) -> Mask:
     """The samples whose unit falls in a stretch of 0..1. Stretches that do not meet share none."""
-    unit_of, places, _ = _draw(units, classes, f"portion {seed}")
+    unit_of, count = _draw(units, f"portion {seed}")
+    places = _places(unit_of, count, classes)
     start, stop = portion
     return ((places >= start) & (places < stop))[unit_of]
 
 
-def draw_lots(names: NDArray[Any], salt: str) -> NDArray[np.uint64]:
-    """A number for each name that is as good as random, and always the same."""
-    drawn = b"".join(
-        hashlib.sha256(f"{salt}\0{name}".encode(errors="backslashreplace")).digest()[:8]
-        for name in names.tolist()
-    )
-    return np.frombuffer(drawn, ">u8").astype(np.uint64)
+def draw_lots(names: NDArray[Any], salt: str, rows: Mask | None = None) -> NDArray[np.uint64]:
+    """A number for each name, or each in `rows`, that is as good as random and always the same."""
+    salted = hashlib.sha256(f"{salt}\0".encode(errors="backslashreplace")).copy
+    lots = [np.empty(0, np.uint64)]
+    for start in range(0, len(names), _AT_ONCE):
+        block, digests = slice(start, start + _AT_ONCE), []
+        for name in _encoded(names[block] if rows is None else names[block][rows[block]]):
+            digest = salted()
+            digest.update(name)
+            digests.append(digest.digest())
+        lots.append(np.frombuffer(b"".join(digests), ">u8")[::4].astype(np.uint64))
+    return np.concatenate(lots)
 
 
-def _draw(
-    units: Keys, classes: Keys | None, salt: str
-) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.uint64]]:
-    """Each sample's unit, and each unit's lot and its place in 0..1 among those of its class."""
-    distinct, unit_of = np.unique(np.asarray(units, dtype=np.str_), return_inverse=True)
-    lots = draw_lots(distinct, salt)
-    strata = np.zeros(len(distinct), np.intp)
+def _encoded(names: NDArray[Any]) -> list[bytes]:
+    if names.dtype.kind == "U" and names.dtype.isnative and names.size and names.itemsize:
+        letters = np.ascontiguousarray(names).view(np.uint32)
+        if letters.max() < 128:
+            return list(letters.astype(np.uint8).view(f"S{names.itemsize // 4}").tolist())
+    return [str(name).encode(errors="backslashreplace") for name in names.tolist()]
+
+
+def _draw(units: Keys, salt: str) -> tuple[NDArray[np.intp], int]:
+    """Each sample's unit, numbered in the order of their lots, and how many units there are."""
+    # Lots tell names apart too: of five million, two share one in under a millionth of all sets.
+    lots = draw_lots(np.asarray(units, dtype=np.str_), salt)
+    distinct, unit_of = np.unique(lots, return_inverse=True)
+    return unit_of, len(distinct)
+
+
+def _places(unit_of: NDArray[np.intp], count: int, classes: Keys | None) -> NDArray[np.float64]:
+    """Each unit's place in 0..1 among those of its class."""
+    strata = np.zeros(count, np.intp)
     if classes is not None:
         # A group of several classes counts for the last of them, whatever the order of its rows.
         np.maximum.at(strata, unit_of, np.unique(np.asarray(classes), return_inverse=True)[1])
     sizes = np.bincount(strata)
-    ranks = np.argsort(np.lexsort((lots, strata))) - (np.cumsum(sizes) - sizes)[strata]
-    return unit_of, (ranks + 0.5) / sizes[strata], lots
+    ranks = np.argsort(np.argsort(strata, kind="stable")) - (np.cumsum(sizes) - sizes)[strata]
+    return np.asarray((ranks + 0.5) / sizes[strata])
 
 
 def _nearest_count(share: float, total: int) -> int:

@@ -15,6 +15,7 @@ from safety_case.case.usercode.loader import load_object
 from safety_case.errors import InputError, SafetyCaseError, suggestion
 from safety_case.models.architectures.catalogue import ARCHITECTURES
 from safety_case.models.checkpoints.weights import weights_digest
+from safety_case.progress import stage
 
 _HANDED_OUT: WeakSet[nn.Module] = WeakSet()
 
@@ -58,7 +59,7 @@ def _called(factory: Any, args: dict[str, Any], subject: str) -> nn.Module:
             "returns the network."
         )
     try:
-        with torch.inference_mode(False):
+        with stage(f"Waiting for {subject}"), torch.inference_mode(False):
             module = factory(**deepcopy(args))
     except SafetyCaseError as error:
         raise InputError(f"{subject}: {error}") from error

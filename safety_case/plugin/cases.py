@@ -5,10 +5,10 @@ from pathlib import Path
 
 from safety_case.api.gate import Gate
 from safety_case.api.run_case import nearby
-from safety_case.api.terminal import show_progress
 from safety_case.assessment.assess import Assessor
 from safety_case.bundle.format.arrays import load_evidence, save_evidence
 from safety_case.errors import SafetyCaseError
+from safety_case.progress import stage
 from safety_case.scoring.options import Options
 
 
@@ -32,7 +32,7 @@ class CaseRun:
         if self.gate is None:
             return
         try:
-            evidence = self.gate.score(show_progress)
+            evidence = self.gate.score(stage)
             if self._handover is not None:
                 save_evidence(evidence, self._handover)
         except SafetyCaseError as error:

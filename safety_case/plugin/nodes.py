@@ -11,6 +11,7 @@ from safety_case.api.assertions import NO_ASSERTS, locate
 from safety_case.assessment.records import CheckResult
 from safety_case.errors import SafetyCaseError, suggestion
 from safety_case.plugin.cases import CaseRun
+from safety_case.progress import stage
 
 
 class UnmetError(Exception):
@@ -49,7 +50,8 @@ class CheckItem(_PlainItem):
 
     def runtest(self) -> None:
         assert self.run.gate is not None
-        self.result = result = self.run.assessor(self.run.gate).measured(self.name)
+        with stage(f"Judging {self.name}"):
+            self.result = result = self.run.assessor(self.run.gate).measured(self.name)
         if result.verdict == "pass":
             return
         if excuse := excuse_for(result):

@@ -1,10 +1,12 @@
 """The gate's hooks. Only the controller scores, decides and writes; workers judge items."""
 
 import datetime
+import os
 import shutil
 import tempfile
 import traceback
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from safety_case.api.assertions import strictly
 from safety_case.api.gate import begin_run, now
 from safety_case.api.results import Measured
 from safety_case.api.run_case import command_for, nearby
+from safety_case.api.terminal import Display, show_progress
 from safety_case.assessment.records import EXIT_CODES
 from safety_case.errors import SafetyCaseError
 from safety_case.plugin.cases import CaseRun
@@ -21,6 +24,7 @@ from safety_case.plugin.closing import publish_step_summary, summary_lines
 from safety_case.plugin.nodes import CaseCollector, OwnTest
 from safety_case.plugin.outcomes import PhaseReports, annotate
 from safety_case.plugin.settings import only_lists, read_options, select_cases
+from safety_case.progress import reporting, silent, stage
 
 INCOMPLETE = EXIT_CODES["incomplete"]
 
@@ -50,7 +54,22 @@ class GateSession:
             self.config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
         for number, path in enumerate(self.paths):
             handover = self.handover and self.handover / str(number)
-            self.runs[path.resolve()] = CaseRun(path, self.options, self.started, handover)
+            with reporting(silent if self.is_worker else show_progress):
+                self.runs[path.resolve()] = CaseRun(path, self.options, self.started, handover)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        with self._past_capture(), stage("Collecting the checks"):
+            return (yield)
+
+    @contextmanager
+    def _past_capture(self) -> Iterator[None]:
+        """While pytest runs our code it captures the streams, so lines go to a copy of one."""
+        with ExitStack() as stack:
+            with suppress(OSError):
+                copy = stack.enter_context(os.fdopen(os.dup(2), "w", errors="backslashreplace"))
+                stack.enter_context(reporting(silent if self.is_worker else Display(copy)))
+            yield
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -79,11 +98,13 @@ class GateSession:
             selected = {file.run for file in files.values() if file}
             for run in self.runs.values():
                 if self.handover is not None or run in selected:
-                    run.score()
+                    with reporting(show_progress):
+                        run.score()
             # Each check of an unscored case would fail in the words that the summary gives once.
             unscored = {one for one in files.values() if one and one.run.gate and one.run.problem}
             session.items = [item for item in session.items if files[item] not in unscored]
-        return (yield)
+        with self._past_capture():
+            return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -121,7 +142,8 @@ class GateSession:
             return
         own = 0 if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED else session.exitstatus
         session.exitstatus = INCOMPLETE
-        session.exitstatus = max(own, *map(self._close, self.runs.values()))
+        with reporting(show_progress):
+            session.exitstatus = max(own, *map(self._close, self.runs.values()))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, object, object]:

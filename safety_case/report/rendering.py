@@ -7,6 +7,7 @@ from safety_case.bundle.records import Bundle
 from safety_case.errors import BundleError, InputError, os_errors
 from safety_case.files import write_whole
 from safety_case.phrases import listed
+from safety_case.progress import stage
 from safety_case.report.printing import NoPrinterError, print_pdf
 from safety_case.report.templating import fill, read_templates
 from safety_case.report.views.document import Report
@@ -20,6 +21,7 @@ class Rendered:
     """What the user should mend: why there is no PDF, or what the report had to leave out."""
 
 
+@stage("Rendering the report")
 def render(bundle: Bundle, folder: Path, *, templates: Path | None = None) -> Rendered:
     """Write the report into `folder`. Files in `templates` win over the bundle's own."""
     overrides = bundle.templates | (read_templates(templates) if templates else {})

@@ -13,7 +13,6 @@ from safety_case.scoring.faults import attempt
 from safety_case.scoring.logs import log_of
 from safety_case.scoring.options import Options
 from safety_case.scoring.records import Evidence, ModelScores, Outline
-from safety_case.scoring.tables import logit_table, score_table, with_artifact
 
 if TYPE_CHECKING:
     from safety_case.data.sets import OpenedSets
@@ -68,6 +67,8 @@ def score_case(
 def _from_table(
     case: Case, outline: Outline, name: str, options: Options
 ) -> tuple[ModelScores, bytes | None]:
+    from safety_case.scoring.tables import logit_table, score_table, with_artifact
+
     with attempt(f"Reading the table of `{name}`") as tried:
         if (table := logit_table(case, name)) is None:
             return with_artifact(case, name, score_table(case, name, options.exploring)), None

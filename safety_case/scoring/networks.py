@@ -7,7 +7,7 @@ from dataclasses import replace
 from safety_case.case.records import Case
 from safety_case.data.leakage.overlap import find_overlaps
 from safety_case.names import INLIERS, TRAIN
-from safety_case.progress import silent
+from safety_case.progress import stage
 from safety_case.scoring.cache.entries import make_cache
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.faults import attempt
@@ -81,7 +81,7 @@ def score_logits(
     jobs = table_jobs(case, name, outline, table)
     schedule = ModelSchedule([_tuning(job) if options.exploring else job for job in jobs], outline)
     with runner_for("cpu", None, options.cache) as runner:
-        run_schedules({name: schedule}, runner, silent)
+        run_schedules({name: schedule}, runner, stage)
     source = str(case.models[name].scores)
     scores = ModelScores(source, True, table.sets, schedule.scores, source_digest=table.digest)
     return scores, schedule.fitted_state

@@ -9,8 +9,8 @@ from safety_case.errors import CaseError, SafetyCaseError
 from safety_case.models.backends.files.contents import require_onnx
 from safety_case.models.checkpoints.discovery import find_checkpoints
 from safety_case.models.code import dependency_digests
+from safety_case.progress import stage
 from safety_case.scoring.records import CheckpointName, ModelOutline, Outline
-from safety_case.scoring.tables import artifact_of, outline_table
 
 
 def outline_case(case: Case) -> Outline:
@@ -30,6 +30,9 @@ def outline_case(case: Case) -> Outline:
     datasets = tuple(name for name, source in case.data.ood.items() if source.role != "tune")
     for name, model in case.models.items():
         if model.scores is not None:
+            # Not at the top: the auditor's install has no pyarrow.
+            from safety_case.scoring.tables import artifact_of, outline_table
+
             with noted("models", name, "scores"):
                 outline[name] = outline_table(case, name)
             if model.artifact is not None and name in outline:
@@ -47,7 +50,7 @@ def outline_case(case: Case) -> Outline:
         with noted("release", "export"):
             require_onnx("Exporting the guard", "onnxruntime", "onnxscript")
     for keys, reference in _references(case):
-        with noted(*keys):
+        with noted(*keys), stage(f"Importing {reference}"):
             resolve(case, reference)
     if any(model.scores is None for model in case.models.values()):
         # Not at the top: a case of score tables needs no image library.

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from safety_case.case.records import Case
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.case.validation.coherence import supervisor_need
 from safety_case.data.records import Mask, Part, SampleSet
-from safety_case.data.tables.score_table import ScoreTable, SetRows
+from safety_case.data.tables.scores.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
 from safety_case.models.backends.files.contents import ModelFile
@@ -21,23 +22,30 @@ from safety_case.scoring import records
 from safety_case.supervisors.catalogue import METHODS
 from safety_case.supervisors.protocol import NETWORK_NEEDS, TRAINING_NEEDS
 
+_COLUMNS_AT_ONCE, _VALUES_AT_ONCE = 32, 1 << 20
+
 
 class LogitTable:
     def __init__(self, found: ScoreTable) -> None:
         _check_logits(found)
-        self.sets, self.digest = _sets(found), found.table.digest
+        self.sets, self.digest = found.sample_sets, found.table.digest
         self.logits = _lined_up(found, found.values)
         self.features = {} if found.features is None else _lined_up(found, found.features)
 
 
-def _lined_up(
-    found: ScoreTable, values: NDArray[np.float64]
-) -> dict[str, dict[str, NDArray[np.float64]]]:
+def _lined_up(found: ScoreTable, values: NDArray[Any]) -> dict[str, dict[str, NDArray[Any]]]:
     """By checkpoint and data set. A sample that the table lacks there has NaN."""
-    # A missing row is -1, which picks the row of NaN added at the end.
-    values = np.vstack([values, np.full(values.shape[1], np.nan)])
+
+    def taken(rows: NDArray[Any]) -> NDArray[Any]:
+        own = np.empty((len(rows), values.shape[1]), values.dtype)
+        for column in range(0, values.shape[1], _COLUMNS_AT_ONCE):
+            some = slice(column, column + _COLUMNS_AT_ONCE)
+            own[:, some] = values[:, some][rows]
+        own[rows < 0] = np.nan
+        return own
+
     return {
-        checkpoint: {name: values[each.rows[at, 0]] for name, each in found.sets.items()}
+        checkpoint: {name: taken(each.rows[at, 0]) for name, each in found.sets.items()}
         for at, checkpoint in enumerate(found.checkpoints)
     }
 
@@ -60,7 +68,7 @@ def _read(case: Case, model: str) -> ScoreTable:
 def outline_table(case: Case, model: str) -> records.ModelOutline:
     """Reads the whole table, so that `validate` finds whatever a run would refuse."""
     found = _read(case, model)
-    sets = _sets(found)
+    sets = found.sample_sets
     if found.has_logits:
         _check_logits(found)
         problems = list(_logit_conflicts(case, model, found, sets))
@@ -84,7 +92,7 @@ def score_table(case: Case, model: str, tuning_only: bool = False) -> records.Mo
     _last_read.clear()
     if found.has_logits:
         raise InputError(f"{found.table}: the table holds logits, which supervisors must score.")
-    sets, digest = _sets(found), found.table.digest
+    sets, digest = found.sample_sets, found.table.digest
     read = {name: one.tune for name, one in sets.items() if tuning_only}
     scores = _scores(found, read)
     return records.ModelScores(found.source, True, sets, scores, source_digest=digest)
@@ -124,10 +132,6 @@ def with_artifact(case: Case, model: str, scores: records.ModelScores) -> record
         for name, at in scores.checkpoints.items()
     }
     return replace(scores, checkpoints=named)
-
-
-def _sets(found: ScoreTable) -> dict[str, SampleSet]:
-    return {name: found.sample_set(name) for name in found.sets}
 
 
 def _outliers_that(part: Part, case: Case, sets: dict[str, SampleSet]) -> tuple[str, ...]:
@@ -171,7 +175,7 @@ def _checkpoint_scores(
             if gap := _gap(found, needed, rows[due], f"`{supervisor}` at `{checkpoint.name}`"):
                 pair.errors[name] = gap
             else:
-                pair.scores[name] = found.values[rows, 0]
+                pair.scores[name] = found.values[rows, 0].astype(np.float64, copy=False)
         predicted = found.predictions(name, index)
         if predicted[due].min() >= 0:
             predictions[name] = predicted
@@ -185,7 +189,7 @@ def _checkpoint_scores(
     )
 
 
-def _gap(found: ScoreTable, each: SetRows, rows: NDArray[np.int64], series: str) -> str | None:
+def _gap(found: ScoreTable, each: SetRows, rows: NDArray[Any], series: str) -> str | None:
     """Why a series cannot be measured. Leaving the bad samples out would flatter it."""
     missing = np.flatnonzero(rows < 0)
     if len(missing) == len(rows):
@@ -207,13 +211,19 @@ def _gap(found: ScoreTable, each: SetRows, rows: NDArray[np.int64], series: str)
     return None
 
 
+def _finite_rows(found: ScoreTable) -> tuple[NDArray[np.intp], NDArray[Any], NDArray[Any]]:
+    """Those rows, with the least and the greatest value of each."""
+    least, most = (np.asarray(of(found.values, axis=1), np.float64) for of in (np.min, np.max))
+    rows = np.flatnonzero(np.isfinite(least) & np.isfinite(most))
+    return rows, least[rows], most[rows]
+
+
 def _check_logits(found: ScoreTable) -> None:
-    rows = np.flatnonzero(np.isfinite(found.values).all(axis=1))
-    logits = found.values[rows]
+    rows, least, most = _finite_rows(found)
     kind = found.output_kind
     # Rounding to eight bits moves the sums.
-    within = rows.size and logits.min() >= 0 and logits.max() <= 1.01
-    if within and np.quantile(np.abs(logits.sum(axis=1) - 1), 0.9) < 0.1:
+    within = rows.size and least.min() >= 0 and most.max() <= 1.01
+    if within and np.quantile(np.abs(found.values.sum(1, np.float64)[rows] - 1), 0.9) < 0.1:
         if kind != "probabilities":
             raise InputError(
                 f"{found.table}: the rows sum to 1, so these are probabilities. Save the logits, "
@@ -221,13 +231,13 @@ def _check_logits(found: ScoreTable) -> None:
             )
     elif kind != "logits":
         low, high = (0, 1) if kind == "probabilities" else (-np.inf, 0)
-        if (outside := ((logits < low) | (logits > high + 1e-6)).any(axis=1)).any():
+        if (outside := (least < low) | (most > high + 1e-6)).any():
             raise InputError(
                 f"{found.table.place(rows[np.argmax(outside)])}: these are no {kind}, as the "
                 "model's `output_kind` says. Correct it, or remove it."
             )
     predicted = found.predicted.codes[rows]
-    wrong = (predicted >= 0) & (logits[np.arange(len(rows)), predicted] < logits.max(axis=1))
+    wrong = (predicted >= 0) & (found.values[rows, predicted] < most)
     if wrong.any():
         raise InputError(
             f"{found.table.place(rows[np.argmax(wrong)])}: `prediction` is not the class of the "
@@ -275,9 +285,11 @@ def _logit_conflicts(
             f"{case.place('models', model, 'scores')}: a table of logits needs supervisors to "
             "score it. Add `supervisors`, such as `supervisors: [baseline, energy]`."
         )
-    finite = found.values[np.isfinite(found.values).all(axis=1)]
-    if found.output_kind == "logits" and finite.size and finite.max() <= 1e-6:
-        normalised = np.abs(np.logaddexp.reduce(finite, axis=1)).max() < 0.01
+    rows, _, most = _finite_rows(found)
+    if found.output_kind == "logits" and rows.size and most.max() <= 1e-6:
+        blocks = np.array_split(rows, 1 + found.values.size // _VALUES_AT_ONCE)
+        totals = (np.logaddexp.reduce(found.values[x], 1, np.float64) for x in blocks)
+        normalised = all((np.abs(total) < 0.01).all() for total in totals)
         for name, spec in case.supervisors.items():
             method = METHODS.get(spec.method)
             if normalised and method and not method.cls.takes_probabilities:

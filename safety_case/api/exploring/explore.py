@@ -12,7 +12,7 @@ from safety_case.api.exploring.summary import release_section, summary_lines
 from safety_case.api.exploring.tuning_run import explored
 from safety_case.api.gate import now
 from safety_case.api.run_case import absolute
-from safety_case.api.terminal import show_progress
+from safety_case.api.terminal import shown_as
 from safety_case.assessment.checks.plan import check_selectors, deciding_checkpoints, plan_checks
 from safety_case.assessment.exploration.records import Outlook, Ranked, Row
 from safety_case.assessment.looks.describing import scored_sets
@@ -27,7 +27,7 @@ from safety_case.errors import CaseError, InputError, MeasurementError, os_error
 from safety_case.files import PathLike, write_whole
 from safety_case.names import INLIERS
 from safety_case.phrases import listed
-from safety_case.progress import silent
+from safety_case.progress import stage
 from safety_case.scoring.auto_input import with_inputs
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.options import Options
@@ -54,6 +54,7 @@ class Exploration:
     network_passes: int
 
 
+@shown_as("Exploring")
 def explore(
     case: PathLike,
     *,
@@ -105,7 +106,7 @@ def explore(
     outputs = list(dict.fromkeys([absolute(output) or usual, usual]))
     own = next((one for one in outputs if (one / LEDGER).exists()), outputs[0])
     book = Ledger(absolute(ledger) or own / LEDGER, outputs, options.cache)
-    images = CaseImages(loaded, options, show_progress if progress else silent)
+    images = CaseImages(loaded, options, stage)
     evidence, tuning, outlook = explored(images, outline)
     sizes = (sets[INLIERS] for sets in tuning.sizes.values() if INLIERS in sets)
     if any(not size.tuning for size in sizes):

@@ -1,5 +1,6 @@
 """Narrows the verification samples: to a slice, to distinct images, or to those two runs share."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -54,15 +55,15 @@ def slices(column: str, sides: Sides, whole: Selection, classes: int = 0) -> dic
     if len(levels) > MOST_SLICES:
         raise MeasurementError(f"`{column}` has {len(levels):,} values, too many to be slices")
 
-    def narrowed(rows: Rows | None, values: Names | None, level: str) -> Rows | None:
-        return rows if rows is None or values is None else rows[values[rows] == level]
+    def divided(rows: Rows | None, values: Names | None) -> Sequence[Rows | None]:
+        if rows is None or values is None:
+            return [rows] * len(levels)
+        which = np.searchsorted(levels, values[rows])
+        ends = np.cumsum(np.bincount(which, minlength=len(levels)))
+        return np.split(rows[np.argsort(which, kind="stable")], ends[:-1])
 
-    return {
-        str(level): Selection(
-            narrowed(whole.inliers, by_inlier, level), narrowed(whole.outliers, by_outlier, level)
-        )
-        for level in levels
-    }
+    parts = map(Selection, divided(whole.inliers, by_inlier), divided(whole.outliers, by_outlier))
+    return dict(zip(levels.tolist(), parts, strict=True))
 
 
 def _column(samples: SampleSet | None, column: str) -> Names | None:
@@ -89,6 +90,8 @@ def _likeness(samples: SampleSet) -> NDArray[np.generic]:
 @lru_cache(maxsize=64)
 def repeat_count(samples: SampleSet) -> int:
     """How many verification samples are another over again, or nearly."""
+    if samples.fingerprints is None and samples.repeats is None:
+        return 0  # Its names all differ.
     keys = _likeness(samples)[samples.verify]
     return len(keys) - len(np.unique(keys))
 

@@ -75,6 +75,9 @@ def _worst(
         _, mistakes["missed_by_all"] = _missed_by_all(grounds, model, checkpoint, dataset)
     for kind, rows in mistakes.items():
         worst_first = -scores[rows] if kind == "rejected_inlier" else scores[rows]
+        if len(rows) > PER_SET:
+            leading = worst_first <= np.partition(worst_first, PER_SET)[PER_SET]
+            rows, worst_first = rows[leading], worst_first[leading]
         for row in rows[np.lexsort((samples.names[rows], worst_first))][:PER_SET]:
             name, score = str(samples.names[row]), float(scores[row])
             prediction = None if predictions is None else class_name(inliers, int(predictions[row]))

@@ -2,8 +2,8 @@
 
 import base64
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,12 @@ _SKETCHED = 512
 LEAST_SHARE = 0.05
 """Of either side. Less is an image that two data sets happen to have in common."""
 
+_Sketched = tuple[NDArray[np.uint64], Seen]
+_KNOWN: WeakKeyDictionary[SampleSet, dict[Part, _Sketched]] = WeakKeyDictionary()
+
 
 def seen(sets: Iterable[SampleSet], part: Part) -> tuple[Seen, ...]:
-    found = (_seen(samples, part) for samples in sets if getattr(samples, part).any())
+    found = (_sketched(samples, part)[1] for samples in sets if getattr(samples, part).any())
     return tuple(sorted(set(found), key=lambda one: (one.digest, one.dataset)))
 
 
@@ -29,7 +32,7 @@ def shared(sets: Sequence[SampleSet], part: Part, earlier: Look | Explored) -> I
     """Each of the sets whose `part` has more than stray samples in common with the earlier run."""
     sketches = [np.frombuffer(base64.b64decode(one.sketch), ">u8") for one in earlier.samples]
     for samples in sets:
-        if not len(keys := _keys(samples, part)):
+        if not len(keys := _sketched(samples, part)[0]):
             continue
         count, most = 0.0, 0.0
         for one, sketch in zip(earlier.samples, sketches, strict=True):
@@ -39,26 +42,26 @@ def shared(sets: Sequence[SampleSet], part: Part, earlier: Look | Explored) -> I
             yield Shared(samples.name, float(share), earlier.case, earlier.date)
 
 
-@lru_cache(maxsize=64)
 def _lots(samples: SampleSet, part: Part) -> NDArray[np.uint64]:
     """An image goes by its pixels, and a table's sample by its set and name."""
     rows = getattr(samples, part)
     if samples.fingerprints is None:
-        return draw_lots(samples.names[rows], f"look {samples.name}")
+        return draw_lots(samples.names, f"look {samples.name}", rows)
     return (
         np.ascontiguousarray(samples.fingerprints[rows, :8]).view(">u8").ravel().astype(np.uint64)
     )
 
 
-@lru_cache(maxsize=64)
-def _keys(samples: SampleSet, part: Part) -> NDArray[np.uint64]:
-    return np.unique(_lots(samples, part))
-
-
-@lru_cache(maxsize=64)
-def _seen(samples: SampleSet, part: Part) -> Seen:
-    lots, keys, rows = _lots(samples, part), _keys(samples, part), getattr(samples, part)
-    order = np.argsort(lots, kind="stable")
-    traits = (None if one is None else one[rows][order] for one in (samples.labels, samples.groups))
-    sketch = base64.b64encode(keys[:_SKETCHED].astype(">u8").tobytes()).decode()
-    return Seen(samples.name, len(keys), digest_of(lots[order], *traits), sketch)
+def _sketched(samples: SampleSet, part: Part) -> _Sketched:
+    """The part's distinct lots in order, and what a later run will know of it."""
+    if part not in (known := _KNOWN.setdefault(samples, {})):
+        lots, rows = _lots(samples, part), getattr(samples, part)
+        order = np.argsort(lots)
+        if (repeated := np.diff(lots[order]) == 0).any():
+            order = np.argsort(lots, kind="stable")
+        lots = lots[order]
+        keys = np.delete(lots, np.flatnonzero(repeated))
+        traits = (x if x is None else x[rows][order] for x in (samples.labels, samples.groups))
+        sketch = base64.b64encode(keys[:_SKETCHED].astype(">u8").tobytes()).decode()
+        known[part] = keys, Seen(samples.name, len(keys), digest_of(lots, *traits), sketch)
+    return known[part]

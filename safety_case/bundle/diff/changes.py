@@ -11,9 +11,11 @@ from safety_case.bundle.records import Bundle, Change
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.data.records import SampleSet
 from safety_case.phrases import listed
+from safety_case.progress import stage
 from safety_case.scoring.records import ModelScores
 
 
+@stage("Comparing the bundles")
 def diff_bundles(old: Bundle, new: Bundle) -> tuple[Change, ...]:
     """The decision first, then the warnings, then causes before their effects."""
     changes = [

@@ -1,7 +1,6 @@
 """Per-sample evidence on disk: `scores.json` describes it, and `scores.npz` holds the arrays."""
 
 import hashlib
-import io
 import zipfile
 from contextlib import AbstractContextManager
 from functools import partial
@@ -19,8 +18,12 @@ from safety_case.errors import BundleError, os_errors
 from safety_case.files import replacing, write_whole
 from safety_case.scoring.records import Evidence
 
+Arrays = dict[str, NDArray[Any]]
 
-def save_evidence(evidence: Evidence, folder: Path) -> None:
+_BYTES_AT_ONCE = 1 << 22
+
+
+def save_evidence(evidence: Evidence, folder: Path) -> Arrays:
     """Equal evidence gives equal bytes. Equal arrays and equal sample sets are stored once."""
     store = _Store()
     links: dict[str, Any] = {"array": store.array, "sample set": store.sample_set}
@@ -32,13 +35,17 @@ def save_evidence(evidence: Evidence, folder: Path) -> None:
         for name, content in store.files.items():
             write_whole(folder / name, content)
         write_whole(folder / layout.SCORES, strict_json.dump(described))
+    return store.arrays
 
 
-def load_evidence(folder: Path) -> Evidence:
-    """The arrays are read-only, since one may stand in several places."""
+def load_evidence(folder: Path, saved: Arrays | None = None) -> Evidence:
+    """The arrays are read-only, since one may stand in several places.
+
+    `saved` is what `save_evidence` has just returned, and spares a second copy in memory.
+    """
     place = str(folder / layout.SCORES)
     described = strict_json.parse(layout.read_member(folder, layout.SCORES), place)
-    arrays = _read_arrays(layout.member(folder, layout.ARRAYS))
+    arrays = saved or _read_arrays(layout.member(folder, layout.ARRAYS))
 
     def array(key: Json) -> NDArray[Any]:
         if not isinstance(key, str) or key not in arrays:
@@ -83,7 +90,9 @@ class _Store:
         if values.dtype.kind in "OT":
             values = np.array(values.tolist(), dtype=np.str_)
         values = np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("<"))
-        content = (values.dtype.str, values.shape, hashlib.sha256(values.tobytes()).digest())
+        content = (values.dtype.str, values.shape, hashlib.sha256(_bytes(values)).digest())
+        values = values.view()
+        values.setflags(write=False)
         key = self._keys.setdefault(content, f"a{len(self._keys)}")
         self.arrays.setdefault(key, values)
         return key
@@ -102,13 +111,25 @@ class _Store:
 def _write_arrays(path: Path, arrays: dict[str, NDArray[Any]]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for key, values in arrays.items():
-            content = io.BytesIO()
-            np.save(content, values, allow_pickle=False)
             entry = zipfile.ZipInfo(f"{key}.npy")
             entry.create_system = 3
             # Scores hardly shrink, and they are most of the bytes.
-            method = zipfile.ZIP_STORED if values.dtype.kind == "f" else zipfile.ZIP_DEFLATED
-            archive.writestr(entry, content.getvalue(), method, compresslevel=1)
+            entry.compress_type = (
+                zipfile.ZIP_STORED if values.dtype.kind == "f" else zipfile.ZIP_DEFLATED
+            )
+            # Public only from Python 3.13, which keeps this name too.
+            entry._compresslevel = 1  # type: ignore[attr-defined]
+            entry.file_size = values.nbytes
+            with archive.open(entry, "w") as member:
+                header = np.lib.format.header_data_from_array_1_0(values)
+                np.lib.format.write_array_header_1_0(member, header)
+                content = _bytes(values)
+                for start in range(0, len(content), _BYTES_AT_ONCE):
+                    member.write(content[start : start + _BYTES_AT_ONCE])
+
+
+def _bytes(values: NDArray[Any]) -> memoryview:
+    return values.reshape(-1).view(np.uint8).data
 
 
 def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:

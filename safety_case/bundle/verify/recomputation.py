@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from safety_case.assessment.argument.goals import build_argument
 from safety_case.assessment.assess import assess
 from safety_case.assessment.records import Argument, Assessment, GoalState
-from safety_case.bundle.contents import files_of
+from safety_case.bundle.contents import files_of, samples_of
 from safety_case.bundle.exports.summary import summary_facts
 from safety_case.bundle.format import layout, strict_json
 from safety_case.bundle.format.conclusions import StoredArgument, StoredAssessment
@@ -55,10 +55,12 @@ def conclusion_problems(bundle: Bundle, *, same_tool: bool) -> list[str]:
 
 def copy_problems(bundle: Bundle, folder: Path, *, same_tool: bool) -> Iterator[str]:
     """Every file that repeats the conclusions must be what they give."""
+    # Bundles from before the ledger have no such file.
+    if bundle.facts.past is not None or (folder / layout.SAMPLES).exists():
+        with layout.member(folder, layout.SAMPLES).open("rb") as stream:
+            if any(stream.read(len(one)) != one for one in samples_of(bundle)) or stream.read(1):
+                yield f"{layout.SAMPLES} is not what the bundle's own results give."
     for name, expected in files_of(bundle).items():
-        # Bundles from before the ledger have no such file.
-        if name == layout.SAMPLES and bundle.facts.past is None and not (folder / name).exists():
-            continue
         if same_tool or name in _SUBSTANCE:
             stored = layout.read_member(folder, name)
             substance = bytes if same_tool else _SUBSTANCE[name]
@@ -128,7 +130,6 @@ _SUBSTANCE: dict[str, Callable[[bytes], object]] = {
     layout.INDEX: _judged,
     layout.RESULTS: _json_keys(*_RESULT_KEYS),
     layout.METRICS: bytes,
-    layout.SAMPLES: bytes,
     layout.JUNIT: _junit_outcomes,
     layout.GSN: _gsn_states,
     layout.SUMMARY: lambda content: summary_facts(content.decode(errors="replace")),

@@ -26,6 +26,7 @@ from safety_case.errors import BundleError, InputError, SafetyCaseError, os_erro
 from safety_case.files import PathLike, file_digest
 from safety_case.metrics.versions import CURRENT, version_of
 from safety_case.phrases import listed, quoted
+from safety_case.progress import stage
 from safety_case.version import __version__, tool_digest
 
 _MOST_PROBLEMS = 20
@@ -62,6 +63,7 @@ class Verification:
         return "\n\n".join([*blocks, "Verified." if self.ok else "NOT VERIFIED."])
 
 
+@stage("Verifying the bundle")
 def verify_bundle(
     folder: Path,
     *,

@@ -1,5 +1,6 @@
 """Finds samples of one set that add no evidence, being others over again or nearly so."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ _ROUNDING = 1e-5
 _FEWEST_VALUES, _FEWEST_CLUSTERS, _MOST_TIED = 16, 10, 8
 # A tie is no accident where the scale has this many unused steps between neighbouring values.
 _UNUSED_STEPS = 1000
-_COLUMNS_READ = 8
+_COLUMNS_READ, _WIDEST = 8, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,21 @@ def repeated_rows(sets: Mapping[str, TableRows]) -> dict[str, Firsts | None]:
             copies = everywhere if np.mean(counts % everywhere == 0) > 0.5 else 1
             if (copies := max(copies, _copies(counts))) > 1:
                 found[name].append(_in_copies(kinds, copies, sets[name].traits))
-    return {name: _if_any(min(each, key=lambda x: len(set(x)))) for name, each in found.items()}
+    return {name: _if_any(min(each, key=_originals)) for name, each in found.items()}
+
+
+def narrowed(values: NDArray[Any], rows: NDArray[Any]) -> NDArray[np.float64]:
+    """A series for `TableRows`. Of a wide one, a digest stands for all but the first columns."""
+    if values.shape[1] <= _WIDEST:
+        return np.asarray(values[rows], np.float64)
+    blocks = np.array_split(rows, math.ceil(len(rows) / 1000))
+    digests = (hashlib.sha256(row.tobytes()).digest() for some in blocks for row in values[some])
+    marks = np.frombuffer(b"".join(digests), np.uint32).reshape(len(rows), -1)[:, :4]
+    return np.hstack([values[rows, :_COLUMNS_READ], marks], dtype=np.float64)
+
+
+def _originals(firsts: Firsts) -> int:
+    return int(np.count_nonzero(np.bincount(firsts)))
 
 
 def split_names(names: Names, repeats: Firsts | None) -> Names:
@@ -85,13 +100,18 @@ def _views(series: Sequence[NDArray[np.float64]]) -> Iterator[Kinds]:
     """By all values at once; then by each series, and within rounding, as a second export gives."""
     yield _tally(np.hstack(series))
     for values in (one[:, 0] for one in series):
-        order = np.argsort(values)
+        order, kinds = np.argsort(values), np.zeros(len(values), np.intp)
         with np.errstate(invalid="ignore"):
             apart = ~(np.diff(values[order]) <= _ROUNDING * np.abs(values[order[1:]]))
-        yield np.cumsum([0, *apart])[np.argsort(order)]
+        kinds[order[1:]] = np.cumsum(apart)
+        yield kinds
 
 
 def _tally(rows: NDArray[Any]) -> Kinds:
+    if (np.diff(np.sort(rows[:, 0].view(f"u{rows.itemsize}"))) != 0).all():
+        return np.arange(len(rows))
+    if rows.shape[1] == 1:
+        return np.unique(rows[:, 0].view(f"u{rows.itemsize}"), return_inverse=True)[1]
     whole = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
     return np.unique(whole, return_inverse=True)[1]
 
@@ -99,7 +119,7 @@ def _tally(rows: NDArray[Any]) -> Kinds:
 def _copies(counts: NDArray[np.intp]) -> int:
     """The number that divides the most counts beyond chance, or 1."""
     surprise = {1: _SURPRISE}
-    for copies in {2, math.gcd(*counts.tolist()), *counts[counts > 1].tolist()} - {1}:
+    for copies in {2, int(np.gcd.reduce(counts)), *np.unique(counts[counts > 1]).tolist()} - {1}:
         # Honest ties are Poisson counts at best, which meet a number at most this often.
         among, chance = (counts, 0.5) if copies == 2 else (counts[counts > 1], 0.62 / copies**0.5)
         if (share := np.mean(among % copies == 0)) > max(chance, 0.5):
@@ -123,9 +143,9 @@ def _in_copies(kinds: Kinds, copies: int, traits: Sequence[NDArray[Any]]) -> Fir
 
 
 def _exact_ties(rows: TableRows) -> Firsts:
-    whole = np.hstack(rows.series)
     if rows.named:
-        return np.arange(len(whole))
+        return np.arange(len(rows.series[0]))
+    whole = np.hstack(rows.series)
     _, firsts, kinds = np.unique(_tally(whole), return_index=True, return_inverse=True)
     exact = np.any([_is_exact(column) for column in whole.T[:_COLUMNS_READ]], axis=0)
     return np.where(exact, firsts[kinds], np.arange(len(whole)))

@@ -129,7 +129,8 @@ class TableOutputs(Outputs):
     def logits(self, block: Block) -> Tensor:
         if block.dataset not in self._logits:
             raise MeasurementError(f"The table has no `{block.dataset}` rows for this checkpoint.")
-        return as_logits(torch.from_numpy(self._logits[block.dataset][block.rows]), self._kind)
+        values = torch.from_numpy(self._logits[block.dataset][block.rows])
+        return as_logits(values.double(), self._kind)
 
     def features(self, block: Block) -> Tensor:
         if self._features is None:
@@ -137,4 +138,4 @@ class TableOutputs(Outputs):
         values = self._features[block.dataset][block.rows]
         if where := first_not_finite(self.feeds[block.dataset].samples, block, values):
             raise MeasurementError(f"The table's features are {where}.")
-        return torch.from_numpy(values)
+        return torch.from_numpy(values).double()

@@ -54,9 +54,7 @@ def find_onset(study: Study, model: str, log: TrainingLog) -> Onset | None:
     """On the log's axis, which may count steps."""
     if (inliers := study.evidence.models[model].sets.get(INLIERS)) is None:
         return None
-    noise = _Noise(
-        max(len(np.unique(inliers.units[inliers.verify])), 1), len(study.evidence.models)
-    )
+    noise = _Noise(max(inliers.size.verifying or 0, 1), len(study.evidence.models))
     known, epochs = study.accuracies[model], log.places(study.epochs(model)).items()
     measured = {float(epoch): known[name] for name, epoch in epochs if name in known}
     held_out = measured if len(measured) >= 3 else log.curve("validation_accuracy")

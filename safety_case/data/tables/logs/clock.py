@@ -98,8 +98,11 @@ class Clock:
         if not at_each and self._trainer.files_from is None:
             self.unit = "step"
             return
-        for name, values in list(self._curves.items()) if len(steps) else ():
-            if (self._steps[np.isfinite(values)] > steps[-1] + 1).any():
+        beyond = self._steps > (steps[-1] + 1 if len(steps) else np.inf)
+        self._times = np.where(beyond, np.nan, self._steps)
+        self._trained &= ~beyond
+        for name, values in list(self._curves.items()):
+            if np.isfinite(values[beyond]).any():
                 del self._curves[name]
                 if name != LEARNING_RATE:
                     self.notes.append(

@@ -22,6 +22,7 @@ _CURVE = Pen(COLOURS[0], width=0.4)
 _OVER_ALL = Pen(COLOURS[2], dash="1.3 0.7", width=0.35)
 _INLIERS = Pen("#8fa3b8", fill="#cfd9e4", width=0.2)
 _OUTLIERS = Pen("#a85a10", width=0.38)
+_MOST_POINTS = 8000
 _FARTHEST = 1e300
 """Beyond it, the length of an axis would overflow."""
 
@@ -110,7 +111,12 @@ def _risk(observed: Observations, accepted: Sequence[float]) -> Panel:
 
 def _in_percent(x: NDArray[np.float64], y: NDArray[np.float64]) -> list[Point]:
     drawable = np.isfinite(x) & np.isfinite(y)
-    return list(zip((100 * x[drawable]).tolist(), (100 * y[drawable]).tolist(), strict=True))
+    rows = np.flatnonzero(drawable)
+    if len(rows) > _MOST_POINTS:
+        # Of each short stretch, the ends and the extremes: all that print can show.
+        stretches = np.array_split(rows, _MOST_POINTS // 4)
+        rows = np.unique([own[[0, y[own].argmin(), y[own].argmax(), -1]] for own in stretches])
+    return list(zip((100 * x[rows]).tolist(), (100 * y[rows]).tolist(), strict=True))
 
 
 def _distributions(

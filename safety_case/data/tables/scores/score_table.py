@@ -1,30 +1,30 @@
 """Lines up the rows of a score table by checkpoint, supervisor, data set and sample."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute as pc
 
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Requirement, Waiver
-from safety_case.data.leakage.repeats import Firsts, TableRows, repeated_rows, split_names
+from safety_case.data.leakage.repeats import Firsts, TableRows, narrowed, repeated_rows, split_names
 from safety_case.data.records import Names, SampleSet, kind_of
 from safety_case.data.splits import split_masks
-from safety_case.data.tables.score_classes import plain_class, plain_group, read_classes
-from safety_case.data.tables.score_columns import (
-    KNOWN_COLUMNS,
-    Coded,
-    ColumnRoles,
-    coordinate,
-    name_cells,
-)
+from safety_case.data.tables.scores.classes import plain_class, plain_group, read_classes
+from safety_case.data.tables.scores.coded import Coded, coordinate
+from safety_case.data.tables.scores.roles import KNOWN_COLUMNS, ColumnRoles, is_logit_or_feature
+from safety_case.data.tables.scores.samples import sorted_names
 from safety_case.data.tables.table import Table, read_table
 from safety_case.errors import InputError, suggestion
+from safety_case.files import json_pieces
 from safety_case.names import INLIERS, TRAIN, folded
 from safety_case.phrases import quoted
 
@@ -38,7 +38,7 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 
-Rows = NDArray[np.int64]
+Rows = NDArray[np.signedinteger[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,38 +58,41 @@ class ScoreTable:
         self.source = case.models[model].scores or ""
         self._confidence_column = case.models[model].confidence_column
         self.output_kind = case.models[model].output_kind
-        expect = [*KNOWN_COLUMNS, "logit_0", "logit_1", self._confidence_column or "score"]
-        self.table = table = read_table(case.path(self.source), expect=expect)
+        scores = self._confidence_column or "score"
+        self.table = table = read_table(
+            case.path(self.source),
+            expect=[*KNOWN_COLUMNS, "logit_0", "logit_1", scores],
+            numeric=lambda name: folded(name) == folded(scores) or is_logit_or_feature(name),
+        )
         self._layout = ColumnRoles(table, self._confidence_column)
         self.has_logits = bool(self._layout.classes)
         datasets = _datasets(table, case)
         self._checkpoints = _checkpoints(table)
         self._supervisors = _supervisors(table, case)
         self.checkpoints, self.supervisors = self._checkpoints.names, self._supervisors.names
-        samples = Coded.of(name_cells(table, "sample"))
         first = [TRAIN, INLIERS] if self.has_logits else [INLIERS]
+        self._coded = {name: Coded.read(table, name) for name in self._layout.annotations}
+        self._coded["group"] = Coded.read(table, "group").respelt(plain_group)
+        labels = Coded.read(table, "label").respelt(plain_class)
+        self._coded["label"] = labels.ordered()
+        codes = [code for code, name in enumerate(datasets.names) if name in first]
+        known = np.isin(datasets.codes, codes)
+        self._labelled, self.predicted = read_classes(table, labels, known, self._layout.classes)
+        self.values = table.take_matrix(self._layout.values)
+        """A row for each of the table's: its one score, or its logits."""
+        if self._confidence_column is not None:
+            # Negation keeps the order exactly; 1 - confidence would tie the smallest values.
+            self.values = 0.0 - self.values
+        self.features = table.take_matrix(self._layout.features) if self._layout.features else None
+        table.release(*(name for name in table.columns if folded(name) not in ("sample", "epoch")))
         order = dict.fromkeys([*first, *case.data.ood, *datasets.names])
         self.sets = {
-            name: self._line_up(name, datasets.codes == datasets.names.index(name), samples)
+            name: self._line_up(name, datasets.codes == datasets.names.index(name))
             for name in order
             # Training rows only fit, and a table of scores leaves nothing to fit.
             if name in datasets.names and (self.has_logits or name != TRAIN)
         }
-        codes = [code for code, name in enumerate(datasets.names) if name in first]
-        known = np.isin(datasets.codes, codes)
-        self._labelled, self.predicted = read_classes(table, known, self._layout.classes)
-
-    @cached_property
-    def values(self) -> NDArray[np.float64]:
-        """A row for each of the table's: its one score, or its logits."""
-        values = np.column_stack([self.table.numbers(name) for name in self._layout.values])
-        # Negation keeps the order exactly; 1 - confidence would tie the smallest values.
-        return values if self._confidence_column is None else 0.0 - values
-
-    @cached_property
-    def features(self) -> NDArray[np.float64] | None:
-        columns = [self.table.numbers(name) for name in self._layout.features]
-        return np.column_stack(columns) if columns else None
+        table.release("sample")
 
     def epochs(self) -> dict[str, int]:
         """By checkpoint, as far as a column `epoch` gives them."""
@@ -107,9 +110,15 @@ class ScoreTable:
 
     def predictions(self, name: str, checkpoint: int) -> NDArray[np.int64]:
         """For each sample of a set; -1 where the table gives none."""
-        return self._agreed(self.sets[name], self.predicted, "prediction", checkpoint)
+        return self._agreed(self.sets[name], self.predicted, "prediction", checkpoint).astype(
+            np.int64
+        )
 
-    def sample_set(self, name: str) -> SampleSet:
+    @cached_property
+    def sample_sets(self) -> dict[str, SampleSet]:
+        return {name: self._sample_set(name) for name in self.sets}
+
+    def _sample_set(self, name: str) -> SampleSet:
         found = self.sets[name]
         kind = kind_of(name)
         labels, classes = self._outlier_labels(found) if kind == "outlier" else self._labels(found)
@@ -118,18 +127,22 @@ class ScoreTable:
         units = split_names(found.samples, repeats)
         role = data.ood[name].role if name in data.ood else None
         tune, calibrate, verify = split_masks(units, groups, kind=kind, role=role, split=data.split)
-        parts = [None if x is None else x.tolist() for x in (found.samples, labels, groups)]
+        digest = hashlib.sha256()
+        for at, part in enumerate((found.samples, labels, groups, classes)):
+            for piece in chain([b", " if at else b"["], json_pieces(part)):
+                digest.update(piece)
+        digest.update(b"]")
         return SampleSet(
             name=name,
             kind=kind,
             source=self.source,
-            digest=hashlib.sha256(json.dumps([*parts, classes]).encode()).hexdigest(),
+            digest=digest.hexdigest(),
             names=found.samples,
             tune=tune,
             calibrate=calibrate,
             verify=verify,
             named=found.named,
-            labels=labels,
+            labels=None if labels is None else labels.astype(np.int64),
             classes=classes,
             groups=groups,
             annotations=dict(self._annotations(found)),
@@ -140,37 +153,41 @@ class ScoreTable:
     def _repeats(self) -> dict[str, Firsts | None]:
         sets = {}
         for name, one in self.sets.items():
-            series = self.values[one.rows.reshape(-1, len(one.samples))[:_SERIES_COMPARED]]
+            compared = one.rows.reshape(-1, len(one.samples))[:_SERIES_COMPARED]
+            series = [narrowed(self.values, rows) for rows in compared]
             labels = self._labelled.codes[one.rows].max(axis=(0, 1))
             traits = [labels, self._groups(one), *dict(self._annotations(one)).values()]
-            sets[name] = TableRows([*series], [x for x in traits if x is not None], one.named)
+            sets[name] = TableRows(series, [x for x in traits if x is not None], one.named)
         return repeated_rows(sets)
 
-    def _line_up(self, name: str, chosen: NDArray[np.bool_], samples: Coded) -> SetRows:
-        rows = np.flatnonzero(chosen)
+    def _line_up(self, name: str, chosen: NDArray[np.bool_]) -> SetRows:
+        rows = np.flatnonzero(chosen).astype(np.int32)
         shape = (len(self.checkpoints), len(self.supervisors))
-        series = self._checkpoints.codes[rows] * shape[1] + self._supervisors.codes[rows]
-        codes = samples.codes[rows]
-        named = bool((codes >= 0).any())
-        if named and (codes < 0).any():
+        wide = np.min_scalar_type(-shape[0] * shape[1] - 1)
+        series = (
+            self._checkpoints.codes[rows].astype(wide) * shape[1] + self._supervisors.codes[rows]
+        )
+        cells = self.table.strings("sample").filter(chosen) if self.table.has("sample") else None
+        blank = np.True_ if cells is None else pc.equal(cells, "").to_numpy()
+        named = not blank.all()
+        if named and blank.any():
             raise InputError(
-                f"{self.table.place(rows[np.argmin(codes)])}: the column `sample` is blank, "
+                f"{self.table.place(rows[np.argmax(blank)])}: the column `sample` is blank, "
                 f"though other rows of `{name}` have names."
             )
         if named:
-            used, position = np.unique(codes, return_inverse=True)
-            names = np.array([samples.names[code] for code in used.tolist()], dtype=np.str_)
+            names, position = sorted_names(cells, repeated=shape != (1, 1))
         else:
             order = np.argsort(series, kind="stable")
-            position = np.empty_like(order)
+            position = np.empty(len(order), np.int32)
             position[order] = np.arange(len(rows)) - np.searchsorted(series[order], series[order])
-            names = np.array([str(index) for index in range(position.max() + 1)], dtype=np.str_)
+            names = np.arange(position.max() + 1).astype(f"U{len(str(position.max()))}")
         if shape[0] * shape[1] * len(names) - len(rows) > _MOST_GAPS:
             raise InputError(
                 f"{self.table}: the rows of `{name}` do not line up across {shape[0]} checkpoints "
                 f"and {shape[1]} supervisors. Each must score the same samples."
             )
-        grid = np.full((shape[0] * shape[1], len(names)), -1, dtype=np.int64)
+        grid = np.full((shape[0] * shape[1], len(names)), -1, dtype=np.int32)
         grid[series, position] = rows
         if (lost := np.flatnonzero(grid[series, position] != rows)).size:
             at = lost[0]
@@ -180,6 +197,8 @@ class ScoreTable:
                 f"already at {self.table.place(pair[0])}. Remove one, or tell them apart by "
                 "`sample`, `supervisor` or `checkpoint`."
             )
+        del cells
+        pa.default_memory_pool().release_unused()
         return SetRows(name, names, named, grid.reshape(*shape, len(names)))
 
     def _agreed(
@@ -222,7 +241,7 @@ class ScoreTable:
         used, labels = np.unique(self._agreed(found, column, "label"), return_inverse=True)
         if used[0] < 0 or any(column.names[code] == "-1" for code in used):
             return None, ()
-        return labels.astype(np.int64), tuple(column.names[code] for code in used)
+        return labels, tuple(column.names[code] for code in used)
 
     def _groups(self, found: SetRows) -> Names | None:
         column = self._coded["group"]
@@ -240,24 +259,16 @@ class ScoreTable:
             if codes.max() >= 0:
                 yield name, np.array([*column.names, ""])[codes]
 
-    @cached_property
-    def _coded(self) -> dict[str, Coded]:
-        cells = {name: name_cells(self.table, name) for name in self._layout.annotations}
-        cells["label"] = name_cells(self.table, "label", plain_class)
-        cells["group"] = name_cells(self.table, "group", plain_group)
-        return {name: Coded.of(column) for name, column in cells.items()}
-
 
 def _scoped(case: Case) -> list[Requirement | Waiver]:
     return [*case.requirements, *case.waivers]
 
 
 def _datasets(table: Table, case: Case) -> Coded:
-    cells = table.text("dataset")
     reserved = {folded(name): name for name in (TRAIN, INLIERS)}
-    spelling = {cell: reserved.get(folded(cell), cell) for cell in set(cells)}
+    cells = Coded.of(table.strings("dataset")).respelt(lambda x: reserved.get(folded(x), x))
     selected = [x for item in _scoped(case) for x in item.datasets or ()]
-    found = coordinate(table, "dataset", [spelling[x] for x in cells], [*case.data.ood, *selected])
+    found = coordinate(table, "dataset", cells, [*case.data.ood, *selected])
     if INLIERS not in found.names:
         raise InputError(
             f"{table}: there are no inliers. Their `dataset` must be `{INLIERS}`; the table has "
@@ -265,9 +276,10 @@ def _datasets(table: Table, case: Case) -> Coded:
         )
     outliers = [name for name in found.names if kind_of(name) == "outlier"]
     for name in outliers:
-        if _SUMMARY.fullmatch(name) and name not in case.data.ood and cells.count(name) == 1:
+        summary = _SUMMARY.fullmatch(name) and name not in case.data.ood
+        if summary and np.count_nonzero(found.codes == found.names.index(name)) == 1:
             raise InputError(
-                f"{table.place(cells.index(name))}: `{name}` looks like a spreadsheet's summary "
+                f"{table.place(found.row_of(name))}: `{name}` looks like a spreadsheet's summary "
                 "row, not an outlier set. Remove the row, or declare the set under `data.ood`."
             )
     if absent := [name for name in case.data.ood if name not in outliers]:
@@ -280,20 +292,21 @@ def _datasets(table: Table, case: Case) -> Coded:
 
 def _checkpoints(table: Table) -> Coded:
     if table.has("checkpoint"):
-        return coordinate(table, "checkpoint", name_cells(table, "checkpoint"), ())
+        return coordinate(table, "checkpoint", Coded.read(table, "checkpoint"), ())
     if table.has("epoch"):
-        return Coded.of([f"epoch_{epoch}" for epoch in table.integers("epoch").tolist()])
-    return Coded.of([DEFAULT_CHECKPOINT] * len(table))
+        epochs, codes = np.unique(table.integers("epoch"), return_inverse=True)
+        return Coded(tuple(f"epoch_{epoch}" for epoch in epochs.tolist()), codes).ordered()
+    return Coded.filled(DEFAULT_CHECKPOINT, len(table))
 
 
 def _supervisors(table: Table, case: Case) -> Coded:
     if not table.has("supervisor"):
         only_tables = all(model.scores is not None for model in case.models.values())
         own = only_tables and len(case.supervisors) == 1
-        return Coded.of([next(iter(case.supervisors)) if own else DEFAULT_SUPERVISOR] * len(table))
+        return Coded.filled(next(iter(case.supervisors)) if own else DEFAULT_SUPERVISOR, len(table))
     declared = [x for item in _scoped(case) for x in item.supervisors or ()]
     if case.release and case.release.supervisor_name and not case.release.wants_best(()):
         declared.append(case.release.supervisor_name)
     return coordinate(
-        table, "supervisor", name_cells(table, "supervisor"), [*case.supervisors, *declared]
+        table, "supervisor", Coded.read(table, "supervisor"), [*case.supervisors, *declared]
     )

@@ -1,17 +1,12 @@
-"""Tells what each column of a score table is for, and reads the columns that hold names."""
+"""Tells what each column of a score table is for."""
 
 import difflib
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Iterable
 
 from safety_case.data.tables.table import Table
 from safety_case.errors import InputError, suggestion
-from safety_case.names import caseless, folded, natural_order
+from safety_case.names import folded
 
 _SERIES = ("dataset", "supervisor", "checkpoint", "epoch")
 _OF_A_SAMPLE = ("sample", "score", "label", "prediction", "group")
@@ -22,23 +17,10 @@ _FEATURE = re.compile(r"(?i)features?[\s_\-\[(]*([0-9]{1,9})[\])]?")
 _SYNONYMS = {"method": "supervisor", "detector": "supervisor", "ckpt": "checkpoint"}
 
 
-@dataclass(frozen=True, eq=False)
-class Coded:
-    """A column of names, as an index for each row into `names`. A blank cell has -1."""
-
-    names: tuple[str, ...]
-    """Empty for classes that are their own numbers."""
-    codes: NDArray[np.int64]
-
-    @classmethod
-    def of(cls, cells: Sequence[str]) -> "Coded":
-        """With the names in natural order, so that the order of the rows does not matter."""
-        names = tuple(sorted(set(cells) - {""}, key=natural_order))
-        index = {"": -1} | {name: code for code, name in enumerate(names)}
-        return cls(names, np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)))
-
-    def name(self, code: int) -> str:
-        return self.names[code] if self.names else str(code)
+def is_logit_or_feature(name: str) -> bool:
+    """Whether its cells are surely numbers. A lone `feature_1` is an annotation."""
+    feature = _FEATURE.fullmatch(name)
+    return _LOGIT.fullmatch(name) is not None or (feature is not None and int(feature[1]) > 1)
 
 
 class ColumnRoles:
@@ -100,38 +82,8 @@ def _refuse_lookalikes(table: Table, annotations: Iterable[str]) -> None:
                 f"{table}: the column `{name}` is unknown. Did you mean `{meant}`? If it is only "
                 "an annotation, give it a name less like that."
             )
-        if folded(name) == "model" and len(set(table.text(name))) > 1:
+        if folded(name) == "model" and len(table.strings(name).unique()) > 1:
             raise InputError(
                 f"{table}: the column `{name}` holds several models, whose rows would be pooled. "
                 "Give each model its own table, or rename the column if it is an annotation."
-            )
-
-
-def name_cells(table: Table, column: str, respell: Callable[[str], str] = str) -> list[str]:
-    """Blank where the column is absent. Accents are composed, as macOS leaves them apart."""
-    if not table.has(column):
-        return [""] * len(table)
-    cells = table.text(column)
-    spelling = {cell: respell(unicodedata.normalize("NFC", cell)) for cell in set(cells)}
-    return [spelling[cell] for cell in cells]
-
-
-def coordinate(table: Table, column: str, cells: list[str], declared: Iterable[str]) -> Coded:
-    """A column that every row fills. Its names take the case file's spelling where it has one."""
-    if "" in cells:
-        raise InputError(f"{table.place(cells.index(''))}: the column `{column}` is blank.")
-    refuse_two_spellings(table, column, cells)
-    declared = set(declared)
-    spelling = {caseless(name): name for name in sorted(declared)}
-    renamed = {x: x if x in declared else spelling.get(caseless(x), x) for x in set(cells)}
-    return Coded.of([renamed[cell] for cell in cells])
-
-
-def refuse_two_spellings(table: Table, column: str, cells: list[str]) -> None:
-    first: dict[str, str] = {}
-    for cell in dict.fromkeys(cells):
-        if (other := first.setdefault(caseless(cell), cell)) != cell:
-            raise InputError(
-                f"{table.place(cells.index(cell))}: the column `{column}` has both `{other}` and "
-                f"`{cell}`. Spell them alike, or give them different names."
             )

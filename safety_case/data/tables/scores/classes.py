@@ -5,12 +5,13 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from safety_case.data.tables.score_columns import Coded, name_cells, refuse_two_spellings
+from safety_case.data.tables.scores.coded import Coded, refuse_two_spellings
 from safety_case.data.tables.table import Table
 from safety_case.errors import InputError
-from safety_case.names import caseless
+from safety_case.names import caseless, natural_order
 
 _WHOLE = re.compile(r"\+?(-?)0*([0-9]{1,9})(?:[.,]0*)?")
+_FLOATED = re.compile(r"^([0-9]+)[.,]0$|^(?i:nan)$")
 _NO_CLASS = frozenset({"nan", "na", "n/a", "#n/a", "<na>", "null"})
 
 
@@ -23,28 +24,27 @@ def plain_class(cell: str) -> str:
 
 def plain_group(cell: str) -> str:
     """A data frame writes whole numbers as `7.0` and blanks as `NaN` once any is missing."""
-    return re.sub(r"^([0-9]+)[.,]0$|^(?i:nan)$", r"\1", cell)
+    return _FLOATED.sub(r"\1", cell)
 
 
 def read_classes(
-    table: Table, known: NDArray[np.bool_], logits: tuple[str, ...]
+    table: Table, given: Coded, known: NDArray[np.bool_], logits: tuple[str, ...]
 ) -> tuple[Coded, Coded]:
     """Labels and predictions, numbered alike. `logits` names the classes of a table of logits.
 
     Only the inlier and training rows, marked by `known`, have labels: outliers are of no class.
     """
-    given = name_cells(table, "label", plain_class)
-    labels = [label if keep else "" for label, keep in zip(given, known, strict=True)]
-    predictions = name_cells(table, "prediction", plain_class)
+    labels = given.only(known)
+    predictions = Coded.read(table, "prediction").respelt(plain_class)
     for column, cells in (("label", labels), ("prediction", predictions)):
         refuse_two_spellings(table, column, cells)
-        for cell in dict.fromkeys(cells):
+        for cell in cells.names:
             if re.fullmatch(r"-[0-9]+|[-+]?[0-9]*[.,][0-9]+", cell):
                 raise InputError(
-                    f"{table.place(cells.index(cell))}: `{cell}` in the column `{column}` is not "
+                    f"{table.place(cells.row_of(cell))}: `{cell}` in the column `{column}` is not "
                     "a class. Classes are names, or whole numbers from 0."
                 )
-    truths, guesses = set(labels) - {""}, set(predictions) - {""}
+    truths, guesses = set(labels.names), set(predictions.names)
     numeric = [all(map(_WHOLE.fullmatch, found)) for found in (truths, guesses)]
     if truths and guesses and numeric[0] != numeric[1] and not truths & guesses:
         raise InputError(
@@ -52,20 +52,18 @@ def read_classes(
             "prediction could be right. Use names in both, or numbers in both."
         )
     spelt = {caseless(name): name for name in (*guesses, *truths)}
-    names = logits or (() if all(numeric) else Coded.of(list(spelt.values())).names)
+    names = logits or (() if all(numeric) else tuple(sorted(spelt.values(), key=natural_order)))
     index = {caseless(name): number for number, name in enumerate(names)}
     own_numbers = names == tuple(map(str, range(len(names))))
 
-    def coded(column: str, cells: list[str]) -> Coded:
-        codes = {"": -1}
-        for cell in filter(None, dict.fromkeys(cells)):
+    def coded(column: str, cells: Coded) -> Coded:
+        for cell in cells.names:
             if names and caseless(cell) not in index:
                 raise InputError(
-                    f"{table.place(cells.index(cell))}: the {column} `{cell}` has no column "
+                    f"{table.place(cells.row_of(cell))}: the {column} `{cell}` has no column "
                     f"`logit_{cell}`. The logits run from `{names[0]}` to `{names[-1]}`."
                 )
-            codes[cell] = index[caseless(cell)] if names else int(cell)
-        indices = np.array([codes[cell] for cell in cells], dtype=np.int64)
-        return Coded(() if own_numbers else names, indices)
+        codes = [index[caseless(cell)] if names else int(cell) for cell in cells.names]
+        return cells.renumbered(() if own_numbers else names, codes)
 
     return coded("label", labels), coded("prediction", predictions)

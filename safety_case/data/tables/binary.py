@@ -1,0 +1,151 @@
+"""Reads the tables that are not text: NumPy's `.npz` archives, and Parquet."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute as pc
+
+from safety_case.data.tables.columns import ROWS_AT_ONCE, Pieces, stripped
+from safety_case.errors import InputError
+from safety_case.names import folded
+from safety_case.progress import Advance
+
+Columns = list[tuple[str, Pieces]]
+
+_WIDE = ("logit", "feature")
+
+
+def not_a_table(file: str, what: str) -> InputError:
+    return InputError(f"{file}: the file is {what}. Save the table as CSV, TSV, Parquet or `.npz`.")
+
+
+def read_archive(stream: BinaryIO, file: str) -> Columns:
+    columns: dict[str, Pieces] = {}
+    try:
+        with np.load(stream, allow_pickle=False) as archive:
+            for name in archive.files:
+                if not isinstance(array := archive[name], np.ndarray):
+                    raise not_a_table(file, "a spreadsheet or another kind of archive")
+                columns |= {key: [one] for key, one in _as_columns(name, array, file)}
+    except (zipfile.BadZipFile, zlib.error, ValueError, OSError, EOFError) as error:
+        if "pickle" in str(error):
+            raise InputError(
+                f"{file}: an array holds Python objects, which cannot be loaded safely. Save text "
+                "with `array.astype(str)`."
+            ) from None
+        raise InputError(f"{file}: the archive is damaged or cut short ({error}).") from None
+    lengths = {name: len(array) for name, (array,) in columns.items() if array.ndim}
+    if len(set(lengths.values())) > 1:
+        sizes = {length: name for name, length in reversed(lengths.items())}
+        listed = ", ".join(f"`{name}` has {length}" for length, name in sorted(sizes.items()))
+        raise InputError(f"{file}: each array is a column and needs as many rows, but {listed}.")
+    rows = max(lengths.values(), default=1)
+    return [(name, _pieces(np.broadcast_to(columns.pop(name)[0], rows))) for name in list(columns)]
+
+
+def _as_columns(name: str, array: NDArray[Any], file: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    if array.dtype.names:
+        for field in array.dtype.names:
+            yield from _as_columns(field, array[field], file)
+    elif array.dtype.kind not in "biufSU":
+        raise InputError(f"{file}: `{name}` holds {array.dtype}, not real numbers or text.")
+    elif array.ndim == 2 and (kind := folded(name).removesuffix("s")) in _WIDE:
+        yield from ((f"{kind}_{index}", column) for index, column in enumerate(array.T))
+    elif array.ndim <= 1 or array.shape[1:] == (1,):
+        yield name, array.reshape(array.shape[:1])
+    else:
+        raise InputError(
+            f"{file}: `{name}` has the shape {array.shape}, but a column has one value a row. "
+            "Only `logits` and `features` may have more."
+        )
+
+
+def _pieces(array: NDArray[Any]) -> Pieces:
+    if array.dtype.kind not in "SU":
+        return [array]
+
+    def piece(cells: list[Any]) -> pa.Array:
+        try:
+            return pa.array(cells, pa.string())
+        except (UnicodeError, pa.ArrowInvalid):
+            raw = (
+                x if isinstance(x, bytes) else x.encode(errors="backslashreplace") for x in cells
+            )
+            return pa.array([x.decode(errors="backslashreplace") for x in raw], pa.string())
+
+    starts = range(0, len(array), ROWS_AT_ONCE)
+    return [stripped(piece(array[at : at + ROWS_AT_ONCE].tolist())) for at in starts]
+
+
+def read_parquet(stream: BinaryIO, file: str, advance: Advance, size: int) -> Columns:
+    from pyarrow import parquet
+
+    columns: Columns = []
+    try:
+        source = parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        # A data frame's index that has no name.
+        fields = [one for one in source.schema_arrow if not one.name.startswith("__index_level_")]
+        for field in fields if source.metadata.num_rows else ():
+            wide = pa.types.is_nested(field.type)
+            batches = source.iter_batches(
+                256 if wide else ROWS_AT_ONCE, columns=[field.name], use_threads=False
+            )
+            parts = (batch.column(0) for batch in batches)
+            if wide:
+                matrix = _matrix(parts, field, source.metadata.num_rows, file)
+                columns += [(k, _pieces(v)) for k, v in _as_columns(field.name, matrix, file)]
+            else:
+                columns.append((field.name, _flat(list(parts), field.name, file)))
+            advance(size / len(fields))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{file}: the Parquet file is damaged or cut short ({error}).") from None
+    return columns
+
+
+def _flat(parts: list[pa.Array], name: str, file: str) -> Pieces:
+    """A null is a blank cell."""
+    if pa.types.is_dictionary(parts[0].type):
+        parts = [part.dictionary_decode() for part in parts]
+    kind, whole = parts[0].type, not any(part.null_count for part in parts)
+    counts = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+    if pa.types.is_floating(kind) or (counts and whole):
+        return [np.concatenate([part.to_numpy(zero_copy_only=False) for part in parts])]
+    try:
+        texts = [part.cast(pa.string()) for part in parts]
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(
+            f"{file}: `{name}` holds {kind}, not real numbers or text. Leave the column out."
+        ) from None
+    if pa.types.is_boolean(kind):
+        texts = list(map(pc.utf8_capitalize, texts))
+    return [stripped(text.fill_null("")) for text in texts]
+
+
+def _matrix(parts: Iterator[pa.Array], field: pa.Field, rows: int, file: str) -> NDArray[Any]:
+    """A column with a list of numbers in each row."""
+    inner = getattr(field.type, "value_type", pa.null())
+    if not (pa.types.is_floating(inner) or pa.types.is_integer(inner)):
+        raise InputError(
+            f"{file}: `{field.name}` holds {field.type}, not real numbers or text. Leave the "
+            "column out."
+        )
+    matrix, done = None, 0
+    for part in parts:
+        widths = np.asarray(pc.list_value_length(part).fill_null(0))
+        values = part.flatten().to_numpy(zero_copy_only=False)
+        if matrix is None:
+            matrix = np.empty((rows, widths[0]), np.result_type(np.float32, values.dtype))
+        if (odd := widths != matrix.shape[1]).any():
+            raise InputError(
+                f"{file}, row {done + int(np.argmax(odd)) + 1}: `{field.name}` has "
+                f"{widths[odd][0]} values here, but {matrix.shape[1]} in the first row."
+            )
+        matrix[done : done + len(part)] = values.reshape(len(part), matrix.shape[1])
+        done += len(part)
+    assert matrix is not None
+    return matrix

@@ -1,0 +1,1 @@
+"""From a table of scores or logits to samples, lined up across its series."""

@@ -1,0 +1,1 @@
+"""From the bytes of a CSV or TSV file to columns of cells."""
