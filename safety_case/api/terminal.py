@@ -44,6 +44,12 @@ class _Task:
         return f"{name}: {state}"
 
 
+def _most_telling(tasks: list[_Task]) -> _Task:
+    """The innermost that has lasted. One of many short steps says less than their count."""
+    lasting = [task for task in tasks if time.monotonic() - task.started >= _SECONDS_TO_A_BAR]
+    return (lasting or tasks)[-1]
+
+
 def _clock(seconds: float) -> datetime.timedelta:
     return datetime.timedelta(seconds=round(min(seconds, 1e9)))
 
@@ -85,18 +91,15 @@ class Display:
                 if not (tasks := list(self._tasks)):
                     self._watching = False
                     return
+                shown = _most_telling(tasks)
                 quiet = time.monotonic() - max(said, tasks[0].started)
                 # A stream that was closed must not cost the run anything.
                 with suppress(OSError, ValueError):
-                    if (
-                        self._stream is None
-                        and quiet >= _SECONDS_TO_A_BAR
-                        and self._draw(tasks[-1])
-                    ):
+                    if self._stream is None and quiet >= _SECONDS_TO_A_BAR and self._draw(shown):
                         continue
                     if quiet >= SECONDS_BETWEEN_LINES:
                         said = time.monotonic()
-                        print(tasks[-1], file=self._stream or sys.stderr, flush=True)
+                        print(shown, file=self._stream or sys.stderr, flush=True)
 
     def _draw(self, task: _Task) -> bool:
         """False where there is no terminal."""

@@ -23,8 +23,9 @@ def widened(values: Integers, largest: int) -> Integers:
 
 def running_total(values: NDArray[Any]) -> NDArray[Any]:
     """Entry k is the sum of the first k values, so there is one more than there are values."""
-    totals = np.cumsum(values)
-    return np.concatenate([np.zeros(1, dtype=totals.dtype), totals])
+    totals = np.zeros(len(values) + 1, dtype=np.cumsum(values[:1]).dtype)
+    np.cumsum(values, out=totals[1:])
+    return totals
 
 
 def as_typed(number: float) -> Fraction:
@@ -69,13 +70,13 @@ class Side:
 
     @cached_property
     def unit_sizes(self) -> Index:
-        return np.bincount(self.unit)
+        return np.bincount(self.unit) if self.grouped else self.weights
 
     @cached_property
     def weights(self) -> Integers:
         """Whole numbers, so that a share exactly on a limit compares as equal to it."""
         if not self.grouped:
-            return np.ones(len(self), dtype=np.int64)
+            return np.broadcast_to(np.int64(1), len(self))
         each = math.lcm(*np.unique(self.unit_sizes).tolist())
         weights: Integers = (each // widened(self.unit_sizes, each * self.units))[self.unit]
         return weights
@@ -83,7 +84,7 @@ class Side:
     @cached_property
     def weight_below(self) -> Integers:
         """Entry k is the weight of the k lowest samples."""
-        return running_total(self.weights)
+        return running_total(self.weights) if self.grouped else np.arange(len(self) + 1)
 
     @cached_property
     def wrong_below(self) -> Integers:
@@ -91,11 +92,11 @@ class Side:
 
     @property
     def total(self) -> int:
-        return int(self.weight_below[-1])
+        return int(self.weight_below[-1]) if self.grouped else len(self)
 
     @property
     def error_rate(self) -> Fraction:
-        return Fraction(int(self.wrong_below[-1]), self.total)
+        return self.share(self.wrong)
 
     @cached_property
     def share_below(self) -> F64:
@@ -109,7 +110,8 @@ class Side:
         return self.scores < threshold
 
     def share(self, chosen: Bool) -> Fraction:
-        return Fraction(int(self.weights[chosen].sum()), self.total)
+        weight = self.weights[chosen].sum() if self.grouped else np.count_nonzero(chosen)
+        return Fraction(int(weight), self.total)
 
     def unit_means(self, values: NDArray[Any]) -> F64:
         means: F64 = np.bincount(self.unit, weights=values) / self.unit_sizes

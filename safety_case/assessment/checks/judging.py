@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from safety_case.metrics.estimates.points import RATES, rate_events
 from safety_case.metrics.observations import group_count
 from safety_case.names import INLIERS
 from safety_case.phrases import counted
+from safety_case.progress import each
 from safety_case.scoring.records import Evidence
 
 _Reading = tuple[Interval, Observations, Selection]
@@ -38,12 +39,13 @@ _Reading = tuple[Interval, Observations, Selection]
 class _Outcome:
     verdict: Verdict
     found: Interval | None
-    selection: Selection
+    counts: tuple[int | None, ...]
+    """Not the rows themselves, which a thousand slices would each keep a copy of."""
     events: int | None = None
     trials: int | None = None
 
     def as_slice(self, name: str) -> SliceResult:
-        found, counts = self.found, (*self.selection.counts, self.events, self.trials)
+        found, counts = self.found, (*self.counts, self.events, self.trials)
         figures = (None, None, None) if found is None else (found.value, found.lower, found.upper)
         return SliceResult(name, self.verdict, *figures, *counts)
 
@@ -71,16 +73,21 @@ class Judge:
     def judge(self, blank: CheckResult) -> CheckResult:
         parts, confidence = self.parts(), blank.confidence
         opposite = shared_level(confidence, len(parts)) if len(parts) > 1 else None
-        outcomes = {name: self._outcome(part, confidence, opposite) for name, part in parts.items()}
+        measure = partial(self._outcome, confidence=confidence, opposite=opposite)
+        outcomes = dict(
+            zip(parts, each(f"Judging {blank.id}", measure, parts.values()), strict=True)
+        )
         names = sorted(outcomes, key=lambda name: self._rank(outcomes[name]))
         worst, column = outcomes[names[0]], self.requirement.slice
         sliced = tuple(outcomes[name].as_slice(name) for name in names if column is not None)
-        result = self._filled(replace(blank, slices=sliced, opposite_confidence=opposite), worst)
+        used = parts[names[0]] if worst.found is None else self.series(parts[names[0]])[1]
+        blank = replace(blank, slices=sliced, opposite_confidence=opposite)
+        result = self._filled(blank, worst, used)
         message = measured_message(result, self.expression, column)
-        if result.lower is not None and (once := self._without_repeats(worst.selection)):
+        if result.lower is not None and (once := self._without_repeats(used)):
             kept = " and ".join(f"{count:,}" for count in once.counts if count is not None)
             message += f" Some are repeats, so the bounds hold for the {kept} that differ."
-        return replace(result, message=message + self._compared_with(worst.selection))
+        return replace(result, message=message + self._compared_with(used))
 
     def passes(self, confidence: float | None) -> bool:
         outcomes = (self._outcome(part, confidence, None) for part in self.parts().values())
@@ -148,14 +155,14 @@ class Judge:
                 )
         return text
 
-    def _filled(self, blank: CheckResult, outcome: _Outcome) -> CheckResult:
+    def _filled(self, blank: CheckResult, outcome: _Outcome, used: Selection) -> CheckResult:
         found, confidence = outcome.found, blank.confidence
-        inliers, outliers = outcome.selection.counts
+        inliers, outliers = outcome.counts
         result = replace(blank, verdict=outcome.verdict, inliers=inliers, outliers=outliers)
         if found is None:
             return result
         last = (self.check.span or [self._checkpoint])[-1]
-        observed = self._observe(last, outcome.selection)
+        observed = self._observe(last, used)
         result = replace(
             result,
             value=found.value,
@@ -169,7 +176,7 @@ class Judge:
             return result
         needed = None
         if outcome.verdict == "inconclusive":
-            if once := self._without_repeats(outcome.selection):
+            if once := self._without_repeats(used):
                 observed = self._observe(last, once)
             rule, form = (self.expression.comparator, self.expression.limit), self.expression.form
             needed = metrics.samples_to_decide(
@@ -189,7 +196,7 @@ class Judge:
         self, selection: Selection, confidence: float | None, opposite: float | None
     ) -> _Outcome:
         if 0 in selection.counts:
-            return _Outcome("inconclusive", None, selection)
+            return _Outcome("inconclusive", None, selection.counts)
         found, observed, selection = self.measure(selection, confidence)
         if opposite is not None:
             # A pass needs every slice and so no correction; a fail needs only one of many.
@@ -202,9 +209,9 @@ class Judge:
             found.lower, found.upper, self.expression.comparator, self.expression.limit
         )
         if self.expression.form != "value" or self.metric.family not in RATES:
-            return _Outcome(verdict, found, selection)
+            return _Outcome(verdict, found, selection.counts)
         _, events, trials = rate_events(self.metric, observed)
-        return _Outcome(verdict, found, selection, int(events.sum()), int(trials.sum()))
+        return _Outcome(verdict, found, selection.counts, int(events.sum()), int(trials.sum()))
 
     def _without_repeats(self, selection: Selection) -> Selection | None:
         # Matching samples with a baseline's has left out the exact copies already.

@@ -118,10 +118,11 @@ def _tally(rows: NDArray[Any]) -> Kinds:
 
 def _copies(counts: NDArray[np.intp]) -> int:
     """The number that divides the most counts beyond chance, or 1."""
-    surprise = {1: _SURPRISE}
-    for copies in {2, int(np.gcd.reduce(counts)), *np.unique(counts[counts > 1]).tolist()} - {1}:
+    surprise, tied = {1: _SURPRISE}, counts[counts > 1]
+    common = math.gcd(*np.unique(tied).tolist()) if len(tied) == len(counts) else 1
+    for copies in {2, common, *np.unique(tied).tolist()} - {1}:
         # Honest ties are Poisson counts at best, which meet a number at most this often.
-        among, chance = (counts, 0.5) if copies == 2 else (counts[counts > 1], 0.62 / copies**0.5)
+        among, chance = (counts, 0.5) if copies == 2 else (tied, 0.62 / copies**0.5)
         if (share := np.mean(among % copies == 0)) > max(chance, 0.5):
             divergence = rel_entr([share, 1 - share], [chance, 1 - chance]).sum()
             surprise[copies] = len(among) * divergence

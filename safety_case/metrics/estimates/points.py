@@ -136,10 +136,16 @@ def _coverage(metric: Metric, obs: Observations) -> Fraction:
     per_inlier = (share.denominator - share.numerator) * outliers.total
     per_outlier = share.numerator * inliers.total
 
-    sweep = Sweep.of(inliers, outliers)
-    missed = widened(outliers.weight_below[sweep.second], largest) * per_outlier
-    accepted = widened(inliers.weight_below[sweep.first], largest) * per_inlier + missed
-    errors = widened(inliers.wrong_below[sweep.first], largest) * per_inlier + missed
-    among = accepted if metric.family == "selective_coverage" else whole
-    allowed = errors * limit.denominator <= among * limit.numerator
-    return Fraction(int(accepted[np.flatnonzero(allowed)[-1]]), whole)
+    for sweep in Sweep.in_pieces(inliers, outliers):
+        missed = widened(outliers.weight_below[sweep.second], whole) * per_outlier
+        accepted = widened(inliers.weight_below[sweep.first], whole) * per_inlier + missed
+        errors = widened(inliers.wrong_below[sweep.first], whole) * per_inlier + missed
+        selective = metric.family == "selective_coverage"
+        # Errors only grow, so a piece whose fewest are too many for its widest is passed over.
+        if int(errors[0]) > limit * (int(accepted[-1]) if selective else whole):
+            continue
+        among = widened(accepted, largest) if selective else whole
+        allowed = widened(errors, largest) * limit.denominator <= among * limit.numerator
+        if allowed.any():
+            return Fraction(int(accepted[np.flatnonzero(allowed)[-1]]), whole)
+    raise AssertionError("the threshold that accepts nothing is always allowed")

@@ -11,7 +11,8 @@ from safety_case.assessment.checks.observations import observe
 from safety_case.assessment.records import threshold_of
 from safety_case.bundle.records import Bundle
 from safety_case.errors import MeasurementError
-from safety_case.metrics import Observations, estimate, find_metric, risk_coverage, roc_curve
+from safety_case.metrics import Observations, estimate, find_metric
+from safety_case.metrics.estimates.curves import Sweep, risks_at
 from safety_case.report.drawing.plots import COLOURS, GUIDE, LIMIT, RING, Axis, Curve, Pen, fitted
 from safety_case.report.drawing.svg import Point
 from safety_case.report.views.lookup import hardest_sets_first
@@ -22,7 +23,8 @@ _CURVE = Pen(COLOURS[0], width=0.4)
 _OVER_ALL = Pen(COLOURS[2], dash="1.3 0.7", width=0.35)
 _INLIERS = Pen("#8fa3b8", fill="#cfd9e4", width=0.2)
 _OUTLIERS = Pen("#a85a10", width=0.38)
-_MOST_POINTS = 8000
+_POINTS = 2000
+"""At least so many of each side's scores are drawn, which is more than print can show."""
 _FARTHEST = 1e300
 """Beyond it, the length of an axis would overflow."""
 
@@ -74,7 +76,10 @@ def _panels(observed: Observations) -> tuple[Panel, ...]:
     rejected, missed = _rate(observed, "false_rejection_rate"), _rate(observed, "miss_rate")
     at_threshold = [] if rejected is None or missed is None else [(rejected, missed)]
 
-    false_positives, true_positives = roc_curve(observed)
+    inliers, outliers = observed.inlier_side, observed.outlier_side
+    sweep = Sweep.coarse(inliers, outliers, _POINTS)
+    false_positives = 1 - inliers.share_below[sweep.first[::-1]]
+    true_positives = 1 - outliers.share_below[sweep.second[::-1]]
     roc = [
         Curve([(0, 0), (100, 100)], GUIDE),
         Curve(_in_percent(false_positives, true_positives), _CURVE),
@@ -88,7 +93,7 @@ def _panels(observed: Observations) -> tuple[Panel, ...]:
     if labelled:
         share = observed.outlier_share
         accepted = [(1 - share) * (1 - r) + share * m for r, m in at_threshold]
-        panels.append(_risk(observed, accepted))
+        panels.append(_risk(observed, sweep, accepted))
     return tuple(panels)
 
 
@@ -97,8 +102,8 @@ def _rate(observed: Observations, name: str) -> float | None:
     return None if metric is None or observed.threshold is None else estimate(metric, observed)
 
 
-def _risk(observed: Observations, accepted: Sequence[float]) -> Panel:
-    coverage, over_all, selective = risk_coverage(observed)
+def _risk(observed: Observations, sweep: Sweep, accepted: Sequence[float]) -> Panel:
+    coverage, over_all, selective = risks_at(observed, sweep)
     some = coverage > 0
     among_accepted = _in_percent(coverage[some], selective[some])
     series = [Curve(_in_percent(coverage, over_all), _OVER_ALL), Curve(among_accepted, _CURVE)]
@@ -111,12 +116,7 @@ def _risk(observed: Observations, accepted: Sequence[float]) -> Panel:
 
 def _in_percent(x: NDArray[np.float64], y: NDArray[np.float64]) -> list[Point]:
     drawable = np.isfinite(x) & np.isfinite(y)
-    rows = np.flatnonzero(drawable)
-    if len(rows) > _MOST_POINTS:
-        # Of each short stretch, the ends and the extremes: all that print can show.
-        stretches = np.array_split(rows, _MOST_POINTS // 4)
-        rows = np.unique([own[[0, y[own].argmin(), y[own].argmax(), -1]] for own in stretches])
-    return list(zip((100 * x[rows]).tolist(), (100 * y[rows]).tolist(), strict=True))
+    return list(zip((100 * x[drawable]).tolist(), (100 * y[drawable]).tolist(), strict=True))
 
 
 def _distributions(
