@@ -111,7 +111,7 @@ def test_the_auditors_commands_import_no_torch(bundle, tmp_path):
     script = (
         "import sys; from safety_case.cli import app\n"
         f"assert not any(app(words, standalone_mode=False) for words in {commands!r})\n"
-        "assert 'torch' not in sys.modules"
+        "assert not {'torch', 'pyarrow', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert (tmp_path / "again" / "report.pdf").is_file()

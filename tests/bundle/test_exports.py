@@ -12,10 +12,17 @@ from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
 from safety_case.assessment.records import Argument, Finding, Measurement, Node, RunFacts
-from safety_case.bundle.exports.escaping import INVISIBLE, markdown_message, markdown_text, one_line
+from safety_case.assessment.samples import SampleRow
+from safety_case.bundle.exports.escaping import (
+    INVISIBLE,
+    markdown_message,
+    markdown_text,
+    one_line,
+    spreadsheet_text,
+)
 from safety_case.bundle.exports.gsn import gsn_yaml
 from safety_case.bundle.exports.junit import junit_xml
-from safety_case.bundle.exports.spreadsheet import metrics_csv
+from safety_case.bundle.exports.spreadsheet import metrics_csv, samples_csv
 from safety_case.bundle.exports.summary import summary_markdown
 from safety_case.bundle.records import Change
 from tests.bundle.builders import MET, TODAY, make_bundle, reassessed
@@ -180,3 +187,20 @@ def test_a_message_has_no_markup_but_its_names_as_code(text):
 @pytest.mark.parametrize("text", ["@all", "#12", "!12", "GH-12", "https://a.b", "www.a.b", ":x:"])
 def test_markdown_notifies_and_links_nobody(text):
     assert text not in unescape(MARKDOWN.renderInline(markdown_text(text, 100)))
+
+
+@given(
+    st.lists(
+        st.tuples(st.text('ab=-+@ ,;"\n\r\té\x1b', max_size=3), st.floats(-1e300, 1e300)),
+        min_size=1,
+    )
+)
+def test_samples_are_written_as_the_csv_module_writes_them(rows):
+    """Stored bundles hold this file, and `verify` compares it byte for byte."""
+    names, scores = map(list, zip(*rows, strict=True))
+    columns = dict.fromkeys(SampleRow.__annotations__, [None] * len(rows))
+    columns |= {"dataset": ["fog"] * len(rows), "sample": names, "score": scores}
+    expected = io.StringIO()
+    lines = (("fog", spreadsheet_text(name), "", "", score, "", "") for name, score in rows)
+    csv.writer(expected, lineterminator="\n").writerows([columns, *lines])
+    assert "".join(samples_csv([columns])) == expected.getvalue()

@@ -3,11 +3,14 @@ import io
 import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from safety_case.data.tables.table import read_table
+from safety_case.data.tables.text import blocks
 from safety_case.errors import InputError
 
 CLEAN = "dataset,score,sample\nfog,0.5,café\nfog,-1250.25,b\n"
@@ -29,6 +32,12 @@ def read(tmp_path, monkeypatch):
 def archive(**arrays):
     stream = io.BytesIO()
     np.savez(stream, **arrays)
+    return stream.getvalue()
+
+
+def columnar(**columns):
+    stream = io.BytesIO()
+    parquet.write_table(pa.table(columns), stream, row_group_size=1)
     return stream.getvalue()
 
 
@@ -57,6 +66,12 @@ FORMS = {
     "index": ",dataset,score,sample\n0,fog,0.5,café\n1,fog,-1250.25,b",
     "joined files": CLEAN.replace("café\n", "café\ndataset,score,sample\n"),
     "npz": archive(dataset="fog", score=np.float32([[0.5], [-1250.25]]), sample=["café", "b"]),
+    "parquet": columnar(
+        dataset=pa.array(["fog", "fog"]).dictionary_encode(),
+        score=np.float32([0.5, -1250.25]),
+        sample=[" café".encode(), b"b"],
+        __index_level_0__=[7, 3],
+    ),
     "records": archive(
         rows=np.array(
             [(b"fog", 0.5, "café"), (b"fog", -1250.25, "b")],
@@ -105,6 +120,11 @@ REFUSED = [
     (archive(score=np.array([{}], dtype=object)), "Python objects"),
     (archive(score=[1.0, 2.0], dataset=["a"]), "as many rows"),
     (archive(score=np.zeros((2, 2))), "shape"),
+    (columnar(score=[1.0])[:-30], "Parquet file is damaged"),
+    (columnar(score=["1", "high"]), r"t\.csv, row 2: `high`"),
+    (columnar(logits=[[1, 2], [3]]), "row 2: `logits` has 1 values"),
+    (columnar(score=[1], image=[{"path": "a"}]), "`image` holds struct"),
+    ("dataset,score\na,nan(1)", "not a number"),
 ]
 
 
@@ -112,6 +132,47 @@ REFUSED = [
 def test_tables_that_are_refused(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read(content).numbers("score")
+
+
+def test_parquet_nulls_are_blank_and_long_numbers_keep_their_digits(read):
+    table = read(columnar(score=[None, 1.5], group=[2**60 + 1, None], logits=[[1, 2], [3, None]]))
+    assert table.text("group") == [str(2**60 + 1), ""]
+    assert (table.text("score"), table.text("logit_1")) == (["", "1.5"], ["2", ""])
+
+
+ODD = ["", "NA", "1,5", "1.234", '"a,b"', '"x\ny"', '"open', ' "q,r"', 'a"b', " 3 ", "# c", "5%"]
+CELLS = st.sampled_from(["a", "0.5", "2"] * 8 + [*ODD, "\xa0é", "\ufeffa", "dataset", "score"])
+
+
+@given(
+    st.lists(st.lists(CELLS, min_size=3, max_size=3) | st.lists(CELLS, max_size=4), max_size=8),
+    st.sampled_from(",;\t "),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([1, 20, 1000]),
+)
+def test_neither_pyarrow_nor_the_size_of_a_block_changes_what_is_read(
+    tmp_path_factory, rows, separator, end, size
+):
+    file = tmp_path_factory.getbasetemp() / "blocks.csv"
+    file.write_bytes(end.join(map(separator.join, [["dataset", "score", "n"], *rows])).encode())
+
+    def outcome(**options):
+        try:
+            table = read_table(file, expect=["dataset", "score"], **options)
+            places = list(map(table.place, range(len(table))))
+            return places, table.text("dataset"), table.text("n"), repr(table.numbers("score"))
+        except InputError as error:
+            return str(error)
+
+    def refuse(*arguments):
+        raise pa.ArrowInvalid
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "BLOCK", size)
+        fast = outcome(numeric=lambda names: ["score"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pyarrow.csv.read_csv", refuse)
+        assert fast == outcome()
 
 
 def test_another_column_settles_the_decimal_mark(read):

@@ -1,12 +1,19 @@
 import csv
+import hashlib
+import json
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import parquet
 
 from safety_case.case.loading import load_case
 from safety_case.errors import SafetyCaseError
 from safety_case.files import file_digest
+from safety_case.names import natural_order
 from safety_case.scoring.tables import logit_table, outline_table, score_table
 from tests.case.cases import text
 
@@ -66,6 +73,33 @@ def test_the_order_of_named_rows_does_not_matter(make):
     before = summary()
     random.Random(0).shuffle(rows)
     assert summary() == before
+
+
+@settings(max_examples=50)
+@given(st.sets(st.text("a/é0019", min_size=1, max_size=5), min_size=1), st.booleans())
+def test_samples_come_in_natural_order(tmp_path_factory, names, twice):
+    folder, series = tmp_path_factory.getbasetemp(), "xy"[: 1 + twice]
+    rows = (f"\n{one},{IN},{name},{at}" for one in series for at, name in enumerate(sorted(names)))
+    (folder / "scores.csv").write_text("supervisor,dataset,sample,score" + "".join(rows), "utf-8")
+    (folder / "case.yaml").write_text(text())
+    found = score_table(load_case(folder / "case.yaml"), "m")
+    expected = sorted(names, key=natural_order)
+    assert found.sets[IN].names.tolist() == expected
+    scores = found.checkpoints["table"].pairs[series[-1]].scores[IN]
+    assert scores.tolist() == list(map(sorted(names).index, expected))
+
+
+def test_a_long_table_has_the_split_and_the_digest_that_its_names_give(make, tmp_path):
+    numbers = np.random.default_rng(0).permutation(70_000)
+    columns = {"sample": [f"s{n}" for n in numbers], "score": numbers, "label": numbers % 300}
+    parquet.write_table(pa.table({"dataset": [IN] * 70_000} | columns), tmp_path / "t.parquet")
+    found = score_table(make("", models="{m: {scores: t.parquet}}"), "m")
+    samples, names = found.sets[IN], [f"s{n}" for n in range(70_000)]
+    assert only_pair(found).scores[IN].tolist() == list(range(70_000))
+    described = json.dumps([names, [n % 300 for n in range(70_000)], None, []])
+    assert samples.digest == hashlib.sha256(described.encode()).hexdigest()
+    names.sort(key=lambda name: hashlib.sha256(f"split 0\0{name}".encode()).digest())
+    assert set(samples.names[samples.tune]) == set(names[:7000])
 
 
 def test_groups_are_split_whole_and_roles_apply(make):
@@ -235,10 +269,13 @@ def test_logits(make):
     assert np.isnan(table.logits["epoch_1"]["fog"]).all()
 
 
-def test_logits_in_an_archive(make, tmp_path):
-    logits = np.arange(24.0).reshape(2, 12)
-    np.savez(tmp_path / "l.npz", dataset=[IN, "fog"], logits=logits, label=[11, -1])
-    table = logit_table(make("", models="{m: {scores: l.npz}}"), "m")
+@pytest.mark.parametrize("file", ["l.npz", "l.parquet"])
+def test_logits_in_one_column(make, tmp_path, file):
+    logits = np.arange(80.0, dtype=np.float32).reshape(2, 40)
+    columns = {"dataset": [IN, "fog"], "logits": list(logits), "label": [11, -1]}
+    np.savez(tmp_path / "l.npz", **columns)
+    parquet.write_table(pa.table(columns), tmp_path / "l.parquet")
+    table = logit_table(make("", models=f"{{m: {{scores: {file}}}}}"), "m")
     assert table.logits["table"]["fog"].tolist() == logits[1:].tolist()
     assert table.sets[IN].labels.tolist() == [11]
 

@@ -23,6 +23,11 @@ _GROUPED = {
 
 def read_cell(cell: str, mark: DecimalMark) -> float | None:
     """NaN for a cell that is blank or says that it has no value; None for other text."""
+    if mark == "." and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
     text = cell.translate(_PLAIN_CHARACTERS).removeprefix("'").lower()
     if text in _MISSING or _SPREADSHEET_ERROR.fullmatch(cell):
         return math.nan

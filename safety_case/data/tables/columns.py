@@ -27,9 +27,12 @@ def plain_numbers(cells: pa.Array, mark: DecimalMark) -> NDArray[np.float64] | N
             return None
         cells = pc.replace_substring(cells, ",", ".")
     try:
-        return np.asarray(cells.cast(pa.float64()))
+        values = np.asarray(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
+    # pyarrow takes more than `nan` for NaN.
+    odd = np.isnan(values).any() and pc.any(pc.match_substring(cells, "(")).as_py()
+    return None if odd else values
 
 
 def as_text(piece: Any) -> pa.Array:

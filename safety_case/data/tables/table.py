@@ -1,8 +1,7 @@
 """Tables as programs and spreadsheets save them: CSV, TSV, Parquet and `.npz`."""
 
-import hashlib
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,9 +14,9 @@ from safety_case.case.parsing.paths import shown
 from safety_case.data.tables.binary import not_a_table, read_archive, read_parquet
 from safety_case.data.tables.cells import DecimalMark, evident_mark, fits_both_marks, read_cell
 from safety_case.data.tables.columns import Pieces, as_text, has_text, plain_numbers
-from safety_case.data.tables.text.blocks import Lines, NotText, read_delimited
+from safety_case.data.tables.text.blocks import Lines, NotText, Numeric, read_delimited
 from safety_case.errors import InputError, suggestion
-from safety_case.files import file_stamp
+from safety_case.files import file_digest, file_stamp
 from safety_case.names import folded
 from safety_case.progress import stage
 
@@ -190,11 +189,11 @@ def _with_marks(pieces: Pieces) -> Iterator[tuple[int, str]]:
 
 
 def read_table(
-    path: Path, *, expect: Collection[str] = (), numeric: Callable[[str], bool] = lambda _: False
+    path: Path, *, expect: Collection[str] = (), numeric: Numeric = lambda names: ()
 ) -> Table:
     """`expect` names likely columns, which tell the header from the notes above it.
 
-    The cells of a column that is said to be `numeric` may lose their spelling.
+    `numeric` picks the columns that are only read as numbers. Their cells may lose their spelling.
     """
     file = shown(path)
     try:
@@ -215,13 +214,10 @@ def read_table(
     return table
 
 
-def _read(
-    path: Path, stream: BinaryIO, expect: Collection[str], numeric: Callable[[str], bool]
-) -> Table:
+def _read(path: Path, stream: BinaryIO, expect: Collection[str], numeric: Numeric) -> Table:
     file, size = shown(path), path.stat().st_size
     with stage(f"Reading {file}", size) as advance:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
-        stream.seek(0)
+        digest = file_digest(path)
         start = stream.read(8)
         stream.seek(0)
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):

@@ -17,10 +17,12 @@ _FEATURE = re.compile(r"(?i)features?[\s_\-\[(]*([0-9]{1,9})[\])]?")
 _SYNONYMS = {"method": "supervisor", "detector": "supervisor", "ckpt": "checkpoint"}
 
 
-def is_logit_or_feature(name: str) -> bool:
-    """Whether its cells are surely numbers. A lone `feature_1` is an annotation."""
-    feature = _FEATURE.fullmatch(name)
-    return _LOGIT.fullmatch(name) is not None or (feature is not None and int(feature[1]) > 1)
+def value_columns(scores: str, names: list[str]) -> list[str]:
+    """Those that will be read as numbers, given the name of the column of scores."""
+    if own := [name for name in names if folded(name) == folded(scores)]:
+        return own
+    features = list(filter(_FEATURE.fullmatch, names))
+    return [*filter(_LOGIT.fullmatch, names), *(features if len(features) > 1 else ())]
 
 
 class ColumnRoles:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -20,7 +20,7 @@ from safety_case.data.records import Names, SampleSet, kind_of
 from safety_case.data.splits import split_masks
 from safety_case.data.tables.scores.classes import plain_class, plain_group, read_classes
 from safety_case.data.tables.scores.coded import Coded, coordinate
-from safety_case.data.tables.scores.roles import KNOWN_COLUMNS, ColumnRoles, is_logit_or_feature
+from safety_case.data.tables.scores.roles import KNOWN_COLUMNS, ColumnRoles, value_columns
 from safety_case.data.tables.scores.samples import sorted_names
 from safety_case.data.tables.table import Table, read_table
 from safety_case.errors import InputError, suggestion
@@ -62,7 +62,7 @@ class ScoreTable:
         self.table = table = read_table(
             case.path(self.source),
             expect=[*KNOWN_COLUMNS, "logit_0", "logit_1", scores],
-            numeric=lambda name: folded(name) == folded(scores) or is_logit_or_feature(name),
+            numeric=partial(value_columns, scores),
         )
         self._layout = ColumnRoles(table, self._confidence_column)
         self.has_logits = bool(self._layout.classes)

@@ -25,6 +25,7 @@ _CELLS_SAMPLED = 1000
 _ASCII_SPACE = b" \t\v\f\x1c\x1d\x1e\x1f"
 
 Lines = NDArray[np.int32]
+Numeric = Callable[[list[str]], Collection[str]]
 
 
 class NotText(Exception):
@@ -35,7 +36,7 @@ def read_delimited(
     stream: BinaryIO,
     file: str,
     expect: Collection[str],
-    numeric: Callable[[str], bool],
+    numeric: Numeric,
     advance: Advance,
 ) -> tuple[list[tuple[str, Pieces]], Lines, str]:
     """The named columns, the line on which each row starts, and the separator."""
@@ -50,10 +51,11 @@ def read_delimited(
     columns: list[Pieces] = [[] for _ in header.cells]
     # Text takes several times the room of numbers, so it is let go at once where that is safe.
     settled: list[bool] = []
+    chosen = set(numeric(header.names))
     lines = [np.empty(0, np.int32)]
     for pieces, numbers, size in body.blocks():
         settled = settled or [
-            numeric(name) and evident_mark(c.as_py() for c in piece[:_CELLS_SAMPLED]) == "."
+            name in chosen and evident_mark(c.as_py() for c in piece[:_CELLS_SAMPLED]) == "."
             for name, piece in zip(header.names, pieces, strict=True)
         ]
         for column, piece, early in zip(columns, pieces, settled, strict=True):
@@ -130,7 +132,7 @@ class _Body:
         spaced = any(space in block for space in _ASCII_SPACE if chr(space) != separator)
         if (b'"' in block and b' "' in block) or (separator == " " and b"  " in block):
             return None
-        if not separator.isascii() or separator == '"':
+        if not separator.isascii() or separator == '"' or block.startswith(codecs.BOM_UTF8):
             return None
         names = [str(number) for number in range(len(self._header.cells))]
         try:

@@ -54,10 +54,11 @@ def _refuse_data_above(
 ) -> None:
     """Rows above the header are taken for notes, so none of them may be part of a table."""
     headings = (wanted | set(map(folded, header))) - {""}
-    below = [cells for line, cells in _first_rows(text, separator) if line > header_line]
-    kinds = {_kinds(cells)[:width] for cells in below for width in range(2, len(cells) + 1)}
+    if header_line == 1:
+        return
+    below = {_kinds(cells) for line, cells in _first_rows(text, separator) if line > header_line}
     lines = text.split("\n")
-    for mark in _SEPARATORS if header_line > 1 else ():
+    for mark in _SEPARATORS:
         above = [row for row in _first_rows(text, mark) if row[0] < header_line and any(row[1][1:])]
         words: Counter[object] = Counter()
         for (_, before), (line, cells) in itertools.pairwise([(0, [""]), *above]):
@@ -70,7 +71,8 @@ def _refuse_data_above(
             # Notes do not repeat themselves, as the name of a data set does.
             texts = [(kind, at, cells[at]) for at, number in enumerate(kind) if not number]
             words.update(texts if any(kind) else ())
-            numeric = any(kind) and kind in kinds and not lone and mark != " "
+            like_data = any(one[: len(kind)] == kind for one in below)
+            numeric = any(kind) and like_data and not lone and mark != " "
             if numeric or (headed and len(before) == len(cells)) or _RUN in words.values():
                 raise InputError(
                     f"{file}:{line}: this row looks like data, but it stands above the header on "
