@@ -31,8 +31,8 @@ REQUIREMENTS = """
 """
 
 
-def write_case(folder, table, requirements=REQUIREMENTS, more=""):
-    text = f"safety_case: 1\nmodels: {{m: {{scores: {table}}}}}\n{more}requirements:{requirements}"
+def write_case(folder, table, requirements=REQUIREMENTS, more="", release="{}"):
+    text = f"safety_case: 1\nmodels: {{m: {{scores: {table}}}}}\nrelease: {release}\n{more}requirements:{requirements}"
     (folder / "case.yaml").write_text(text)
 
 
@@ -80,8 +80,8 @@ def write_logits(folder, count, form, classes=1000):
         columns = {f"logit_{index}": column for index, column in enumerate(logits.T)}
         write = arrow_csv.write_csv if form == "csv" else parquet.write_table
         write(pa.table({"dataset": dataset, "label": label, **columns}), folder / f"t.{form}")
-    more = "supervisors: [baseline, energy]\nrelease: {supervisor: energy}\n"
-    write_case(folder, f"t.{form}", more=more)
+    more = "supervisors: [baseline, energy]\n"
+    write_case(folder, f"t.{form}", more=more, release="{supervisor: energy}")
 
 
 def gate(folder):

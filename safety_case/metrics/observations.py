@@ -35,14 +35,25 @@ class Observations:
 
     @cached_property
     def inlier_side(self) -> Side:
-        scores = self.inliers
-        if scores is None and self.correct is not None:
-            scores = np.zeros(len(self.correct))
-        return checked_side("inlier", scores, self.inlier_groups, self.correct)
+        return self._inliers(ordered=True)
 
     @cached_property
     def outlier_side(self) -> Side:
         return checked_side("outlier", self.outliers, self.outlier_groups)
+
+    def side_to_count(self, *, inliers: bool) -> Side:
+        """Perhaps unsorted: sorting is most of the cost of a rate on millions of samples."""
+        if (self.inlier_groups if inliers else self.outlier_groups) is not None:
+            return self.inlier_side if inliers else self.outlier_side
+        if inliers:
+            return self._inliers(ordered=False)
+        return checked_side("outlier", self.outliers, None, ordered=False)
+
+    def _inliers(self, *, ordered: bool) -> Side:
+        scores = self.inliers
+        if scores is None and self.correct is not None:
+            scores = np.zeros(len(self.correct))
+        return checked_side("inlier", scores, self.inlier_groups, self.correct, ordered=ordered)
 
     @property
     def deployed_threshold(self) -> float:
@@ -52,7 +63,12 @@ class Observations:
 
 
 def checked_side(
-    kind: str, scores: F64 | None, groups: NDArray[Any] | None, correct: Bool | None = None
+    kind: str,
+    scores: F64 | None,
+    groups: NDArray[Any] | None,
+    correct: Bool | None = None,
+    *,
+    ordered: bool = True,
 ) -> Side:
     values = np.asarray(() if scores is None else scores, dtype=np.float64)
     if values.ndim != 1:
@@ -73,11 +89,11 @@ def checked_side(
                 f"{np.shape(column)}; give one for each sample."
             )
     if correct is None:
-        return Side.of(values, None, groups)
+        return Side.of(values, None, groups, ordered=ordered)
     outcomes = np.asarray(correct)
     if outcomes.dtype != np.bool_ and not np.isin(outcomes, (0, 1)).all():
         raise MeasurementError("Whether an inlier is classified correctly must be true or false.")
-    return Side.of(values, ~outcomes.astype(np.bool_), groups)
+    return Side.of(values, ~outcomes.astype(np.bool_), groups, ordered=ordered)
 
 
 def require(metric: Metric, obs: Observations) -> None:

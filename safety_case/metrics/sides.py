@@ -46,7 +46,10 @@ class Side:
     units: int
 
     @classmethod
-    def of(cls, scores: F64, wrong: Bool | None, groups: NDArray[Any] | None) -> "Side":
+    def of(
+        cls, scores: F64, wrong: Bool | None, groups: NDArray[Any] | None, *, ordered: bool = True
+    ) -> "Side":
+        """For counting alone, `ordered=False` may leave the scores unsorted."""
         wrong = np.zeros(len(scores), dtype=np.bool_) if wrong is None else wrong
         if groups is not None:
             names, unit = np.unique(groups, return_inverse=True)
@@ -54,6 +57,8 @@ class Side:
                 # A full ordering, so that sums of floats do not depend on the order of the rows.
                 order = np.lexsort((wrong, unit, scores))
                 return cls(scores[order], wrong[order], unit[order], len(names))
+        if not ordered:
+            return cls(scores, wrong, np.arange(len(scores)), len(scores))
         order = np.argsort(scores)
         return cls(scores[order], wrong[order], order, len(scores))
 

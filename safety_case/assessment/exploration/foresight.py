@@ -115,8 +115,9 @@ class Foresight:
             # The tuning inliers cannot measure a threshold that was placed among them.
             value = float(np.median(known))
         alpha = self._confidence and 1 - self._confidence
+        ordered = observed.inlier_side if metric.needs_inliers else observed.outlier_side
         bounds = rate_draws(
-            metric.family, side, calibrations, units, alpha, self._chance(judge, name)
+            metric.family, ordered, calibrations, units, alpha, self._chance(judge, name)
         )
         rate, limit = (x if self._ceiling else 1 - x for x in (value, self._rule.limit))
         # No mistake among the tuning samples counts as half of one.

@@ -86,12 +86,14 @@ def _candidate(grounds: Grounds) -> Subject | None:
     )
     if not model.from_table:
         return subject
+    del scores
     predictions = model.checkpoints[candidate.checkpoint].predictions
     classes = (np.bincount(values).tolist() for _, values in sorted(predictions.items()))
     # In single precision, since scores that we compute from logits differ in their last digits.
     values = np.sort(together).astype("<f4")
     weights = digest_of(subject.weights, hashlib.sha256(values.tobytes()).hexdigest(), *classes)
-    marks = np.unique(values.view("<u4") * np.uint32(_SCRAMBLE))[:_MARKS]
+    scrambled = np.sort(values.view("<u4") * np.uint32(_SCRAMBLE))
+    marks = scrambled[np.append(True, scrambled[1:] != scrambled[:-1])][:_MARKS]
     return replace(subject, weights=weights, marks=tuple(marks.tolist()))
 
 

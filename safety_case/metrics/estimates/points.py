@@ -72,8 +72,8 @@ def exact_estimate(metric: Metric, obs: Observations) -> Fraction:
 
 
 def rate_events(metric: Metric, obs: Observations) -> tuple[Side, Bool, Bool]:
-    """For a rate: its side, the samples in its numerator and those in its denominator."""
-    side = obs.inlier_side if metric.needs_inliers else obs.outlier_side
+    """For a rate: its side, in any order, and the samples in its numerator and denominator."""
+    side = obs.side_to_count(inliers=metric.needs_inliers)
     everything = np.ones(len(side), dtype=np.bool_)
     if metric.family == "accuracy":
         return side, ~side.wrong, everything
