@@ -132,6 +132,9 @@ def test_mlflow_folders(tmp_path):
     mixed = read_training_log(tmp_path / "1" / "b")
     assert (mixed.unit, mixed.columns) == ("epoch", {"validation_loss": (2, 1)})
     assert "counts batches" in mixed.problems[0]
+    # Its Keras callback logs each validation a second time, without a step.
+    mlflow_run(tmp_path / "c", val_loss=[(0, 2), (1, 1)], validation_loss=[(0, 2), (0, 1)])
+    assert read_training_log(tmp_path / "c").curve("validation_loss") == {0: 2, 1: 1}
 
 
 def test_event_files(tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from safety_case.data.records import TrainingLog
 from safety_case.data.tables.training_log import read_training_log
@@ -18,6 +20,7 @@ def read(folder, content):
     [
         "epoch,train_loss,validation_accuracy\n1,1.5,0.264\n2,0.5,0.9",
         "Run 7\n\nEpoch;Train Loss;Val. Acc. (%)\n2;0,5;90\n1;1,5;26,4",
+        "[Run 7]\nepoch,iter,loss,val_acc\n1,9/9,1.5,0.264\n2,9/9,0.5,0.9",
         "epoch,loss,val_accuracy\n1,1.5,26.4%\n2,0.5,90%",
         "epoch,train_loss,eval_top1\n1,1.5,26.4\n2,0.5,90",
         "epoch,train/loss,val/acc\n1,1.5,\n1,,0.264\n2,0.7,0.1\n2,0.5,0.9",
@@ -31,6 +34,12 @@ def test_trainers_and_spreadsheets_give_the_same_curve(tmp_path, content):
 def test_an_archive(tmp_path):
     np.savez(tmp_path / "log.npz", epoch=[1, 2], loss=[1.5, 0.5], val_acc=[0.264, 0.9])
     assert read_training_log(tmp_path / "log.npz") == EXPECTED
+
+
+def test_parquet(tmp_path):
+    columns = {"epoch": [1, 2, 2], "loss": [1.5, 0.5, None], "val_acc": [0.264, None, 0.9]}
+    parquet.write_table(pa.table(columns), tmp_path / "log.parquet")
+    assert read_training_log(tmp_path / "log.parquet") == EXPECTED
 
 
 def test_a_gap_stays_a_gap(tmp_path):

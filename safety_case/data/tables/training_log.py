@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from safety_case.data.records import TrainingLog
-from safety_case.data.tables.logs.clock import Clock, Values
+from safety_case.data.tables.logs.clock import Clock, Values, steps_of
 from safety_case.data.tables.logs.columns import CURVES, HEADINGS, LEARNING_RATE, Column, meaning_of
 from safety_case.data.tables.logs.finding import Rows, open_log
 from safety_case.data.tables.logs.matching import Checkpoints, epoch_shift, places
@@ -22,12 +22,22 @@ def read_training_log(path: Path, checkpoints: Checkpoints | None = None) -> Tra
     notes: list[str] = []
     curves: dict[str, Values] = {}
     sources: dict[str, str] = {}
+    steps = steps_of(rows)[1]
+
+    def at_one_step(values: Values) -> bool:
+        """As MLflow holds a figure that was logged without any."""
+        return bool(np.ptp(steps[np.isfinite(values)]) == 0)
+
     for curve, column in _offers(rows, trainer, notes):
+        if curve in curves and not at_one_step(curves[curve]):
+            continue
         try:
-            if curve not in curves and np.isfinite(values := _values(rows, column, trainer)).any():
-                curves[curve], sources[curve] = values, column.name
+            values = _values(rows, column, trainer)
         except InputError as error:
             notes.append(str(error))
+            continue
+        if np.isfinite(values).any() and not (curve in curves and at_one_step(values)):
+            curves[curve], sources[curve] = values, column.name
     clock = Clock(rows, curves, trainer)
     if not (points := clock.points()):
         raise InputError(

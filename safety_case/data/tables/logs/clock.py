@@ -15,16 +15,27 @@ Values = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 
+def steps_of(rows: Rows) -> tuple[str | None, Values]:
+    """The column of steps and its values. Beside epochs, one that holds text is not needed."""
+    try:
+        if name := named(rows.columns, STEPS):
+            return name, rows.numbers(name)
+    except InputError:
+        if not named(rows.columns, EPOCHS):
+            raise
+    return None, np.full(len(rows), np.nan)
+
+
 class Clock:
     """`curves` have a value for each row, which is NaN where the row has none."""
 
     def __init__(self, rows: Rows, curves: Mapping[str, Values], trainer: Trainer) -> None:
-        epoch, step = named(rows.columns, EPOCHS), named(rows.columns, STEPS)
+        epoch, (step, steps) = named(rows.columns, EPOCHS), steps_of(rows)
         self.columns = [name for name in (epoch, step) if name]
         self.notes: list[str] = []
         self.unit: Literal["epoch", "step"] = "epoch"
         self._trainer, self._curves = trainer, dict(curves)
-        self._steps = rows.numbers(step) if step else np.full(len(rows), np.nan)
+        self._steps = steps
         self._trained, self._validated = self._rows_of("train"), self._rows_of("validation")
         self._known: dict[float, float] = {}
         """The epoch at each step that has one."""

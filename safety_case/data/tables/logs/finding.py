@@ -1,5 +1,6 @@
 """Opens a log, given as a file or as a trainer's output folder."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ _FILES = (_STATE, "metrics.csv", "results.csv", "summary.csv", "history.csv", "l
 _EVENTS = "*tfevents*"
 _METRICS = "metrics"
 _DEEPEST = 4
+_JSON = re.compile(r"\s*(\[\s*)?\{")
 
 
 def open_log(path: Path, expect: Collection[str]) -> Rows:
@@ -30,7 +32,7 @@ def open_log(path: Path, expect: Collection[str]) -> Rows:
         if found.is_file() and found.match(_EVENTS):
             return read_events(found.parent, [found])
         with suppress(Unreadable, FileNotFoundError):
-            if (text := decode(found.read_bytes())).lstrip().startswith(("{", "[")):
+            if _JSON.match(text := decode(found.read_bytes())):
                 return read_json(found, text)
     return read_table(found, expect=expect)
 
