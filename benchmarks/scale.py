@@ -32,8 +32,8 @@ REQUIREMENTS = """
 
 
 def write_case(folder, table, requirements=REQUIREMENTS, more="", release="{}"):
-    text = f"safety_case: 1\nmodels: {{m: {{scores: {table}}}}}\nrelease: {release}\n{more}requirements:{requirements}"
-    (folder / "case.yaml").write_text(text)
+    head = f"safety_case: 1\nmodels: {{m: {{scores: {table}}}}}\nrelease: {release}\n"
+    (folder / "case.yaml").write_text(f"{head}{more}requirements:{requirements}")
 
 
 def samples(count, classes):
@@ -43,16 +43,17 @@ def samples(count, classes):
     return random, dataset, random.integers(classes, size=count)
 
 
-def write_scores(folder, count):
+def write_scores(folder, count, grouped=False):
     random, dataset, label = samples(count, 10)
     score = random.normal(2.0 * (dataset != "in_distribution"))
     prediction = np.where(random.random(count) < 0.9, label, (label + 1) % 10)
     names = (f"img_{row:07d}.png" for row in range(count))
     with (folder / "t.csv").open("w", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(["dataset", "sample", "score", "label", "prediction"])
+        writer.writerow(["dataset", "sample", "score", "label", "prediction", *["group"] * grouped])
         columns = dataset.tolist(), names, score.tolist(), label.tolist(), prediction.tolist()
-        writer.writerows(zip(*columns, strict=True))
+        groups = [(f"g{row // 20}" for row in range(count))] * grouped
+        writer.writerows(zip(*columns, *groups, strict=True))
     write_case(folder, "t.csv")
 
 
@@ -124,10 +125,10 @@ def plain_scores(folder):
     with (folder / "t.csv").open(newline="") as stream:
         rows = csv.reader(stream)
         next(rows)
-        for name, _, value, label, prediction in rows:
-            dataset.append(name)
-            score.append(float(value))
-            right.append(label == prediction)
+        for row in rows:
+            dataset.append(row[0])
+            score.append(float(row[2]))
+            right.append(row[3] == row[4])
     plain_metrics(np.array(dataset), np.array(score), np.array(right))
 
 
@@ -222,7 +223,10 @@ def memory(folder, size):
     measured(write_scores, folder, count := round(5_000_000 * size))
     met = beside(f"{count:,} rows", folder, plain_scores)
     write_case(folder, "t.csv", REQUIREMENTS.replace("miss_rate <= 60%", "miss_rate <= 5%"))
-    return beside("The same, blocked and explained", folder, plain_scores) and met
+    met &= beside("The same, blocked and explained", folder, plain_scores)
+    measured(write_scores, folder, count, True)
+    beside("The same with a column of groups", folder, plain_scores, target=False)
+    return met
 
 
 def slices(folder, size):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -72,6 +73,13 @@ class SampleSet:
         """What each sample is counted as: its group, or else itself."""
         return self.names if self.groups is None else self.groups
 
+    @cached_property
+    def group_numbers(self) -> NDArray[np.int32] | None:
+        """The groups numbered in the order of their names, which are slow to sort each time."""
+        if self.groups is None:
+            return None
+        return np.searchsorted(np.unique(self.groups), self.groups).astype(np.int32)
+
     @property
     def omissions(self) -> list[str]:
         """In words, what each filter left out."""
@@ -83,10 +91,10 @@ class SampleSet:
 
     @property
     def size(self) -> "SetSize":
-        parts = self.tune, self.calibrate, self.verify
-        if self.groups is None:
-            return SetSize(len(self), *(int(parts[at].sum()) for at in (2, 1, 0)))
-        return SetSize.of(self.groups, *parts)
+        parts = self.verify, self.calibrate, self.tune
+        numbers = self.group_numbers
+        counts = (int(x.sum()) if numbers is None else len(np.unique(numbers[x])) for x in parts)
+        return SetSize(len(self), *counts)
 
 
 @dataclass(frozen=True)

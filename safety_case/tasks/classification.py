@@ -36,7 +36,7 @@ class Classification:
             images=rows,
             scores=None if scores is None else scores[rows],
             correct=correct,
-            groups=None if samples.groups is None else samples.groups[rows],
+            groups=None if samples.group_numbers is None else samples.group_numbers[rows],
         )
 
 

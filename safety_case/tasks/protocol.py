@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.case.sections.data import Data
-from safety_case.data.records import Names, SampleSet
+from safety_case.data.records import SampleSet
 from safety_case.supervisors.lazy import Tensor
 
 
@@ -22,7 +22,7 @@ class Units:
     """None where no supervisor is asked about."""
     correct: NDArray[np.bool_] | None
     """The outcome: whether the model is right on the unit. None without labels."""
-    groups: Names | None
+    groups: NDArray[np.int32] | None
     """Units of one group are not independent."""
 
 

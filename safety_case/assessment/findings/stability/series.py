@@ -3,11 +3,9 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safety_case.assessment.checks.observations import observe
 from safety_case.assessment.findings.stability.searches import tunings
@@ -102,19 +100,12 @@ class Study:
 
     def _measured(self, model: str, supervisor: str, dataset: str) -> Series | None:
         found: dict[str, Observations] = {}
-        groups = None
         for checkpoint in self.evidence.outline[model].checkpoints:
             try:
                 obs = observe(self.case, self.evidence, model, checkpoint.name, supervisor, dataset)
             except MeasurementError:
                 continue  # The checks that need it report the cause.
-            groups = groups or (_numbered(obs.inlier_groups), _numbered(obs.outlier_groups))
-            found[checkpoint.name] = replace(obs, inlier_groups=groups[0], outlier_groups=groups[1])
+            found[checkpoint.name] = obs
         if not found:
             return None
         return Series(model, supervisor, dataset, tuple(found), Aurocs(list(found.values())))
-
-
-def _numbered(groups: NDArray[Any] | None) -> NDArray[np.intp] | None:
-    """Sorting names at every checkpoint would cost more than all the rest."""
-    return None if groups is None else np.unique(groups, return_inverse=True)[1]

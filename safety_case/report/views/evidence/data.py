@@ -20,7 +20,8 @@ _MOST_FILES = 8
 class Count:
     def __init__(self, samples: SampleSet, part: Mask) -> None:
         self.samples = f"{int(part.sum()):,}" if part.any() else MISSING
-        groups = None if samples.groups is None else group_count(samples.groups[part])
+        numbers = samples.group_numbers
+        groups = None if numbers is None else group_count(numbers[part])
         self.groups = f"[{groups:,}]" if groups else ""
 
 
