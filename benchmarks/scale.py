@@ -225,8 +225,7 @@ def memory(folder, size):
     write_case(folder, "t.csv", REQUIREMENTS.replace("miss_rate <= 60%", "miss_rate <= 5%"))
     met &= beside("The same, blocked and explained", folder, plain_scores)
     measured(write_scores, folder, count, True)
-    beside("The same with a column of groups", folder, plain_scores, target=False)
-    return met
+    return beside("The same with a column of groups", folder, plain_scores) and met
 
 
 def slices(folder, size):
