@@ -139,6 +139,11 @@ class OpenedSets:
         decoder, _ = plan(shown_as)
         views = [plan(untransformed(spec)) for spec in inputs if spec.size]
         survey = decoder.survey([how.spec for one, how in views if one is decoder], self.progress)
+        if name in self.case.data.ood and INLIERS in self.sets and not source.pixel_range:
+            declared = self.case.data.sources[INLIERS].pixel_range
+            # Where the inliers declare a deep range, the guard's trial holds the outliers to it.
+            if declared is None or declared[1] <= 255:
+                decoder.require_scale(survey, self.sets[INLIERS].survey)
         samples = _samples(name, source, listing, parts)
         samples = replace(
             samples,

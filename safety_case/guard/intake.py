@@ -13,7 +13,7 @@ from torch import Tensor
 from safety_case.case.sections.models import Input
 from safety_case.data.images import pictures
 from safety_case.data.images.preprocessing import Transform, prepare
-from safety_case.errors import InputError
+from safety_case.errors import InputError, blaming
 from safety_case.guard.scorer import unit_scale
 
 OneImage = Tensor | NDArray[Any] | Image
@@ -57,7 +57,11 @@ class Intake:
 
     def _one(self, given: object) -> tuple[Tensor, Tensor]:
         if isinstance(given, Image):
-            picture = pictures.from_pil(given, self.ranges.get(pictures.pixel_kind(given)))
+            kind = pictures.pixel_kind(given)
+            with blaming(InputError, "its file cannot be read:"):
+                picture = pictures.from_pil(given, self.ranges.get(kind))
+            if kind == "uint8":
+                self._require_uncut(picture)
             return self._prepared([picture]), torch.ones(1, dtype=torch.bool)
         if not isinstance(given, Tensor | np.ndarray):
             raise InputError(f"it takes tensors, arrays or PIL images, not {type(given).__name__}")
@@ -80,6 +84,18 @@ class Intake:
                 "were assessed. Give uint8 or float32"
             )
         return self._prepared(decoded), finite
+
+    def _require_uncut(self, picture: pictures.Picture) -> None:
+        """Of deep colour Pillow keeps only the upper byte, and it clips deep grey at 255."""
+        white = self.ranges.get("integer", (0, 0))[1]
+        if "uint8" in self.ranges or white <= 255:
+            return
+        darkened = white < 2**14 and 0 < picture.max() <= white / 256
+        if darkened or np.mean(picture == 255) > 0.5:
+            raise InputError(
+                f"the assessed images ran to {white:g}, and this one looks as if Pillow had cut it "
+                "to 8 bits. Give what `Image.open` returns, without `convert`, or an array"
+            )
 
     def _leaves_as_it_is(self, batch: Tensor) -> bool:
         """Whether `prepare` would change nothing, so that the batch can stay on its device."""

@@ -101,3 +101,12 @@ def test_torchvision_by_name(tmp_path):
     assert found.samples.labels.tolist() == [7, 2, 1]
     assert "Did you mean `MNIST`?" in refusal(tmp_path, torchvision="mnist", **source)
     assert "`split: test`" in refusal(tmp_path, torchvision="MNIST", **source)
+
+
+@pytest.mark.parametrize(("name", "args"), [("EMNIST", {"split": "letters"}), ("QMNIST", {})])
+def test_arguments_that_a_class_only_hands_on_reach_it(tmp_path, monkeypatch, name, args):
+    def download(dataset):
+        raise OSError(f"offline, train {dataset.train}")
+
+    monkeypatch.setattr(f"torchvision.datasets.{name}.download", download)
+    assert "offline, train False" in refusal(tmp_path, torchvision=name, split="test", args=args)

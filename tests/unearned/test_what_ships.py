@@ -2,6 +2,7 @@
 
 import subprocess
 
+import imagecodecs
 import numpy as np
 import pytest
 import torch
@@ -196,6 +197,24 @@ def test_twelve_bit_files_get_the_same_decisions(team):
     del team.data["ood"]["grey"]["pixel_range"]
     results = team.run()
     assert results.decision == "incomplete" and "`pixel_range`" in results.reason
+
+
+def test_twelve_bit_colour_reaches_the_guard_whole_or_not_at_all(team):
+    team.case["requirements"] = [{"id": "misses", "check": "miss_rate <= 0.99"}]
+    for name, source in (("in_distribution", team.data), ("grey", team.data["ood"])):
+        (team.folder / name).mkdir()
+        for row, image in enumerate(team.images[name]):
+            imagecodecs.imwrite(f"{name}/{row}.png", image * np.uint16(16) + 7)
+        source[name] = {"path": name, "pixel_range": [0, 4095]}
+    results = team.run()
+    guard = load_guard(results.bundle, team.module())
+    files = [f"grey/{sample}" for sample in results.samples("grey")]
+    loaded = [Image.open(file) for file in files]
+    assert all(image.load() for image in loaded)
+    for images in (map(Image.open, files), loaded, map(imagecodecs.imread, files)):
+        np.testing.assert_allclose(guard(list(images)).score, results.scores("grey"), atol=1e-5)
+    with pytest.raises(SafetyCaseError, match="cut it to 8 bits"):
+        guard(Image.open(files[0]).convert("RGB"))
 
 
 @pytest.mark.parametrize("size", [4, 6])

@@ -38,7 +38,7 @@ _OPTIONS = {
     "generator": {"count", "size", "seed", "limit"},
     "factory": _READ | {"args", "channel_order", "pixel_range"},
     "download": _READ | {"path", "split", "mirror"},
-    "torchvision": _READ | {"path", "split", "args", "mirror"},
+    "torchvision": _READ | {"path", "split", "args", "mirror", "pixel_range"},
     "path": _READ | {"split", "array", "channel_order", "pixel_range"},
 }
 

@@ -13,7 +13,8 @@ import PIL
 from numpy.typing import NDArray
 
 from safety_case.case.sections.models import Input
-from safety_case.data.images.pictures import Picture, fingerprint
+from safety_case.data.images.depth import deep_file
+from safety_case.data.images.pictures import Picture, fingerprint, usual_range
 from safety_case.data.images.preprocessing import Transform, prepare
 from safety_case.data.images.store import EntryWriter, verified
 from safety_case.data.leakage.resemblance import mean_colour, sketch
@@ -27,6 +28,7 @@ from safety_case.version import tool_digest
 # Enough that a flip at even odds goes unnoticed once in 65,000 runs.
 _REPEATS = 16
 _TRIAL_IMAGES, _CHECKED_IMAGES = 4, 64
+_FOURTEEN_BITS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,8 @@ class Survey:
     sizes: NDArray[np.uint32]
     colours: NDArray[np.uint8]
     sketches: NDArray[np.uint8]
+    peaks: NDArray[np.uint8]
+    """The brightest value of each image that has more than eight bits, and else 255."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +73,20 @@ class Decoder:
             self._decode({path: None, **also}, progress)
         table = np.load(path)
         sizes = np.ascontiguousarray(table[:, 16:24]).view("<u4")
-        return Survey(np.ascontiguousarray(table[:, :16]), sizes, table[:, 24:27], table[:, 27:])
+        prints = np.ascontiguousarray(table[:, :16])
+        return Survey(prints, sizes, table[:, 24:27], table[:, 27:-1], table[:, -1])
+
+    def require_scale(self, survey: Survey, inliers: Survey) -> None:
+        """For a set without `pixel_range`. Outliers that are read too dark are easy to reject."""
+        if survey.peaks.max() < _FOURTEEN_BITS <= inliers.peaks.max():
+            with reading():
+                first = next(self.reader.originals(self.rows[:1]))
+            if usual_range(first)[1] == 65535 and getattr(deep_file(first), "white", 65535) == 65535:
+                raise InputError(
+                    "its images are 16-bit, but unlike the inliers they use under a quarter of "
+                    "that range, as those of a 10-, 12- or 14-bit camera do. Declare their scale, "
+                    "as in `pixel_range: [0, 4095]`, or `[0, 65535]` if they are that dark."
+                )
 
     def pixels(self, preparation: Preparation, progress: Progress) -> tuple[Path, str]:
         """The entry that holds the prepared images, and the digest of its array."""
@@ -155,7 +172,8 @@ def _row(
     if preparation is None:
         size = np.array(picture.shape[:2], "<u4").tobytes()
         looks = mean_colour(picture).tobytes() + sketch(picture).tobytes()
-        return np.frombuffer(fingerprint(picture) + size + looks, np.uint8)
+        peak = bytes([255 if picture.dtype == np.uint8 else int(picture.max() * 255)])
+        return np.frombuffer(fingerprint(picture) + size + looks + peak, np.uint8)
     spec, transform = preparation.spec, preparation.transform
     row = prepare(picture, spec, transform)
     if shape is None and transform:

@@ -1,6 +1,7 @@
 """Brings files, PIL images and arrays to one form, so that equal pixels compare equal."""
 
 import hashlib
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -13,7 +14,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from safety_case.case.sections.data import MOST_PIXELS, ChannelOrder
+from safety_case.data.images.depth import DeepFile, deep_file
 from safety_case.errors import InputError
+from safety_case.switches import assign, shared
 
 Picture = NDArray[Any]
 """H x W x 1 or 3. uint8 wherever that loses nothing, else float32 from 0 to 1."""
@@ -25,19 +28,21 @@ FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "GIF", "WEBP", "AVIF", "JPEG2000
 _CHANNEL_COUNTS = (1, 3, 4)
 _OVERSHOOT = 1e-3
 _ORIENTATION = 0x0112
+# For each EXIF orientation: whether to mirror the image, and the quarter turns to the left after.
+_UPRIGHT = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
+_SIXTEEN_BITS = (0, 65535)
 _TOO_LARGE = f"the image has more than {MOST_PIXELS:,} pixels. Scale it down."
 
 
+@shared
 @contextmanager
 def strict_decoding() -> Iterator[None]:
     """Undoes a switch, common in training code, that has Pillow pad truncated files with grey."""
-    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            yield
-    finally:
-        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
+    with (
+        assign(ImageFile, "LOAD_TRUNCATED_IMAGES", False),
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+    ):
+        yield
 
 
 def read_file(path: Path, pixel_range: PixelRange | None = None) -> Picture:
@@ -72,6 +77,8 @@ def opened(path: Path) -> Iterator[Image.Image]:
 def from_pil(image: Image.Image, pixel_range: PixelRange | None = None) -> Picture:
     """Upright, in grey or RGB. Alpha is dropped, as torchvision's loaders drop it."""
     check_size(image.height, image.width)
+    if deep := deep_file(image):
+        return _from_deep(deep, pixel_range)
     if image.getexif().get(_ORIENTATION, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):
@@ -81,6 +88,31 @@ def from_pil(image: Image.Image, pixel_range: PixelRange | None = None) -> Pictu
     if image.mode not in ("L", "RGB", "F"):
         image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
     return from_array(np.asarray(image), channel_order="last", pixel_range=pixel_range)
+
+
+def _from_deep(file: DeepFile, declared: PixelRange | None) -> Picture:
+    # A file that states a depth of its own, such as 12 bits, is on the 16-bit scale for Pillow.
+    ends = (0, file.white) if declared is None or declared == _SIXTEEN_BITS else declared
+    _require_reach(ends, file.white)
+    header = file.open()
+    # Pillow decodes a whole PNG to look for EXIF data at its end.
+    bare = header.format == "PNG" and not re.search(b"eXIf|Raw profile type exif", file.content)
+    exif = Image.Image.getexif(header) if bare else header.getexif()
+    return _scaled(_upright(file.values(), exif), ends)
+
+
+def _upright(values: NDArray[Any], exif: Image.Exif) -> NDArray[Any]:
+    mirrored, turns = _UPRIGHT.get(exif.get(_ORIENTATION, 1), (0, 0))
+    return np.rot90(values[:, ::-1] if mirrored else values, turns)
+
+
+def _require_reach(ends: PixelRange, most: int) -> None:
+    if ends[1] > most + 1:
+        raise InputError(
+            f"it has {most.bit_length()}-bit pixels, which cannot reach the white of "
+            f"`pixel_range`, {ends[1]:g}, so it would be read too dark. Give the image at its full "
+            "depth, or put it in a set without that `pixel_range`."
+        )
 
 
 def from_array(
@@ -132,7 +164,8 @@ def find_channel_order(shape: tuple[int, ...], declared: ChannelOrder | None) ->
 def pixel_kind(image: Any) -> str:
     """The kind of number in a PIL image, array or tensor: `uint8`, `integer`, `half` or `float`."""
     if isinstance(image, Image.Image):
-        return {"I": "integer", "F": "float"}.get(image.mode[0], "uint8")
+        by_mode = {"I": "integer", "F": "float"}.get(image.mode[0])
+        return by_mode or ("integer" if deep_file(image) else "uint8")
     name = _type_name(image)
     if "float" in name:
         return "half" if name.endswith("16") else "float"
@@ -184,8 +217,10 @@ def fingerprint(picture: Picture) -> bytes:
 
 
 def _scaled(array: NDArray[Any], declared: PixelRange | None) -> Picture:
-    if array.dtype == np.uint8 and declared is None:
-        return array
+    if array.dtype == np.uint8:
+        if declared is None:
+            return array
+        _require_reach(declared, 255)
     if array.dtype.kind not in "buif":
         raise InputError(f"its pixels are of type {array.dtype}, not numbers.")
     lowest, highest = float(array.min()), float(array.max())

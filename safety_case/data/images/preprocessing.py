@@ -54,7 +54,8 @@ def describe(spec: Input) -> str:
         steps.append("not resized")
     if spec.resize and spec.size:
         steps.append(f"centre cropped to {spec.size[0]} x {spec.size[1]}")
-    steps.append(f"transformed by {spec.transform}" if spec.transform else "scaled to 0..1")
+    transformed = f"transformed by {spec.transform} from 8 bits a channel"
+    steps.append(transformed if spec.transform else "scaled to 0..1")
     return ", ".join(steps)
 
 

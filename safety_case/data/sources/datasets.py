@@ -3,6 +3,7 @@
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,7 @@ from PIL import Image
 
 from safety_case.case.sections.data import Source
 from safety_case.data.images import pictures
+from safety_case.data.images.depth import deep_file, noting_losses
 from safety_case.data.labels.annotations import with_names
 from safety_case.data.sources.listing import Listing, Reader, Rows, texts
 from safety_case.errors import InputError, blaming, suggestion
@@ -21,6 +23,11 @@ from safety_case.files import digest_of
 from safety_case.progress import Progress
 
 _END = object()
+_CUT = (
+    "Pillow cut an image of more than 8 bits down to 8 in the data set's own code. Return what "
+    "`Image.open` gives, or a `uint16` array, and leave resizing to the model's `input`. Or give "
+    "the folder as `path`."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +56,9 @@ class DatasetReader(Reader):
             yield picture
 
     def originals(self, rows: Rows) -> Iterator[Any]:
-        return (deepcopy(_unpacked(item)[0]) for _, item in self._items(rows))
+        for _, item in self._items(rows):
+            image = _unpacked(item)[0]
+            yield deep.open() if (deep := deep_file(image)) else deepcopy(image)
 
     @property
     def length(self) -> int | None:
@@ -77,8 +86,15 @@ class DatasetReader(Reader):
                 yield row, item
 
     def _fetched(self, row: int, fetch: Callable[[], Any]) -> Any:
-        with pictures.strict_decoding():
-            return _call(f"{self.title}, sample {row},", fetch)
+        with pictures.strict_decoding(), noting_losses() as lost:
+            item = _call(f"{self.title}, sample {row},", fetch)
+        if not lost:
+            return item
+        image, label = _unpacked(item)
+        with blaming(InputError, f"{self.title}, sample {row}:"):
+            if (whole := _uncut(image, lost[-1], self.source)) is None:
+                raise InputError(f"{self.title}, sample {row}: {_CUT}")
+        return whole, label
 
     def _decoded(self, row: int, item: Any) -> tuple[pictures.Picture, Any]:
         image, label = _unpacked(item)
@@ -93,7 +109,10 @@ def list_dataset(
     title: str, create: Callable[[], Any], source: Source, progress: Progress, outliers: bool
 ) -> Listing:
     """Reads every sample that may be needed, since only its pixels show whether it has changed."""
-    dataset = _call(title, create)
+    with noting_losses() as lost:
+        dataset = _call(title, create)
+    if lost:
+        raise InputError(f"{title}: {_CUT}")
     if isinstance(dataset, Mapping | str) or not (
         hasattr(dataset, "__iter__") or hasattr(dataset, "__len__")
     ):
@@ -147,18 +166,30 @@ def torchvision_factory(source: Source, root: Path) -> Callable[[], Any]:
     if name not in known:
         raise InputError(f"torchvision has no data set `{name}`.{suggestion(name, known)}")
     kind = getattr(datasets, name)
-    parameters = inspect.signature(kind).parameters
+    parameters = _parameters(kind)
     arguments: dict[str, Any] = {"root": str(root), "download": True}
     arguments = {key: value for key, value in arguments.items() if key in parameters}
-    if source.split and "split" in parameters:
-        arguments["split"] = source.split
-    elif source.split in ("train", "test") and "train" in parameters:
+    # EMNIST has both, and its `split` names the kind of character.
+    if source.split in ("train", "test") and "train" in parameters:
         arguments["train"] = source.split == "train"
+    elif source.split and "split" in parameters:
+        arguments["split"] = source.split
     elif source.split:
         raise InputError(f"torchvision's {name} has no division `{source.split}`.")
-    elif {"split", "train"} & set(parameters) and not {"split", "train"} & set(source.args):
+    elif {"split", "train"} & parameters and not {"split", "train"} & set(source.args):
         raise InputError(f"say which division of {name} to read, as in `split: test`.")
     return lambda: kind(**arguments | source.args)
+
+
+def _parameters(kind: type) -> set[str]:
+    """Its own, and those that it hands on to a base class through `**kwargs`."""
+    names: set[str] = set()
+    for base in (base for base in kind.__mro__ if "__init__" in vars(base)):
+        own = inspect.signature(vars(base)["__init__"]).parameters
+        names |= set(own)
+        if all(one.kind != one.VAR_KEYWORD for one in own.values()):
+            break
+    return names
 
 
 def _call(title: str, action: Callable[[], Any]) -> Any:
@@ -187,6 +218,18 @@ def _picture(image: Any, source: Source) -> pictures.Picture:
             f"the image is a {type(image).__name__}. Give a PIL image, an array or a tensor."
         )
     return pictures.from_array(image, channel_order=order, pixel_range=source.pixel_range)
+
+
+def _uncut(given: Any, whole: Image.Image, source: Source) -> Image.Image | None:
+    """The image at full depth, if the data set did no more than load and convert it."""
+    deep = deep_file(whole)
+    cut = deep.open() if deep else whole
+    unscaled = source.model_copy(update={"pixel_range": None})
+    with suppress(InputError):
+        found = pictures.fingerprint(_picture(given, unscaled))
+        if found == pictures.fingerprint(pictures.from_pil(cut.convert("RGB"))):
+            return whole
+    return None
 
 
 def _label(label: Any) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from safety_case.data.images.depth import deep_file
 from safety_case.data.images.pictures import Picture, PixelRange, opened, read_file, strict_decoding
 from safety_case.data.sources.listing import Listing, Reader, Rows, texts
 from safety_case.errors import InputError
@@ -56,8 +57,9 @@ class FileReader(Reader):
     def originals(self, rows: Rows) -> Iterator[Any]:
         for row in rows.tolist():
             with strict_decoding(), opened(Path(self.paths[row])) as image:
-                image.load()
-            yield image
+                if (deep := deep_file(image)) is None:
+                    image.load()
+            yield deep.open() if deep else image
 
 
 def list_images(folder: Path, pixel_range: PixelRange | None = None) -> Listing:

@@ -1,0 +1,39 @@
+"""Changes a library's settings for a while, though all threads share them."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+Switch = Callable[[], AbstractContextManager[None]]
+
+
+@contextmanager
+def assign(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+def shared(switch: Switch) -> Switch:
+    """The first thread to enter sets it, and the last to leave restores it."""
+    lock, undo, users = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    def held() -> Iterator[None]:
+        nonlocal users
+        with lock:
+            if not users:
+                undo.enter_context(switch())
+            users += 1
+        try:
+            yield
+        finally:
+            with lock:
+                users -= 1
+                if not users:
+                    undo.close()
+
+    return held
