@@ -4,10 +4,10 @@ from PIL import Image
 from torchvision import transforms
 
 from safety_case.case.sections.models import Input
-from safety_case.data.images.pictures import from_array, from_pil
+from safety_case.data.images.pictures import fingerprint, from_array, from_pil
 from safety_case.data.images.preprocessing import prepare
 from safety_case.errors import InputError
-from tests.data.builders import images, inliers, pixels, save_files
+from tests.data.builders import images, inliers, pixels, refusal, save_files
 
 
 def test_a_checkerboard_becomes_grey_and_the_method_is_recorded(tmp_path):
@@ -81,3 +81,28 @@ def test_a_setting_that_a_transform_reads_is_seen(tmp_path, monkeypatch):
 def test_a_faulty_transform_is_refused(tmp_path, expression, said):
     with pytest.raises(InputError, match=said):
         transformed(tmp_path, expression)
+
+
+@pytest.mark.parametrize(
+    ("options", "spec"),
+    [
+        ({}, {"interpolation": "bilinear"}),
+        ({"progressive": True, "subsampling": 1}, {"interpolation": "bicubic"}),
+        ({"subsampling": 0, "optimize": True}, {"interpolation": "lanczos", "channels": 1}),
+        ({"keep_rgb": True}, {"interpolation": "nearest"}),
+    ],
+)
+def test_large_photographs_get_pillows_pixels_in_their_order(tmp_path, options, spec):
+    (tmp_path / "d").mkdir()
+    files = [tmp_path / f"d/{number}.jpg" for number in range(7)]
+    for number, file in enumerate(files):
+        grain = Image.fromarray(images(1, number, (90, 70, 3))[0])
+        grain.resize((701 + number, 1003 - 37 * number), Image.NEAREST).save(file, **options)
+    found, spec = inliers(tmp_path, path="d"), Input(size=[33, 50], **spec)
+    for row, file in enumerate(files):
+        image, method = Image.open(file), Image.Resampling[spec.interpolation.upper()]
+        assert found.samples.fingerprints[row].tobytes() == fingerprint(np.asarray(image))
+        expected = image.convert("RGB" if spec.channels == 3 else "L").resize((50, 33), method)
+        assert np.array_equal(pixels(found, spec)[row], np.atleast_3d(expected))
+    files[5].write_bytes(files[5].read_bytes()[:-999])
+    assert "5.jpg: the image cannot be read" in refusal(tmp_path, path="d")

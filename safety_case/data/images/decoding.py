@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +13,12 @@ import PIL
 from numpy.typing import NDArray
 
 from safety_case.case.sections.models import Input
+from safety_case.data.images.cores import on_all_cores
 from safety_case.data.images.depth import deep_file
-from safety_case.data.images.pictures import Picture, fingerprint, usual_range
-from safety_case.data.images.preprocessing import Transform, prepare
+from safety_case.data.images.pictures import Picture, fingerprint, strict_decoding, usual_range
+from safety_case.data.images.preprocessing import Transform, finish, fit, prepare
 from safety_case.data.images.store import EntryWriter, verified
-from safety_case.data.leakage.resemblance import mean_colour, sketch
+from safety_case.data.leakage.resemblance import looks
 from safety_case.data.records import Names
 from safety_case.data.sources.listing import Reader, Rows
 from safety_case.errors import InputError
@@ -139,18 +140,34 @@ class Decoder:
                 stack.enter_context(closing(EntryWriter(path))): preparation
                 for path, preparation in entries.items()
             }
-            for name, picture in zip(self.names.tolist(), self.reader.read(self.rows), strict=True):
-                for writer, preparation in writers.items():
-                    try:
-                        writer.append(_row(picture, preparation, writer.shape))
-                    except InputError as error:
-                        raise InputError(f"`{self.title}`, sample `{name}`: {error}") from error
+
+            def views(name: str, load: Callable[[], Picture]) -> list[NDArray[Any]]:
+                picture = load()
+                with self._naming(name):
+                    return [fit(picture, one.spec) if one else _seen(picture) for one in wanted]
+
+            names, wanted = self.names.tolist(), list(writers.values())
+            loads = zip(names, self.reader.deferred(self.rows), strict=True)
+            stack.enter_context(strict_decoding())
+            made = on_all_cores(functools.partial(views, *each) for each in loads)
+            for name, rows in zip(names, stack.enter_context(closing(made)), strict=True):
+                # A user's transform may not be fit for threads, so it runs in this one.
+                with self._naming(name):
+                    for (writer, one), row in zip(writers.items(), rows, strict=True):
+                        writer.append(_finished(row, one, writer.shape) if one else row)
                 advance(1)
             # Otherwise the new pixels would be kept under the name of the old ones.
             if self.reader.digest(self.rows) != self.content:
                 raise InputError(f"`{self.title}` changed while it was being read. Run again.")
             for writer in writers:
                 writer.commit()
+
+    @contextmanager
+    def _naming(self, sample: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"`{self.title}`, sample `{sample}`: {error}") from error
 
 
 @contextmanager
@@ -166,18 +183,20 @@ def _digest(row: NDArray[Any]) -> str:
     return digest_of(row.shape, hashlib.sha256(row.tobytes()).hexdigest())
 
 
-def _row(
-    picture: Picture, preparation: Preparation | None, shape: tuple[int, ...] | None
+def _seen(picture: Picture) -> NDArray[np.uint8]:
+    """A row of the survey."""
+    size = np.array(picture.shape[:2], "<u4").tobytes()
+    peak = bytes([255 if picture.dtype == np.uint8 else int(picture.max() * 255)])
+    return np.frombuffer(fingerprint(picture) + size + looks(picture) + peak, np.uint8)
+
+
+def _finished(
+    fitted: Picture, preparation: Preparation, shape: tuple[int, ...] | None
 ) -> NDArray[Any]:
-    if preparation is None:
-        size = np.array(picture.shape[:2], "<u4").tobytes()
-        looks = mean_colour(picture).tobytes() + sketch(picture).tobytes()
-        peak = bytes([255 if picture.dtype == np.uint8 else int(picture.max() * 255)])
-        return np.frombuffer(fingerprint(picture) + size + looks + peak, np.uint8)
     spec, transform = preparation.spec, preparation.transform
-    row = prepare(picture, spec, transform)
+    row = finish(fitted, spec, transform)
     if shape is None and transform:
-        again = [prepare(picture, spec, transform) for _ in range(_REPEATS)]
+        again = [finish(fitted, spec, transform) for _ in range(_REPEATS)]
         if not all(np.array_equal(row, other) for other in again):
             raise InputError(
                 f"the transform `{spec.transform}` gives another result each time. "

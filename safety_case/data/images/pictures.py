@@ -1,17 +1,18 @@
 """Brings files, PIL images and arrays to one form, so that equal pixels compare equal."""
 
+import functools
 import hashlib
 import re
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError, features
 
 from safety_case.case.sections.data import MOST_PIXELS, ChannelOrder
 from safety_case.data.images.depth import DeepFile, deep_file
@@ -25,6 +26,8 @@ PixelRange = tuple[float, float]
 
 # Named, because Pillow would otherwise hand a PostScript file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "GIF", "WEBP", "AVIF", "JPEG2000", "TGA")
+LARGE = 1 << 19
+"""Pixels, from which on it pays to avoid a copy of an image."""
 _CHANNEL_COUNTS = (1, 3, 4)
 _OVERSHOOT = 1e-3
 _ORIENTATION = 0x0112
@@ -47,7 +50,29 @@ def strict_decoding() -> Iterator[None]:
 
 def read_file(path: Path, pixel_range: PixelRange | None = None) -> Picture:
     with opened(path) as image:
+        if (pixels := _large_jpeg(image, path)) is not None:
+            return _scaled(pixels, pixel_range)
         return from_pil(image, pixel_range)
+
+
+def _large_jpeg(image: Image.Image, path: Path) -> NDArray[np.uint8] | None:
+    """Pillow's own decoder, but straight into an array. Taking one out of Pillow takes as long."""
+    plain = image.format in ("JPEG", "MPO") and image.mode == "RGB"
+    if not (plain and LARGE <= image.height * image.width <= MOST_PIXELS and _has_turbo()):
+        return None
+    content = path.read_bytes()
+    # Without its last marker it may be truncated, which only Pillow reports.
+    if content.endswith(b"\xff\xd9") and image.getexif().get(_ORIENTATION, 1) == 1:
+        with suppress(ImportError, RuntimeError):
+            import imagecodecs
+
+            return np.asarray(imagecodecs.jpeg8_decode(content))
+    return None
+
+
+@functools.cache
+def _has_turbo() -> bool:
+    return bool(features.check_feature("libjpeg_turbo"))
 
 
 @contextmanager

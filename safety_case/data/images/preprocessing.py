@@ -8,17 +8,22 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from safety_case.case.sections.models import Input
-from safety_case.data.images.pictures import Picture, check_size, to_pil
+from safety_case.data.images.pictures import LARGE, Picture, check_size, to_pil
 from safety_case.errors import InputError, blaming
 
 Transform = Callable[[Image.Image], Any]
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_STRIP = 64
 
 
 def prepare(picture: Picture, spec: Input, transform: Transform | None = None) -> NDArray[Any]:
     """One image as C x H x W: uint8, or float32 that needs no more scaling."""
-    picture = fit(picture, spec)
+    return finish(fit(picture, spec), spec, transform)
+
+
+def finish(picture: Picture, spec: Input, transform: Transform | None) -> NDArray[Any]:
+    """What `prepare` does after `fit`."""
     if transform is None:
         return np.ascontiguousarray(picture.transpose(2, 0, 1))
     return _transformed(to_pil(picture), transform, spec.transform)
@@ -65,12 +70,23 @@ def _resized(picture: Picture, size: tuple[int, int], spec: Input) -> Picture:
     check_size(*size)
     method = Image.Resampling[spec.interpolation.upper()]
     if picture.dtype == np.uint8:
+        picture = _narrowed(picture, size[1], method)
         return np.asarray(to_pil(picture).resize(size[::-1], method)).reshape(*size, -1)
     planes = [
         np.asarray(Image.fromarray(np.ascontiguousarray(plane)).resize(size[::-1], method))
         for plane in picture.transpose(2, 0, 1)
     ]
     return np.asarray(np.stack(planes, axis=2).clip(0, 1), dtype=np.float32)
+
+
+def _narrowed(picture: Picture, width: int, method: Image.Resampling) -> Picture:
+    """Pillow resizes across and then down, so strips that stay in the cache give the same."""
+    rows, columns = picture.shape[:2]
+    if rows * columns < LARGE or rows > 4 * columns or columns <= width:
+        return picture
+    strips = (to_pil(picture[top : top + _STRIP]) for top in range(0, rows, _STRIP))
+    narrow = np.concatenate([strip.resize((width, strip.height), method) for strip in strips])
+    return np.atleast_3d(narrow)
 
 
 def _cropped(picture: Picture, size: tuple[int, int]) -> Picture:

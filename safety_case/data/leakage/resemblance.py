@@ -13,7 +13,7 @@ from PIL import Image
 
 from safety_case.data.images.pictures import Picture, to_pil
 
-_SIDE = 16
+_SIDE, _ENOUGH, _WORTH_THINNING = 16, 256, 4
 _OUTLINE_TERMS = 32
 _DETAIL_TERMS = 160
 _ALIKE_IN_OUTLINE = 0.95
@@ -25,13 +25,24 @@ _CANDIDATES = 64
 _COMPARISONS_AT_ONCE = 2_000_000
 
 
-def mean_colour(picture: Picture) -> NDArray[np.uint8]:
-    return np.asarray(to_pil(picture).resize((1, 1), Image.Resampling.BOX).convert("RGB")).ravel()
+def looks(picture: Picture) -> bytes:
+    """The mean colour in three bytes, and then the sketch."""
+    image = _thinned(picture)
+    return image.resize((1, 1), Image.Resampling.BOX).convert("RGB").tobytes() + _sketch(image)
 
 
 def sketch(picture: Picture) -> NDArray[np.uint8]:
-    small = to_pil(picture).convert("L").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
-    return np.asarray(small).ravel()
+    return np.frombuffer(_sketch(_thinned(picture)), np.uint8)
+
+
+def _sketch(image: Image.Image) -> bytes:
+    return image.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR).tobytes()
+
+
+def _thinned(picture: Picture) -> Image.Image:
+    """Of a large image, enough pixels that each of a sketch's averages a thousand."""
+    down, across = (max(1, side // _ENOUGH) for side in picture.shape[:2])
+    return to_pil(picture[::down, ::across] if down * across >= _WORTH_THINNING else picture)
 
 
 class Likeness:

@@ -6,6 +6,7 @@ strength. Lengths are shares of the image, so that a grade looks alike at every 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,12 @@ class CorruptedReader(Reader):
         return digest_of(self.sources.digest(rows), self.names[rows], recipe)
 
     def read(self, rows: Rows) -> Iterator[Picture]:
+        return (make() for make in self.deferred(rows))
+
+    def deferred(self, rows: Rows) -> Iterator[Callable[[], Picture]]:
         for name, picture in zip(self.names[rows].tolist(), self.sources.read(rows), strict=True):
             random = stream(self.corruption, self.seed, name)
-            yield corrupt(picture, self.corruption, self.severity, random)
+            yield partial(corrupt, np.array(picture), self.corruption, self.severity, random)
 
 
 def corrupt(picture: Picture, corruption: Corruption, severity: int, random: Generator) -> Picture:

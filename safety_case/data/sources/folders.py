@@ -5,14 +5,15 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from safety_case.data.images.cores import on_all_cores
 from safety_case.data.images.depth import deep_file
 from safety_case.data.images.pictures import Picture, PixelRange, opened, read_file, strict_decoding
 from safety_case.data.sources.listing import Listing, Reader, Rows, texts
@@ -29,7 +30,6 @@ IMAGE_NAME = re.compile(
 )
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 _CLUTTER = frozenset({"__MACOSX", "__pycache__", "@eaDir", "Thumbs.db"})
-_WORTH_A_THREAD = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +39,19 @@ class FileReader(Reader):
 
     def digest(self, rows: Rows) -> str:
         digest = hashlib.sha256()
-        for row in rows.tolist():
-            digest.update(hashlib.sha256(Path(self.paths[row]).read_bytes()).digest())
+        for one in on_all_cores(partial(_sha256, self.paths[row]) for row in rows.tolist()):
+            digest.update(one)
         return digest_of("files", digest.hexdigest(), self.pixel_range)
 
     def read(self, rows: Rows) -> Iterator[Picture]:
-        paths = [Path(self.paths[row]) for row in rows.tolist()]
-        workers = min(8, os.cpu_count() or 1)
-        with ThreadPoolExecutor(workers) as pool:
-            for start in range(0, len(paths), 2 * workers):
-                few = paths[start : start + 2 * workers]
-                apply = pool.map if few[0].stat().st_size > _WORTH_A_THREAD else map
-                with strict_decoding():
-                    pictures = list(apply(read_file, few, [self.pixel_range] * len(few)))
-                yield from pictures
+        return on_all_cores(self.deferred(rows))
+
+    def deferred(self, rows: Rows) -> Iterator[Callable[[], Picture]]:
+        return (partial(self._picture, row) for row in rows.tolist())
+
+    def _picture(self, row: int) -> Picture:
+        with strict_decoding():
+            return read_file(Path(self.paths[row]), self.pixel_range)
 
     def originals(self, rows: Rows) -> Iterator[Any]:
         for row in rows.tolist():
@@ -60,6 +59,10 @@ class FileReader(Reader):
                 if (deep := deep_file(image)) is None:
                     image.load()
             yield deep.open() if deep else image
+
+
+def _sha256(path: str) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()
 
 
 def list_images(folder: Path, pixel_range: PixelRange | None = None) -> Listing:

@@ -1,7 +1,8 @@
 """What a source holds, before any image is decoded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -19,6 +20,11 @@ class Reader(Protocol):
 
     def read(self, rows: Rows) -> Iterator[Picture]:
         """The images of ascending rows, one at a time."""
+
+    def deferred(self, rows: Rows) -> Iterator[Callable[[], Picture]]:
+        """The same, with as much of the work as any thread may do left to a call."""
+        # Copied, since a data set may fill one buffer over and over.
+        return (partial(np.asarray, np.array(picture)) for picture in self.read(rows))
 
     def originals(self, rows: Rows) -> Iterator[Any]:
         """The same as the source holds them: PIL images, arrays or tensors."""

@@ -1,0 +1,46 @@
+"""Spreads work on images over the cores. Decoders, Pillow and hashes all release the GIL."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+# Shorter tasks are mostly Python, and slower in threads than in a loop.
+_WORTH_A_THREAD = 1e-3
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_all_cores(tasks: Iterable[Callable[[], _T]]) -> Generator[_T, None, None]:
+    """The results in order. Only a few tasks are taken ahead, and always in the calling thread."""
+    workers, usual = cores(), _WORTH_A_THREAD
+    running: deque[Future[tuple[_T, float]]] = deque()
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="safety-case-images")
+    try:
+        for task in tasks:
+            if usual >= _WORTH_A_THREAD:
+                running.append(pool.submit(_timed, task))
+                if len(running) <= 2 * workers:
+                    continue
+            else:
+                while running:
+                    yield running.popleft().result()[0]
+            result, seconds = running.popleft().result() if running else _timed(task)
+            usual += (seconds - usual) / 8
+            yield result
+        while running:
+            yield running.popleft().result()[0]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _timed(task: Callable[[], _T]) -> tuple[_T, float]:
+    start = time.thread_time()
+    return task(), time.thread_time() - start
