@@ -3,8 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 AUDITOR_VENV ?= .venv-auditor
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+DEVICE ?= cuda:0
+GPU_PYTHON ?= 3.12
+WHEELS = $(PYTHON) -m pip download --dest .wheels --only-binary :all: --python-version $(GPU_PYTHON)
 
-.PHONY: evidence test acceptance lint gpu develop auditor
+.PHONY: evidence test acceptance lint gpu gpu-wheels develop auditor
 
 evidence: $(VENV)/.installed
 	$(BIN)/pytest --safety-requirements
@@ -21,10 +24,12 @@ lint: develop
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-gpu: develop
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
-	$(BIN)/pytest -m gpu
-	$(BIN)/python benchmarks/speed.py --device cuda
+gpu:
+	$(PYTHON) benchmarks/gpu.py $(DEVICE)
+
+gpu-wheels:
+	$(WHEELS) pydantic ruamel.yaml
+	$(WHEELS) --no-deps imagecodecs
 
 auditor:
 	$(PYTHON) -m venv $(AUDITOR_VENV)

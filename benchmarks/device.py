@@ -1,6 +1,6 @@
 """Times reading, knn and whole runs on one device, each beside its baseline, on generated data.
 
-    python benchmarks/device.py [--device cuda] [ROW ...]
+python benchmarks/device.py [--device cuda] [ROW ...]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from torchvision import datasets, models, transforms
+from torchvision import datasets, transforms
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -24,9 +24,6 @@ from safety_case.data.images.cores import cores
 from safety_case.data.sets import OpenedSets
 from safety_case.models import devices
 from safety_case.models.precision import exact_arithmetic
-from safety_case.scoring.engine import CaseImages, score_case
-from safety_case.scoring.options import Options
-from safety_case.scoring.preflight import outline_case
 
 TURNS = 3
 CAMERAS = {"12 megapixels": ((4000, 3000), 24), "2 megapixels": ((1920, 1080), 128)}
@@ -106,7 +103,9 @@ def reading(folder, device):
     for name, (size, each) in CAMERAS.items():
         photographs(photos := folder / name, size, count := each * cores())
         case = case_of(folder, model, {"in_distribution": {"path": name}})
-        (mine, found), (theirs, due) = in_turns(device, partial(ours, case), partial(loader, photos))
+        (mine, found), (theirs, due) = in_turns(
+            device, partial(ours, case), partial(loader, photos)
+        )
         if not np.array_equal(found, due):
             raise SystemExit("The pixels differ from torchvision's.")
         report(f"Reading {count:,} JPEG files of {name}", mine, theirs, 1)

@@ -102,7 +102,7 @@ def explore(
     ] = None,
     cache: Annotated[Path | None, typer.Option(help="The cache that the gate uses.")] = None,
     ledger: Annotated[Path | None, typer.Option(help="The ledger that the gate keeps.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="Images per batch.")] = None,
     tf32: Annotated[bool, typer.Option("--tf32", help="Let a GPU use TF32.")] = False,
@@ -129,7 +129,7 @@ def train(
     model: Annotated[
         list[str] | None, typer.Option(help="Train only this model; may be repeated.")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     cache: Annotated[Path | None, typer.Option(help="Where decoded data is kept.")] = None,
 ) -> None:
     """Train the models that have a `training` section. Resumes a run that was stopped."""

@@ -35,7 +35,8 @@ def run(
         case: The case file.
         output: The folder for bundles. By default `evidence/` in the project.
         cache: The folder for decoded images and scores. By default `.safety-cache/` there.
-        device: `auto`, `cpu`, `cuda`, `cuda:1` or `cuda:0,cuda:1`. A named one never falls back.
+        device: `auto`, `cpu`, `cuda`, `cuda:1`, `cuda:0,cuda:1` or `mps`. A named one never
+            falls back.
         baseline: The bundle that `drop` compares with, or an output folder for its newest release.
         scheduler: The address of a Dask scheduler to spread the scoring over.
         tf32: Let a GPU use TF32, which is faster and less exact.

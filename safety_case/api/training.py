@@ -15,7 +15,7 @@ from safety_case.data.records import Mask, SampleSet
 from safety_case.data.sets import OpenedSets
 from safety_case.data.splits import split_masks
 from safety_case.errors import CaseError, InputError, suggestion
-from safety_case.models.devices import resolve_devices
+from safety_case.models.devices import first_usable
 from safety_case.models.training.batches import TrainingData
 from safety_case.models.training.destination import Destination
 from safety_case.models.training.run import train_model
@@ -40,7 +40,7 @@ def train(
     recipes, case = _recipes(case, models), with_inputs(case)
     destinations = {name: Destination(case, name, recipe) for name, recipe in recipes.items()}
     _refuse_shared_files(case, destinations)
-    chosen = resolve_devices(device)[0]
+    chosen = first_usable(device)
     images = _training_set(case, cache, progress)
     labels = images.samples.labels
     if labels is None or labels.min() < 0:

@@ -1,6 +1,7 @@
 """Checks and opens the data sets of a case."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from safety_case.data.leakage.resemblance import alike_within
 from safety_case.data.records import Mask, SampleSet, SetSize, kind_of
 from safety_case.data.selection import SetProblems, select_samples
 from safety_case.data.sources.corruptions import CorruptedReader
+from safety_case.data.sources.folders import FileReader
 from safety_case.data.sources.generators import NoiseReader
 from safety_case.data.sources.listing import Listing
 from safety_case.data.splits import copy_masks, split_masks
@@ -116,19 +118,29 @@ class OpenedSets:
     """Every set that can be read, and the reason for each that cannot."""
 
     def __init__(
-        self, case: Case, *, cache: Path, progress: Progress = silent, fresh: bool = False
+        self,
+        case: Case,
+        *,
+        cache: Path,
+        progress: Progress = silent,
+        fresh: bool = False,
+        meanwhile: Callable[["OpenedSets"], None] = lambda so_far: None,
     ) -> None:
+        """`meanwhile` is called before each folder is decoded. The inliers come first, for it."""
         self.case, self.progress, self.fresh = case, progress, fresh
         self.cache, problems = cache.resolve() / "decoded", SetProblems(case)
         planned = _plan_samples(case, problems, cache=cache.resolve(), progress=progress)
         self.sets: dict[str, ImageSet] = {}
         self.errors = problems.by_set
-        for name, source in case.data.sources.items():
+        for name, source in sorted(case.data.sources.items(), key=lambda one: one[0] != INLIERS):
             if name not in self.errors:
+                if not source.corruption and isinstance(planned[name][0].reader, FileReader):
+                    meanwhile(self)
                 with problems.of(name):
                     if source.corruption and INLIERS not in self.sets:
                         raise InputError(f"it is made from `{INLIERS}`, which cannot be read.")
                     self.sets[name] = self._open(name, source, *planned[name])
+        self.sets = {name: self.sets[name] for name in case.data.sources if name in self.sets}
 
     def _open(self, name: str, source: Source, listing: Listing, parts: Parts) -> ImageSet:
         if not len(listing):

@@ -36,7 +36,8 @@ class Guard(nn.Module):
     """Classifies an image or rejects it. `load_guard` makes one.
 
     It stays as it was assessed: `train()` and casts such as `half()` leave it unchanged, and
-    autocast does not reach into it. `to(device)` moves it.
+    autocast does not reach into it. `to(device)` moves it. On `mps`, which has no float64, only
+    the network runs there, and the results are on the CPU.
     """
 
     def __init__(
@@ -58,7 +59,7 @@ class Guard(nn.Module):
         self._task = task
         self._threshold = threshold
         self._tf32 = tf32
-        self._move(backend.device)
+        self._move(self._device)
 
     @property
     def threshold(self) -> float:
@@ -115,13 +116,19 @@ class Guard(nn.Module):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         # Every `to`, `cuda` and `half`, a parent's too, ends here. Only the device is taken over.
-        self._move(fn(torch.zeros(1, device=self.network.device)).device)
+        self._move(fn(torch.zeros(1, dtype=torch.uint8, device=self._device)).device)
         return self
+
+    @property
+    def _device(self) -> torch.device:
+        """The one that it was put on, though the scores or the network may need the CPU."""
+        network = self.network
+        return network.computes_on if network.device.type == "cpu" else network.device
 
     def _move(self, device: torch.device) -> None:
         with torch.inference_mode(False):
-            if device != self.network.device:
+            if device != self._device:
                 self.network.move(device)
             self._scorer = Scorer(self.network, self.intake.spec)
             for supervisor in self.supervisors:
-                supervisor.move(device)
+                supervisor.move(self.network.device)

@@ -1,12 +1,15 @@
-"""Turns the name of a device into devices that exist."""
+"""Turns the name of a device into devices that exist, and tells what each can do."""
 
 import re
+import sys
+from collections.abc import Iterator, Sequence
 
 import torch
 
 from safety_case.errors import InputError
 
-_CHOICES = "Choose `auto`, `cpu`, `cuda`, `cuda:1` or a list such as `cuda:0,cuda:1`."
+_CHOICES = "Choose `auto`, `cpu`, `cuda`, `cuda:1`, a list such as `cuda:0,cuda:1`, or `mps`."
+_LEAST_FREE = 1 << 28
 
 
 def resolve_devices(name: str) -> tuple[torch.device, ...]:
@@ -15,6 +18,13 @@ def resolve_devices(name: str) -> tuple[torch.device, ...]:
     parts = [part.strip().lower() for part in name.split(",")]
     if parts == ["cpu"] or (parts == ["auto"] and not gpus):
         return (torch.device("cpu"),)
+    if parts in (["mps"], ["mps:0"]):
+        if not torch.backends.mps.is_available():
+            raise InputError(
+                f"The device `mps` was asked for, but torch {torch.__version__} finds no Apple "
+                "GPU. Choose `cpu` or `auto`."
+            )
+        return (torch.device("mps", 0),)
 
     if parts in (["auto"], ["cuda"]):
         indices = list(range(max(gpus, 1)))
@@ -35,6 +45,48 @@ def resolve_devices(name: str) -> tuple[torch.device, ...]:
             f"the last of them `cuda:{gpus - 1}`."
         )
     return tuple(torch.device("cuda", index) for index in indices)
+
+
+def usable(devices: Sequence[torch.device], name: str) -> Iterator[torch.device]:
+    """Those of `name` that other programs have left free. One named by its number must be."""
+    name, faults = name.strip().lower(), []
+    for device in devices:
+        if (fault := _fault(device, 1 if ":" in name else _LEAST_FREE)) is None:
+            yield device
+            continue
+        faults.append(f"`{device}` cannot be used: {fault}.")
+        if ":" in name or (name != "auto" and len(faults) == len(devices)):
+            raise InputError(f"{' '.join(faults)} Wait until it is free, or choose another device.")
+        print(f"{faults[-1]} The run goes on without it.", file=sys.stderr)
+    if len(faults) == len(devices):
+        yield torch.device("cpu")
+
+
+def first_usable(name: str) -> torch.device:
+    return next(usable(resolve_devices(name), name))
+
+
+def _fault(device: torch.device, least: int) -> str | None:
+    try:
+        free = free_memory(device)
+    except RuntimeError as error:
+        return str(error).partition("\n")[0].rstrip(".")
+    return (
+        f"only {free >> 20} MiB of it are free" if device.type == "cuda" and free < least else None
+    )
+
+
+def free_memory(device: torch.device) -> int:
+    """In bytes, with what torch holds in reserve. 0 where the memory is the host's."""
+    if device.type != "cuda":
+        return 0
+    reserve = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + reserve
+
+
+def with_float64(device: torch.device) -> torch.device:
+    """Where scores are computed for a network on this device. Apple's GPUs have no float64."""
+    return torch.device("cpu") if device.type == "mps" else device
 
 
 def describe(device: torch.device) -> str:

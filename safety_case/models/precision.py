@@ -2,40 +2,64 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-# torch's switches are shared by all threads: the first to enter sets, and the last restores.
-_LOCK, _UNDO = threading.Lock(), ExitStack()
-_users = 0
+from safety_case.switches import assign
+
+_THREAD = threading.local()
+
+
+class _Turns:
+    """All threads share torch's switches, so those that want other settings take turns."""
+
+    def __init__(self) -> None:
+        self._queue, self._idle, self._undo = threading.Lock(), threading.Condition(), ExitStack()
+        self._users, self._tf32 = 0, False
+
+    @contextmanager
+    def turn(self, tf32: bool) -> Iterator[None]:
+        # Whoever waits holds the queue, so that later threads cannot keep it out for ever.
+        with self._queue, self._idle:
+            self._idle.wait_for(lambda: not self._users or self._tf32 == tf32)
+            if not self._users:
+                with ExitStack() as undo:
+                    _set_precision(undo, tf32)
+                    _set_determinism(undo)
+                    self._undo, self._tf32 = undo.pop_all(), tf32
+            self._users += 1
+        _THREAD.inside = True
+        try:
+            yield
+        finally:
+            _THREAD.inside = False
+            with self._idle:
+                self._users -= 1
+                if not self._users:
+                    self._idle.notify_all()
+                    self._undo.close()
+
+
+_TURNS = _Turns()
 
 
 @contextmanager
 def exact_arithmetic(*, tf32: bool = False) -> Iterator[None]:
     """Autocast off, TF32 off unless asked for, deterministic kernels; all restored afterwards.
 
-    Where blocks nest, the outermost decides on TF32.
+    Where blocks nest in one thread, the outermost decides on TF32.
     """
-    global _users
-    try:
-        with _LOCK:
-            _users += 1
-            if _users == 1:
-                _set_precision(_UNDO, tf32)
-                _set_determinism(_UNDO)
-        with ExitStack() as stack:
-            for device in ("cpu", "cuda", "mps", "xpu"):
-                if torch.is_autocast_enabled(device):
-                    stack.enter_context(torch.autocast(device, enabled=False))
-            yield
-    finally:
-        with _LOCK:
-            _users -= 1
-            if not _users:
-                _UNDO.close()
+    with ExitStack() as stack:
+        if not getattr(_THREAD, "inside", False):
+            stack.enter_context(_TURNS.turn(tf32))
+        for device in ("cpu", "cuda", "mps", "xpu"):
+            if torch.is_autocast_enabled(device):
+                stack.enter_context(torch.autocast(device, enabled=False))
+        yield
 
 
 @contextmanager
@@ -50,8 +74,7 @@ def one_thread() -> Iterator[None]:
 
 
 def _assign(undo: ExitStack, owner: Any, name: str, value: object) -> None:
-    undo.callback(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, value)
+    undo.enter_context(assign(owner, name, value))
 
 
 def _set_precision(undo: ExitStack, tf32: bool) -> None:
@@ -63,8 +86,9 @@ def _set_precision(undo: ExitStack, tf32: bool) -> None:
         on_gpu = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
         on_cpu = (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn)
         operators = {one: "tf32" if tf32 and one in on_gpu else "ieee" for one in on_gpu + on_cpu}
-    for operator in operators:
-        undo.callback(setattr, operator, "fp32_precision", operator.fp32_precision)
+        inheriting = _inheriting(operators)
+        for one in operators:
+            undo.callback(_restore, one, one.fp32_precision, one in inheriting)
 
     # Reading an older switch raises once the caller has used the newer ones.
     with suppress(RuntimeError):
@@ -73,6 +97,27 @@ def _set_precision(undo: ExitStack, tf32: bool) -> None:
     with suppress(RuntimeError):
         _assign(undo, backends.cudnn, "allow_tf32", tf32)
     for operator, precision in operators.items():
+        operator.fp32_precision = precision
+
+
+def _inheriting(operators: Collection[Any]) -> set[Any]:
+    """Those with no precision of their own. Each shows the one that it inherits as if it had."""
+    read, write = torch._C._get_fp32_precision_getter, torch._C._set_fp32_precision_setter
+    found = set(operators)
+    with ExitStack() as undo:
+        for parent in ("generic", "cuda", "mkldnn"):
+            undo.callback(write, parent, "all", read(parent, "all"))
+            write(parent, "all", "none")
+        for precision in ("ieee", "tf32"):
+            write("generic", "all", precision)
+            found = {one for one in found if one.fp32_precision == precision}
+    return found
+
+
+def _restore(operator: Any, precision: str, inherited: bool) -> None:
+    operator.fp32_precision = "none" if inherited else precision
+    # cuDNN's operators start with TF32 where nothing else is set, and torch cannot set that state.
+    if operator.fp32_precision != precision:
         operator.fp32_precision = precision
 
 
@@ -92,4 +137,6 @@ def _set_determinism(undo: ExitStack) -> None:
     )
     # Some common layers, such as adaptive pooling, have no deterministic backward on a GPU.
     torch.use_deterministic_algorithms(True, warn_only=True)
+    # With `warn_only`, the fused kernels for attention keep a backward pass that is not.
+    undo.enter_context(sdpa_kernel(SDPBackend.MATH))
     _assign(undo, torch.utils.deterministic, "fill_uninitialized_memory", False)

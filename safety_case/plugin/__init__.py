@@ -6,7 +6,7 @@ VALUE_OPTIONS = {
     "output": ("DIR", "where bundles are written (default: evidence/ in the project)"),
     "cache": ("DIR", "where scores are cached (default: .safety-cache/ in the project)"),
     "ledger": ("FILE", "the ledger of looks at verification data (default: in the output folder)"),
-    "device": ("DEVICE", "auto (default), cpu, cuda or cuda:N; a named one never falls back"),
+    "device": ("DEVICE", "auto (default), cpu, cuda, cuda:N or mps; a named one never falls back"),
     "baseline": ("BUNDLE", "the earlier bundle that drop(metric) compares with"),
     "scheduler": ("ADDRESS", "a dask.distributed scheduler to spread the scoring over"),
     "batch_size": ("N", "images per batch (default: chosen for the device)"),

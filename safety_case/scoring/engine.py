@@ -1,9 +1,9 @@
 """Scores a whole case. Torch is imported only once a model turns out to need it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from safety_case.case.records import Case
@@ -25,13 +25,20 @@ class CaseImages:
     case: Case
     options: Options
     progress: Progress = silent
+    _opened: list["OpenedSets"] = field(default_factory=list, init=False)
 
-    @cached_property
+    @property
     def opened(self) -> "OpenedSets":
+        return self.open(lambda so_far: None)
+
+    def open(self, meanwhile: Callable[["OpenedSets"], None]) -> "OpenedSets":
         from safety_case.data.sets import OpenedSets
 
-        cache, fresh = self.options.cache.resolve(), self.options.fresh
-        return OpenedSets(self.case, cache=cache, progress=self.progress, fresh=fresh)
+        if not self._opened:
+            cache, fresh = self.options.cache.resolve(), self.options.fresh
+            opening = partial(OpenedSets, cache=cache, progress=self.progress, fresh=fresh)
+            self._opened.append(opening(self.case, meanwhile=meanwhile))
+        return self._opened[0]
 
     def thumbnails(self, wanted: Iterable[tuple[str, int]]) -> dict[tuple[str, int], bytes]:
         """A PNG for each set and row that has an image."""

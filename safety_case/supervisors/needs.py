@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from safety_case.errors import MeasurementError
-from safety_case.supervisors.lazy import Tensor
+from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Head, Need
 
 _T = TypeVar("_T")
 
 _NO_TRAINING = "it is fitted on the training data; add `data.train` to the case"
-_BLOCK_VALUES = 1 << 22
+_BLOCK_VALUES, _LARGER_ON_A_GPU = 1 << 22, 8
 
 
 def present(value: _T | None, lack: str) -> _T:
@@ -53,16 +53,19 @@ def training_labels(data: FitData) -> Tensor:
 
 def blocks(rows: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """The rows in float64, a block at a time, so that a fit never copies a whole training set."""
-    step = max(1, _BLOCK_VALUES // max(1, rows.shape[1]))
-    for start in range(0, len(rows), step):
-        where = slice(start, start + step)
-        yield where, rows[where].double()
+    return ((where, rows[where].double()) for where in _stretches(rows))
+
+
+def _stretches(rows: Tensor) -> Iterator[slice]:
+    values = _BLOCK_VALUES * (1 if rows.device.type == "cpu" else _LARGER_ON_A_GPU)
+    step = max(1, values // max(1, rows.shape[1]))
+    return (slice(start, start + step) for start in range(0, len(rows), step))
 
 
 def _usable(rows: Tensor, what: str) -> Tensor:
     if len(rows) == 0:
         raise MeasurementError("the supervisor cannot be fitted: `data.train` has no samples")
-    finite = rows.isfinite().all(dim=1)
+    finite = torch.cat([rows[where].isfinite().all(dim=1) for where in _stretches(rows)])
     if not finite.all():
         raise MeasurementError(
             f"the {what} of training sample {int((~finite).nonzero()[0])} are not finite, so the "

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
@@ -52,13 +53,45 @@ before = [operator.fp32_precision for operator in operators]
 with exact_arithmetic():
     assert {operator.fp32_precision for operator in operators} == {"ieee"}
 assert [operator.fp32_precision for operator in operators] == before
+b.fp32_precision = "ieee"
+assert [one.fp32_precision for one in operators] == ["ieee", "ieee", "ieee", "bf16", "ieee"]
+b.fp32_precision = "tf32"
+assert b.cudnn.rnn.fp32_precision == "ieee"
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_thread_that_wants_another_precision_waits_for_its_turn():
+    seen = []
+
+    def work():
+        with exact_arithmetic():
+            seen.append(torch.backends.cudnn.allow_tf32)
+
+    with exact_arithmetic(tf32=True):
+        (thread := threading.Thread(target=work)).start()
+        thread.join(0.1)
+        assert torch.backends.cudnn.allow_tf32
+    thread.join()
+    assert seen == [False]
+
+
+def test_beside_a_gpu_attention_takes_the_kernel_whose_gradient_repeats(monkeypatch):
+    def backward_pass():
+        rows = torch.ones(1, 1, 4, 8, requires_grad=True)
+        return torch.nn.functional.scaled_dot_product_attention(rows, rows, rows).grad_fn.name()
+
+    with_gpus(monkeypatch, 1)
+    with exact_arithmetic():
+        assert "Attention" not in backward_pass()
+        assert not torch.backends.cuda.mem_efficient_sdp_enabled()
+    assert "Attention" in backward_pass()
 
 
 def with_gpus(monkeypatch, count):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +114,7 @@ def test_device_names(monkeypatch, name, gpus, expected):
     [
         ("cuda", 0, "was asked for"),
         ("cuda:2", 2, "the last of them `cuda:1`"),
+        ("mps", 1, "finds no Apple GPU"),
         ("gpu", 1, "not a device"),
         ("cpu,cuda:0", 1, "not a device"),
         ("", 0, "not a device"),

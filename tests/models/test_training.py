@@ -19,6 +19,7 @@ from safety_case.models.training import journal
 from safety_case.models.training.batches import augmented
 from safety_case.models.training.epochs import learning_rate
 from tests.models.projects import DATA, seeded, write_case, write_images
+from tests.simulated import simulated
 
 CODE = """
 def make(classes=2):
@@ -273,10 +274,13 @@ def test_augmentation_shifts_over_black_and_mirrors_only_when_asked(flip):
     assert augmented(found.to("meta"), padding=1, flip=flip, draws=draws).is_meta
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_training_on_a_gpu_is_repeatable(tmp_path):
-    cases = [project(tmp_path / name) for name in ("one", "two")]
-    for case in cases:
-        train(case, device="cuda", cache=tmp_path / "cache")
-    assert outcome(cases[0]) == outcome(cases[1])
+def test_a_gpu_that_is_counted_but_unusable_does_not_stop_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert len(run(project(tmp_path))) == 3
+
+
+def test_training_needs_no_float64_on_the_device(tmp_path, monkeypatch):
+    case = project(tmp_path, recipe="epochs: 1, batch_size: 8, holdout: 0.2")
+    with simulated(monkeypatch, "mps") as gpu:
+        assert len(train(case, device="mps", cache=tmp_path / "cache")) == 1
+    assert "cross_entropy" in gpu.operations

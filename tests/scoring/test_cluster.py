@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import pytest
 from safety_case.errors import SafetyCaseError
 from safety_case.scoring.cache.keys import software_key
 from safety_case.scoring.schedule import cluster
+from tests.pages import ROOT
 from tests.scoring.projects import KNN, ODIN, ODIN_GRID, SCORED, Project, assert_same, at
 
 distributed = pytest.importorskip("distributed")
@@ -124,3 +126,16 @@ def test_a_worker_refuses_another_version_or_files_that_it_cannot_see(tmp_path):
         cluster.score_checkpoint(job, "cpu", tmp_path, "another")
     with pytest.raises(SafetyCaseError, match=r"cannot see .*gone\.yaml"):
         cluster.score_checkpoint(job, "cpu", tmp_path, software_key())
+
+
+def test_the_manuals_workers_keep_their_cores_and_their_memory():
+    import dask
+    from distributed.cli.dask_worker import main
+    from distributed.worker_memory import parse_memory_limit
+
+    manual = (ROOT / "docs/performance.md").read_text().replace("\\\n", "")
+    variables, words = re.search(r"^(.*)dask worker (.*) &", manual, re.MULTILINE).groups()
+    given = main.make_context("worker", words.split()).params
+    assert parse_memory_limit(given["memory_limit"], given["nthreads"], logger=None) is None
+    pinned = set(dask.config.get("distributed.nanny.pre-spawn-environ"))
+    assert {"OMP_NUM_THREADS", "MKL_NUM_THREADS"} <= pinned & set(re.findall(r"\w+", variables))

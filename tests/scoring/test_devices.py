@@ -110,7 +110,7 @@ def test_data_that_does_not_fit_is_pinned_and_sent_a_batch_ahead(pixels, monkeyp
     assert events == [*send, *hand_over, *send, "compute", *hand_over, "compute"]
 
 
-def test_resident_data_gives_way_before_a_single_sample_fails(pixels):
+def test_resident_data_gives_way_before_the_batch_shrinks(pixels):
     feeder, sizes = Feeder(META, room=BLOCK_BYTES), []
 
     def never_fits(size):
@@ -120,8 +120,8 @@ def test_resident_data_gives_way_before_a_single_sample_fails(pixels):
 
     with Uploads() as seen, pytest.raises(MeasurementError, match="out of memory on a single"):
         feeder.within_memory("work", 4, never_fits)
-    assert sizes == [4, 2, 1, 1]
-    assert seen.total == BLOCK_BYTES + BLOCK_BYTES // 20
+    assert sizes == [4, 4, 2, 1]
+    assert seen.total == BLOCK_BYTES + (4 + 2 + 1) * BLOCK_BYTES // 20
 
 
 @pytest.mark.parametrize("where", ["x.requires_grad", "not x.requires_grad"])

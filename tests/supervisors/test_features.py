@@ -33,6 +33,15 @@ def test_knn_holds_a_bounded_number_of_distances(toy, monkeypatch):
     torch.testing.assert_close(pieces, whole)
 
 
+@pytest.mark.parametrize("k", [1, 7, 120])
+def test_knn_finds_its_neighbour_across_the_parts_of_the_bank(toy, monkeypatch, k):
+    monkeypatch.setattr(knn, "_BANK_ROWS", 109)
+    batch, unit = toy.batch(), torch.nn.functional.normalize
+    apart = torch.cdist(unit(batch.features.double()), unit(toy.data.features.double()))
+    scores = fitted("knn", toy.data, k=k).score(batch)
+    torch.testing.assert_close(scores, apart.sort().values[:, k - 1], rtol=0, atol=1e-5)
+
+
 def test_knn_resolves_distances_that_float32_products_lose():
     supervisor = fitted("knn", FitData(features=torch.tensor([[2.0, 0], [0, 0], [0, 1]])), k=1)
     features = torch.tensor([[1, 1e-5], [-1, -1]])

@@ -1,6 +1,7 @@
 """The guard as a module. Loading one from a bundle is in test_load_guard.py."""
 
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from safety_case.guard.scorer import FittedSupervisor
 from safety_case.models.backends.module.network import Network
 from safety_case.supervisors import Supervisor
 from safety_case.tasks.classification import Classification
+from tests.simulated import simulated
 from tests.supervisors.builders import fitted
 
 SPEC = Input(size=(32, 32), mean=(0.5, 0.45, 0.5), std=(0.25, 0.2, 0.3))
@@ -162,3 +164,28 @@ def test_switches_and_casts_leave_it_as_assessed(guard, pixels, change):
 def test_the_fitted_state_moves_with_it(toy, pixels):
     guard = guard_of(toy, fitted("mahalanobis", toy.data), 0.0).to("meta")
     assert {field.device.type for field in guard(pixels)} == {"meta"}
+
+
+class Untidy(nn.Module):
+    """Keeps tensors where `to` does not look."""
+
+    def __init__(self, network):
+        super().__init__()
+        self.network, self.gain = network, torch.ones(3, 1, 1)
+        self.steps = [{"shift": (torch.zeros(3, 1, 1),)}, SimpleNamespace(by=torch.ones(3, 1, 1))]
+
+    def forward(self, x):
+        return self.network((x * self.gain + self.steps[0]["shift"][0]) * self.steps[1].by)
+
+
+@pytest.mark.parametrize(("name", "results_on"), [("cuda", "cuda"), ("mps", "cpu")])
+@pytest.mark.parametrize("method", ["odin", "mahalanobis"])
+def test_all_of_it_moves_to_a_gpu_and_back(toy, pixels, monkeypatch, name, results_on, method):
+    untidy = SimpleNamespace(network=Untidy(toy.network), images=toy.images)
+    guard = guard_of(untidy, fitted(method, toy.data), 0.0)
+    expected = guard(pixels).score
+    with simulated(monkeypatch, name) as gpu:
+        found = guard.to(gpu.device).double()(pixels.to(gpu.device)).score
+        assert found.device.type == results_on and "linear" in gpu.operations
+        found, again = found.cpu(), guard.cpu()(pixels).score
+    torch.testing.assert_close([found, again], [expected, expected])

@@ -11,6 +11,7 @@ from PIL import Image
 import safety_case
 from safety_case import SafetyCaseError, Supervisor, load_guard
 from safety_case.supervisors.catalogue import METHODS
+from tests.simulated import simulated
 from tests.unearned.teams import check_of, weights
 
 SPREAD = "return -batch.logits.std(1)"
@@ -177,6 +178,13 @@ def test_the_guard_reads_pixels_as_the_data_held_them(team, ends, stored):
     team.model["input"] = {"size": 4}
     results = team.run()
     team.assert_guard_agrees(results, load_guard(results.bundle, team.module()), forms)
+
+
+def test_a_gate_on_a_device_without_float64_ships_a_guard_that_agrees(team, monkeypatch):
+    with simulated(monkeypatch, "mps"):
+        results = team.run(device="mps")
+    assert results.decision == "release"
+    team.assert_guard_agrees(results, load_guard(results.bundle, team.module()), team.images)
 
 
 def test_twelve_bit_files_get_the_same_decisions(team):

@@ -19,7 +19,7 @@ from safety_case.guard.scorer import FittedSupervisor, Scorer
 from safety_case.models.backends.files.base import FileBackend
 from safety_case.models.backends.protocol import Backend, unheard
 from safety_case.models.checkpoints.discovery import find_checkpoints
-from safety_case.models.devices import resolve_devices
+from safety_case.models.devices import first_usable
 from safety_case.models.precision import exact_arithmetic
 from safety_case.scoring.checkpoint.backend import open_backend
 from safety_case.scoring.engine import CaseImages
@@ -66,7 +66,7 @@ def assemble_guard(
 
 def trial_device(options: Options) -> torch.device:
     """A cluster's device need not exist here."""
-    return resolve_devices("auto" if options.scheduler else options.device)[0]
+    return first_usable("auto" if options.scheduler else options.device)
 
 
 def rounding_share(guard: Guard, options: Options, *, elsewhere: bool) -> float:

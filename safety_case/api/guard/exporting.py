@@ -19,6 +19,7 @@ from safety_case.guard.export.vectors import as_npz, as_plain
 from safety_case.guard.identity import made_up_pixels
 from safety_case.guard.records import ExportedGuard, GuardTrial
 from safety_case.models.backends.files.onnx_runtime import Session, provider_device
+from safety_case.models.devices import with_float64
 from safety_case.names import INLIERS
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.faults import attempt
@@ -92,7 +93,7 @@ class _Exporter:
     def _session(self, graph: Any) -> Session:
         options = self._images.options
         any_device = options.any_device or options.scheduler is not None
-        device = provider_device(trial_device(options), any_device=any_device)
+        device = provider_device(with_float64(trial_device(options)), any_device=any_device)
         return Session(graph, device, GUARD, tf32=options.tf32)
 
     def _rescored(self, session: Session) -> tuple[Evidence, int]:

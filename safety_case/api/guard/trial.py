@@ -149,7 +149,7 @@ class _GuardTrier:
             ranges={kind: ends},
             channels_last=source.channel_order == "last" or bool(made),
         )
-        return intake(image.original, self._device)[0]
+        return intake(image.original, guard.network.device)[0]
 
     def _compare(
         self, guard: Guard, batch: list[_Image], pixels: dict[_Image, Tensor], how: str

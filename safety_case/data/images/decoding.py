@@ -82,7 +82,10 @@ class Decoder:
         if survey.peaks.max() < _FOURTEEN_BITS <= inliers.peaks.max():
             with reading():
                 first = next(self.reader.originals(self.rows[:1]))
-            if usual_range(first)[1] == 65535 and getattr(deep_file(first), "white", 65535) == 65535:
+            if (
+                usual_range(first)[1] == 65535
+                and getattr(deep_file(first), "white", 65535) == 65535
+            ):
                 raise InputError(
                     "its images are 16-bit, but unlike the inliers they use under a quarter of "
                     "that range, as those of a 10-, 12- or 14-bit camera do. Declare their scale, "

@@ -27,7 +27,7 @@ class Backend(Protocol):
 
     @property
     def computes_on(self) -> torch.device:
-        """Where the network itself runs. Its inputs and outputs are on `device`."""
+        """Where the network itself runs. Its inputs and outputs are on `device`, with float64."""
 
     def passing(self) -> AbstractContextManager[None]:
         """Held while the gate sends many batches through it."""

@@ -54,10 +54,15 @@ class Batches:
 
     def _read(self, rows: NDArray[np.intp]) -> tuple[Tensor, Tensor]:
         images, labels = (
-            torch.from_numpy(np.array(values[rows])).to(self._device, non_blocking=True)
+            _sent(torch.from_numpy(np.array(values[rows])), self._device)
             for values in (self._data.pixels, self._data.labels)
         )
         return images / 255 if images.dtype == torch.uint8 else images, labels
+
+
+def _sent(values: Tensor, device: torch.device) -> Tensor:
+    # Only CUDA keeps the source alive until a copy that nobody waits for is done.
+    return values.to(device, non_blocking=device.type == "cuda")
 
 
 def augmented(images: Tensor, *, padding: int, flip: bool, draws: torch.Generator) -> Tensor:
@@ -69,7 +74,7 @@ def augmented(images: Tensor, *, padding: int, flip: bool, draws: torch.Generato
     if flip:
         columns = columns.where(torch.rand(count, 1, generator=draws) < 0.5, columns.flip(1))
     image, rows, columns = (
-        index.to(images.device, non_blocking=True) for index in (torch.arange(count), rows, columns)
+        _sent(index, images.device) for index in (torch.arange(count), rows, columns)
     )
     padded = functional.pad(images, (padding,) * 4)
     cropped = padded[image[:, None, None], :, rows[:, :, None], columns[:, None, :]]

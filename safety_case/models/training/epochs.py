@@ -75,7 +75,7 @@ class Learner:
             sums.append(torch.stack([loss.detach() * len(labels), correct]))
             seen += len(labels)
             advance(len(labels))
-        mean_loss, accuracy = (torch.stack(sums).double().sum(dim=0) / seen).tolist()
+        mean_loss, accuracy = (torch.stack(sums).cpu().double().sum(dim=0) / seen).tolist()
         return {f"{part}_loss": mean_loss, f"{part}_accuracy": accuracy}
 
     def _logits(self, images: Tensor) -> Tensor:

@@ -43,7 +43,7 @@ def train_model(
         written = publish(journal, destination) if journal.weights else []
         if epochs := range(len(journal.rows) + 1, recipe.epochs + 1):
             with (
-                torch.random.fork_rng(range(torch.cuda.device_count())),
+                torch.random.fork_rng([device] if device.type == "cuda" else []),
                 exact_arithmetic(tf32=device.type == "cuda"),
                 progress(f"Training {model}", len(epochs) * len(data.labels)) as advance,
             ):
@@ -83,14 +83,14 @@ def _learner(
     sample, _ = next(batches.in_order(np.arange(len(data.labels)) < 2))
     # What the gate would refuse is better refused before the training than after it.
     network = Network.of(module, spec, sample.device)
-    network.inspect(sample)
+    network.inspect(sample.to(network.device))
     if (needed := int(data.labels.max()) + 1) > network.classes:
         raise InputError(
             f"`data.train` has {needed} classes, but the network has {network.classes} outputs. "
             + (f"Add `args: {{classes: {needed}}}`." if spec.factory in BUILT_IN_MODELS else "")
         )
 
-    module.to(sample.device).float().eval()
+    module.float().to(sample.device).eval()
     if spec.factory in BUILT_IN_MODELS:
         # Faster, but a user's network may call `view` on what would then not be contiguous.
         module.to(memory_format=torch.channels_last)

@@ -22,5 +22,5 @@ def model_key(job: Job, backend: Backend) -> str:
         list(job.dependencies.values()),
         [model.args, model.features, model.output, model.output_kind],
         [model.input.order, model.input.scale, model.input.mean, model.input.std],
-        [backend.device.type, backend.runtime, job.tf32],
+        [backend.device.type, backend.computes_on.type, backend.runtime, job.tf32],
     )

@@ -5,6 +5,7 @@ import random
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -46,7 +47,7 @@ class Fitter:
         self._job = job
         self._method = job.case.supervisors[name].method
         self.cls = supervisor_class(self._method, partial(load_object, job.case))
-        self._fits: dict[str, State | str] = {}
+        self._fits: dict[str, State] = {}
 
     def fitted(self, setting: Parameters) -> protocol.Supervisor:
         """A new instance with nothing but the fitted state, as the deployed guard makes it."""
@@ -58,9 +59,7 @@ class Fitter:
         shared = {name: value for name, value in setting.items() if read is None or name in read}
         if (key := digest_of(shared, sorted(needs - protocol.NETWORK_NEEDS))) not in self._fits:
             self._fits[key] = self._fit(supervisor, self._data(needs))
-        if isinstance(state := self._fits[key], str):
-            raise Refused(state)
-        return restored(self.cls, setting, state)
+        return restored(self.cls, setting, self._fits[key])
 
     def key(self, fitted: Iterable[protocol.Supervisor], *settings: object) -> str:
         """For scores that take network passes. The fits are made anew on every run."""
@@ -68,16 +67,34 @@ class Fitter:
         code = source_digest(self._job.case, self._method, self.cls.__mro__)
         return digest_of(code, settings, states)
 
-    def _fit(self, supervisor: protocol.Supervisor, data: protocol.FitData) -> State | str:
+    def _fit(self, supervisor: protocol.Supervisor, data: protocol.FitData) -> State:
+        ours = is_ours(self.cls)
         try:
-            with torch.no_grad(), nullcontext() if is_ours(self.cls) else _seeded():
-                supervisor.fit(data)
+            with torch.no_grad(), nullcontext() if ours else _seeded():
+                if not (ours and self._fits_on_device(supervisor, data)):
+                    supervisor.fit(data)
         except MeasurementError as error:
             if out_of_memory(error):
                 raise
-            return str(error)
-        device = self.outputs.feeder.device
-        return {name: value.to(device) for name, value in checked_state(supervisor).items()}
+            raise Refused(str(error)) from None
+        state = supervisor.state if ours else checked_state(supervisor)
+        state = {name: value.contiguous() for name, value in state.items()}
+        return self.outputs.feeder.moved(f"what `{self.name}` has learnt", state)
+
+    def _fits_on_device(self, supervisor: protocol.Supervisor, data: protocol.FitData) -> bool:
+        """False where it reads no features, or the device has no room for the work."""
+        feeder, features = self.outputs.feeder, data.features
+        if features is None:
+            return False
+        try:
+            feeder.with_room(
+                lambda: supervisor.fit(replace(data, features=features.to(feeder.device)))
+            )
+        except RuntimeError as error:
+            if feeder.device.type == "cpu" or not out_of_memory(error):
+                raise
+            return False
+        return True
 
     def _data(self, needs: frozenset[protocol.Need]) -> protocol.FitData:
         outputs = self.outputs

@@ -27,9 +27,9 @@ from safety_case.supervisors.state import dump_state
 
 
 def run_job(
-    job: Job, feeder: Feeder, cache: Path, report: Callable[[int], None] = lambda passes: None
+    job: Job, feeder: Feeder, cache: Path, report: Callable[[int, int], None] = lambda *work: None
 ) -> Outcome:
-    """A failure of the checkpoint is in the outcome. `report` hears of passes as they are made."""
+    """A failure of the checkpoint is in the outcome. `report` hears of work as it is done."""
     counter = PassCounter(report)
     with attempt(f"Model `{job.model}` at `{job.checkpoint.name}`") as tried:
         if job.error is not None:
@@ -37,7 +37,7 @@ def run_job(
         # A caller's inference mode would leave ODIN without a graph.
         with exact_arithmetic(tf32=job.tf32), torch.inference_mode(False):
             if job.logits is not None:
-                return _score(job, TableOutputs(job))
+                return _score(job, TableOutputs(job, counter))
             feeder.keep_only({block.key for feed in job.feeds.values() for block in feed.blocks})
             outcome = _from_network(job, NetworkOutputs(job, feeder, cache, counter))
     if tried.error is not None:
@@ -47,6 +47,10 @@ def run_job(
 
 def _from_network(job: Job, outputs: NetworkOutputs) -> Outcome:
     with outputs.cache.locked():
+        if job.ahead:
+            for block in job.feeds[job.ahead].blocks:
+                outputs.fill_cache(block)
+            return Outcome(_blank(job))
         try:
             outcome = _score(job, outputs)
         except StaleCache as stale:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -22,7 +23,7 @@ from safety_case.scoring.cache.keys import model_key
 from safety_case.scoring.cache.spot_check import require_same, sample_size
 from safety_case.scoring.checkpoint.backend import inspected, probe_of
 from safety_case.scoring.checkpoint.blocks import Block
-from safety_case.scoring.checkpoint.feeding import Feeder, default_batch_size
+from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.checkpoint.outputs import Outputs
 from safety_case.scoring.checkpoint.passes import BlockPass, PassCounter
 from safety_case.scoring.checkpoint.requests import BlockScores, Request, Result
@@ -36,12 +37,12 @@ Wanted = str | Request
 
 class NetworkOutputs(Outputs):
     def __init__(self, job: Job, feeder: Feeder, cache: Path, counter: PassCounter) -> None:
-        super().__init__(job.feeds, feeder)
+        super().__init__(job.feeds, feeder, counter)
         self.facts: list[dict[str, Any]] = []
         """Of each entry behind the evidence: which run made it, where, and with which rewrites."""
-        self._job, self._counter = job, counter
+        self._job = job
         with counter.checking():
-            self._written = inspected(job, feeder.device, counter)
+            self._written = feeder.with_room(lambda: inspected(job, feeder.computes_on, counter))
         backend = self._written.backend
         self.classes, self.runtime, self.external = (
             backend.classes,
@@ -80,6 +81,12 @@ class NetworkOutputs(Outputs):
         if len(sound) < len(results) or not self.feeds[block.dataset].samples.verify.any():
             self.finite_logits(block)
         return self._alone_too(block, results, alone)
+
+    def fill_cache(self, block: Block) -> None:
+        """With the block's outputs, unless it holds some. Those are checked when they are used."""
+        if not self.cache.has(self._key("logits", block)):
+            self._compute(block, ["logits"], fused=self._is_fused("logits"))
+            self._held.clear()
 
     def _output(self, name: str, block: Block) -> Tensor:
         self._fetch(block, [name])
@@ -173,12 +180,20 @@ class NetworkOutputs(Outputs):
         requests = [one for one in wanted if isinstance(one, Request)]
         scores = BlockScores(requests, block, feeder.device)
         passing = BlockPass(scorer, scores, len(block.rows))
-        size = size or self._job.batch_size
         graph = any("gradients" in one.fitted.needs for one in requests)
+        work = f"{self._job.model}, graph {graph}"
+
+        def trial() -> int:
+            probe = probe_of(self.feeds[INLIERS])
+            # Whatever fails here fails again in the pass, which can say for which samples.
+            with self._counter.checking(), attempt("The network"), torch.no_grad():
+                scorer.shared_pass(probe, graph=graph)
+            return len(probe)
+
         with scorer.backend.passing():
             feeder.within_memory(
-                f"{self._job.model}, graph {graph}",
-                size or default_batch_size(feeder.device, *pixels.array().shape[2:]),
+                work,
+                size or self._job.batch_size or feeder.batch_size(work, pixels, block, trial),
                 lambda size: passing.take(feeder.batches(pixels, block, scores.done, size)),
             )
         return {

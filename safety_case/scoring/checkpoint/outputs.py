@@ -13,8 +13,10 @@ from safety_case.guard.rounding import ANY_DEVICE, JUMPING, scores_differ
 from safety_case.models.backends.output_kinds import as_logits
 from safety_case.scoring.checkpoint.blocks import Block, Feed, first_not_finite
 from safety_case.scoring.checkpoint.feeding import Feeder
+from safety_case.scoring.checkpoint.passes import PassCounter
 from safety_case.scoring.checkpoint.requests import BlockScores, Request, Result
 from safety_case.scoring.schedule.jobs import Job
+from safety_case.supervisors.methods.features.knn import Knn
 from safety_case.supervisors.protocol import Batch, Head, Need
 
 _POST_HOC_BATCH = 1024
@@ -28,9 +30,10 @@ class Outputs(ABC):
     fitted_features: int | None = None
     """How many features an image has, once a fit has read them."""
 
-    def __init__(self, feeds: Mapping[str, Feed], feeder: Feeder) -> None:
+    def __init__(self, feeds: Mapping[str, Feed], feeder: Feeder, counter: PassCounter) -> None:
         self.feeds = feeds
         self.feeder = feeder
+        self._counter = counter
 
     @abstractmethod
     def lacks(self, need: Need) -> str | None:
@@ -92,16 +95,19 @@ class Outputs(ABC):
     def _replayed(
         self, block: Block, requests: Sequence[Request], size: int, picked: NDArray[np.intp] | slice
     ) -> BlockScores:
-        device = self.feeder.device
-        logits = self.finite_logits(block)[picked].to(device)
-        wanted = any("features" in request.fitted.needs for request in requests)
-        features = self.features(block)[picked].to(device) if wanted else None
-        scores = BlockScores(requests, block, device, picked)
+        outputs = {"logits": self.finite_logits(block)[picked]}
+        if any("features" in request.fitted.needs for request in requests):
+            outputs["features"] = self.features(block)[picked]
+        outputs = self.feeder.moved(f"the outputs on `{block.dataset}`", outputs)
+        logits, features = outputs["logits"], outputs.get("features")
+        scores = BlockScores(requests, block, self.feeder.device, picked)
+        compares = sum(isinstance(request.fitted.supervisor, Knn) for request in requests)
 
         def carry_on(size: int) -> None:
             while scores.done < len(logits):
                 rows = slice(scores.done, scores.done + size)
                 scores.take(Batch(logits[rows], None if features is None else features[rows]))
+                self._counter.compared(compares * len(logits[rows]))
 
         self.feeder.within_memory("post hoc", size, carry_on)
         return scores
@@ -110,8 +116,8 @@ class Outputs(ABC):
 class TableOutputs(Outputs):
     """Logits, and perhaps features, computed elsewhere."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job.feeds, Feeder(torch.device("cpu")))
+    def __init__(self, job: Job, counter: PassCounter) -> None:
+        super().__init__(job.feeds, Feeder(torch.device("cpu")), counter)
         self._logits, self._features = job.logits or {}, job.features
         self._kind = job.case.models[job.model].output_kind
         self.classes = max((values.shape[1] for values in self._logits.values()), default=0)

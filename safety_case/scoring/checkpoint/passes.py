@@ -13,16 +13,23 @@ from safety_case.supervisors.protocol import Batch
 
 
 class PassCounter:
-    """Keeps the passes that give results apart from those that only check something."""
+    """Keeps the passes that give results apart from those that only check something.
 
-    def __init__(self, report: Callable[[int], None]) -> None:
+    `report` hears of the former, and of samples compared.
+    """
+
+    def __init__(self, report: Callable[[int, int], None]) -> None:
         self.for_results = self.for_checks = 0
         self._report, self._checking = report, False
 
     def __call__(self, images: int) -> None:
         self.for_checks += images if self._checking else 0
         self.for_results += 0 if self._checking else images
-        self._report(0 if self._checking else images)
+        self._report(0 if self._checking else images, 0)
+
+    def compared(self, samples: int) -> None:
+        """So many were compared with every training sample, which may take longer than a pass."""
+        self._report(0, samples)
 
     @contextmanager
     def checking(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from safety_case.errors import SafetyCaseError
-from safety_case.models.devices import resolve_devices
+from safety_case.models.devices import first_usable
 from safety_case.scoring.cache.keys import software_key
 from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.checkpoint.job import failed, run_job
@@ -139,4 +139,4 @@ def score_checkpoint(pickled: bytes, device: str, cache: Path, tool: str) -> Out
 @cache
 def _feeder(device: str) -> Feeder:
     """One for the worker's life, so that data stays on its GPU from one job to the next."""
-    return Feeder(resolve_devices(device)[0])
+    return Feeder(first_usable(device))

@@ -78,6 +78,8 @@ class Job:
     """Only the tuning accuracy is wanted, to find `best`."""
     cost: int = 0
     """About how many network passes it takes when nothing is cached."""
+    ahead: str | None = None
+    """Only the network's outputs on this set are wanted, and only for the cache."""
 
     @property
     def task(self) -> Task:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,7 +15,8 @@ from safety_case.scoring.checkpoint.job import run_job
 from safety_case.scoring.faults import Halt
 from safety_case.scoring.schedule.jobs import Finished, Job, Outcome
 
-Report = Callable[[Job, int], None]
+Report = Callable[[Job, int, int], None]
+"""Hears of passes made, and of samples compared with every training sample."""
 
 
 class LocalRunner:
@@ -34,7 +36,7 @@ class LocalRunner:
     def _run(self, job: Job, feeder: Feeder, report: Report) -> Outcome:
         device = feeder.device
         with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-            return run_job(job, feeder, self._cache, lambda passes: report(job, passes))
+            return run_job(job, feeder, self._cache, partial(report, job))
 
     def _run_in_threads(self, jobs: Sequence[Job], report: Report) -> Finished:
         idle: queue.SimpleQueue[Feeder] = queue.SimpleQueue()
@@ -42,10 +44,10 @@ class LocalRunner:
             idle.put(feeder)
         stopped = threading.Event()
 
-        def report_or_stop(job: Job, passes: int) -> None:
+        def report_or_stop(job: Job, passes: int, compared: int) -> None:
             if stopped.is_set():
                 raise Halt
-            report(job, passes)
+            report(job, passes, compared)
 
         def work(job: Job) -> Outcome:
             feeder = idle.get()

@@ -7,6 +7,7 @@ from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring.checkpoint_choice import Selector, chosen_checkpoint, most_accurate
 from safety_case.scoring.records import CheckpointScores, ModelOutline
 from safety_case.scoring.schedule.jobs import Choice, Job, Outcome
+from safety_case.supervisors.methods.features.knn import Knn
 from safety_case.supervisors.protocol import NETWORK_NEEDS
 
 # Passes per image that a supervisor adds to the shared one, as ODIN does.
@@ -93,6 +94,20 @@ class ModelSchedule:
         if self._seeking:
             cost += (len(self._jobs) - len(self._surveyed)) * self._survey_cost()
         return cost
+
+    def remaining_comparisons(self) -> tuple[int, int]:
+        """About how many samples knn has yet to score, and against how many training samples."""
+        job = self._any
+        specs = [job.case.supervisors[name] for name in job.supervisors]
+        if TRAIN not in job.feeds or not (specs := [s for s in specs if s.method == Knn.method]):
+            return 0, 0
+        blocks = [
+            block for name, feed in job.feeds.items() if name != TRAIN for block in feed.blocks
+        ]
+        jobs = len(self._jobs) - len(self.outcomes)
+        searches = sum(jobs if s.name in self._own else s.searches and not self._led for s in specs)
+        samples = sum(len(x.rows) * (jobs * len(specs) + x.tune * searches) for x in blocks)
+        return samples, len(job.feeds[TRAIN].samples)
 
     @property
     def scores(self) -> dict[str, CheckpointScores]:

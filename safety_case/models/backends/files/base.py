@@ -15,6 +15,7 @@ from safety_case.models.backends.module import inspection
 from safety_case.models.backends.module.returned import as_rows, logits_key
 from safety_case.models.backends.output_kinds import FROM_LOGITS, as_logits
 from safety_case.models.backends.protocol import Rewrite, counted, unheard
+from safety_case.models.devices import with_float64
 from safety_case.supervisors.protocol import Head, Need
 
 Outputs = tuple[Tensor, Tensor | None]
@@ -32,7 +33,7 @@ class FileBackend(ABC):
         self.weights_digest: str | None = file.identity
         self.external: Mapping[str, str] = file.external
         self.on_pass: Callable[[int], None] = unheard
-        self.device = device
+        self.computes_on, self.device = device, with_float64(device)
         self.classes = 0
         self._path, self.spec = file.path, spec
         self._lacking: dict[Need, str] = {}
@@ -51,10 +52,6 @@ class FileBackend(ABC):
 
     @abstractmethod
     def move(self, device: torch.device) -> None: ...
-
-    @property
-    def computes_on(self) -> torch.device:
-        return self.device
 
     @property
     def is_coarse(self) -> bool:

@@ -36,7 +36,7 @@ class OnnxFile(FileBackend):
     ) -> None:
         super().__init__(file, spec, device)
         self._graph = graph = Graph(file.onnx(), str(file.path))
-        self._tf32, self._provider = tf32, provider_device(device, any_device=any_device)
+        self._tf32, self.computes_on = tf32, provider_device(device, any_device=any_device)
         # As it is, first: what ONNX Runtime says of the file matters more than what we cannot find.
         self._untouched: Session | None = self._session(graph.model)
         self.runtime, self.form = self._untouched.runtime, _form_of(graph, str(file.path))
@@ -55,15 +55,11 @@ class OnnxFile(FileBackend):
             "supervisor"
         )
 
-    @property
-    def computes_on(self) -> torch.device:
-        return self._provider
-
     def passing(self) -> AbstractContextManager[None]:
         return one_thread() if self.device.type == "cpu" else super().passing()
 
     def move(self, device: torch.device) -> None:
-        self.device, self._provider = device, provider_device(device, any_device=False)
+        self.device, self.computes_on = device, provider_device(device, any_device=False)
         self._sessions = [self._reading(taps) for _, taps in self._sessions]
 
     def private_copy(self) -> Self:
@@ -130,7 +126,7 @@ class OnnxFile(FileBackend):
         return self._session(self._graph.giving(taps, own=True)), taps
 
     def _session(self, model: Any) -> Session:
-        return Session(model, self._provider, str(self._path), tf32=self._tf32)
+        return Session(model, self.computes_on, str(self._path), tf32=self._tf32)
 
 
 def _form_of(graph: Graph, subject: str) -> InputForm:

@@ -16,6 +16,8 @@ _SILENT = 4
 
 def provider_device(device: torch.device, *, any_device: bool) -> torch.device:
     """Where a session runs. Only a run that asked for no device may be given another."""
+    if device.type == "mps":
+        raise InputError("An ONNX file cannot run on `mps`. Choose the device `cpu`.")
     if device.type == "cpu" or _CUDA in onnxruntime.get_available_providers():
         return device
     if any_device:

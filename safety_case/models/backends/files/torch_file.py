@@ -17,6 +17,7 @@ from safety_case.models.backends.files.contents import ModelFile
 from safety_case.models.backends.files.input_form import InputForm
 from safety_case.models.backends.module.copying import module_digest
 from safety_case.models.backends.module.returned import logits_key, named_outputs
+from safety_case.models.devices import with_float64
 from safety_case.supervisors.protocol import Head
 
 _NO_LIMIT = 1 << 31
@@ -68,11 +69,12 @@ class TorchFile(FileBackend):
             self.module, self.form = load(io.BytesIO(self._file.content), device)
         for parameter in self.module.parameters():
             parameter.requires_grad = False
-        self.device, self.has_halves = device, self.form.dtype in (torch.float16, torch.bfloat16)
+        self.computes_on, self.device = device, with_float64(device)
+        self.has_halves = self.form.dtype in (torch.float16, torch.bfloat16)
 
     def private_copy(self) -> Self:
         twin = copy.copy(self)
-        twin.move(self.device)
+        twin.move(self.computes_on)
         return twin
 
     def condition(self) -> object:
@@ -83,7 +85,12 @@ class TorchFile(FileBackend):
 
     def raw_outputs(self, fed: Tensor) -> Outputs:
         outputs, seen = self._pass(fed)
-        return outputs[logits_key(outputs, images=fed.shape[0], named=self._output)], seen.features
+        given = outputs[logits_key(outputs, images=fed.shape[0], named=self._output)]
+        if self.computes_on == self.device:
+            return given, seen.features
+        return given.to(
+            self.device
+        ), seen.features if seen.features is None else seen.features.cpu()
 
     def _explore(self, probe: Tensor) -> Head | None:
         fed = self.form.fed(probe[: self.form.batch])
@@ -100,6 +107,7 @@ class TorchFile(FileBackend):
         return Head(weight, weight.new_zeros(len(weight)) if seen.bias is None else seen.bias)
 
     def _pass(self, fed: Tensor) -> tuple[dict[str, Tensor], _LastLinear]:
+        fed = fed if self.computes_on == self.device else fed.to(self.computes_on)
         # TorchScript's optimiser would change the graph after the first few calls.
         with torch.jit.optimized_execution(False), _LastLinear() as seen:  # type: ignore[attr-defined]
             return named_outputs(self.module(fed.clone())), seen

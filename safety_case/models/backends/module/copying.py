@@ -1,9 +1,10 @@
 """Copies a user's module whole, and finds all of its weights."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from types import CellType, FunctionType, MethodType
+from dataclasses import is_dataclass
+from types import CellType, FunctionType, MethodType, SimpleNamespace
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ def private_module(module: nn.Module, device: torch.device | str) -> nn.Module:
     """A float32 copy on the device. It shares only what cannot be copied, such as a session."""
     module = _unwrapped(module)
     attributes = [value for part in module.modules() for value in _own_attributes(part)]
+    registered = {id(buffer) for buffer in module.buffers()}
     with torch.inference_mode(False), torch.no_grad():
         # Plain tensor attributes are copied here: `to` would leave them behind, and deepcopy
         # refuses those that hang on a graph, such as a pruned or normalised `weight`.
@@ -25,6 +27,9 @@ def private_module(module: nn.Module, device: torch.device | str) -> nn.Module:
             for value in attributes
             if isinstance(value, Tensor)
         }
+        for value in _tensors_within(attributes, set()):
+            if not isinstance(value, nn.Parameter) and id(value) not in registered:
+                given.setdefault(id(value), value.detach().to(device, copy=True))
         try:
             twin = copy.deepcopy(module, copies := dict(given))
         except Exception:
@@ -37,7 +42,7 @@ def private_module(module: nn.Module, device: torch.device | str) -> nn.Module:
                     vars(part)[name] = part._modules["_orig_mod"]
                 elif isinstance(value, FunctionType) and value.__closure__:
                     vars(part)[name] = _rebound(value, copies)
-        return twin.to(device).float()
+        return twin.float().to(device)
 
 
 def module_digest(module: nn.Module) -> str | None:
@@ -83,6 +88,23 @@ def _rebound(function: FunctionType, copies: dict[int, object]) -> FunctionType:
 def _own_attributes(part: nn.Module) -> Iterator[object]:
     containers = ("_modules", "_parameters", "_buffers")
     return (value for name, value in vars(part).items() if name not in containers)
+
+
+def _tensors_within(values: Iterable[object], seen: set[int]) -> Iterator[Tensor]:
+    """At any depth of lists, tuples, dictionaries and plain records."""
+    for value in values:
+        if isinstance(value, Tensor):
+            yield value
+        elif id(value) not in seen and (parts := _parts(value)):
+            seen.add(id(value))
+            yield from _tensors_within(parts, seen)
+
+
+def _parts(value: object) -> list[object]:
+    if isinstance(value, dict | list | tuple):
+        return list(value.values() if isinstance(value, dict) else value)
+    record = is_dataclass(value) or isinstance(value, SimpleNamespace)
+    return list(getattr(value, "__dict__", {}).values()) if record else []
 
 
 def _copies(value: object, given: dict[int, object]) -> bool:

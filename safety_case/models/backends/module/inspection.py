@@ -141,7 +141,7 @@ def final_layer(
 ) -> str | None:
     """The last linear layer for which logits = then(features @ weight.T + bias) holds."""
     for name, (layer, seen) in reversed(list(calls.items())):
-        weight, bias = linear_parts(layer)
+        weight, bias = (part.to(logits.device) for part in linear_parts(layer))
         features = as_features(seen)
         fits = features.shape == (len(logits), weight.shape[1]) and len(weight) == logits.shape[1]
         if fits and _close(then(features @ weight.T + bias), logits):

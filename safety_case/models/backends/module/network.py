@@ -18,7 +18,7 @@ from safety_case.models.backends.module.copying import module_digest, private_mo
 from safety_case.models.backends.module.returned import as_rows, logits_key, named_outputs
 from safety_case.models.backends.output_kinds import FROM_LOGITS, as_logits
 from safety_case.models.backends.protocol import Rewrite, counted, unheard
-from safety_case.models.devices import holds_values
+from safety_case.models.devices import holds_values, with_float64
 from safety_case.supervisors.protocol import Head, Need
 
 _NOT_INSPECTED = "the network has not been inspected"
@@ -80,22 +80,20 @@ class Network(nn.Module):
         self._named_features = features
         self._head_layer: str | None = None
         self._tapped: set[str] = set()
-        self.device = torch.device(device)
+        self.computes_on = torch.device(device)
+        self.device = with_float64(self.computes_on)
 
     @classmethod
     def of(cls, module: nn.Module, spec: Model, device: torch.device) -> Self:
         output, kind = spec.output, spec.output_kind
         return cls(module, features=spec.features, output=output, output_kind=kind, device=device)
 
-    @property
-    def computes_on(self) -> torch.device:
-        return self.device
-
     def passing(self) -> AbstractContextManager[None]:
         return nullcontext()
 
     def move(self, device: torch.device) -> None:
-        self.module, self.device = private_module(self.module, device), device
+        self.module = private_module(self.module, device)
+        self.computes_on, self.device = device, with_float64(device)
 
     def code(self) -> set[type]:
         return {base for part in self.module.modules() for base in type(part).__mro__}
@@ -105,7 +103,7 @@ class Network(nn.Module):
 
     def private_copy(self) -> Self:
         twin = copy.copy(self)
-        twin._modules = {"module": private_module(self.module, self.device)}
+        twin._modules = {"module": private_module(self.module, self.computes_on)}
         return twin
 
     def condition(self) -> object:
@@ -158,8 +156,8 @@ class Network(nn.Module):
 
         gpus = [probe.device] if probe.is_cuda and holds_values(probe) else []
         with torch.no_grad(), torch.random.fork_rng(gpus), inspection.blaming_network(probe):
-            tap, given = _Tap(self._tapped, copies=True), probe.clone()
-            outputs = self._pass(given, tap)
+            tap, given = _Tap(self._tapped, copies=True), probe.to(self.computes_on, copy=True)
+            outputs, given = self._pass(given, tap), given.to(probe.device)
             self.changes_input |= holds_values(probe) and not inspection.identical(given, probe)
             calls = {
                 name: (linear[name], seen) for name, seen in tap.seen.items() if name in linear
@@ -183,11 +181,17 @@ class Network(nn.Module):
         images = counted(images, self.on_pass)
         if self.channels_last:
             images = images.contiguous(memory_format=torch.channels_last)
+        apart = self.computes_on != self.device
+        fed = images.to(self.computes_on) if apart else images
         outer, _PASS.tap = getattr(_PASS, "tap", None), tap
         try:
-            return named_outputs(self.module(images.clone() if self.changes_input else images))
+            outputs = named_outputs(self.module(fed.clone() if self.changes_input else fed))
         finally:
             _PASS.tap = outer
+        if apart:
+            for tensors in (outputs, tap.seen):
+                tensors.update({name: one.to(self.device) for name, one in tensors.items()})
+        return outputs
 
     def _logits(self, outputs: dict[str, Tensor], images: int) -> Tensor:
         given = as_rows(outputs[logits_key(outputs, images=images, named=self.output)])

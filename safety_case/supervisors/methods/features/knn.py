@@ -9,8 +9,9 @@ from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 from safety_case.values.fields import Count
 
-# Distances held at once, whatever the size of the batch.
-BLOCK_VALUES = 1 << 22
+# Distances held at once, whatever the size of the batch and of the bank.
+BLOCK_VALUES = 1 << 25
+_BANK_ROWS = 1 << 15
 
 
 class Knn(Supervisor):
@@ -23,6 +24,7 @@ class Knn(Supervisor):
     method = "knn"
     takes_probabilities = True
     needs = frozenset({"training", "features"})
+    fit_parameters = ()
 
     def __init__(self, *, k: Count = 50) -> None:
         super().__init__()
@@ -30,14 +32,13 @@ class Knn(Supervisor):
 
     def fit(self, data: FitData) -> None:
         features = needs.training_features(data)
-        if len(features) < self.k:
-            raise MeasurementError(
-                f"KNN with `k: {self.k}` needs at least {self.k} training samples, and there are "
-                f"{len(features)}. Use a smaller `k` or more training data"
-            )
+        self._require_enough(len(features))
         bank = torch.nn.functional.normalize(features.float(), dim=1)
         # Not all 1: a feature vector of zeros stays zero.
-        self.state = {"bank": bank, "squares": bank.square().sum(dim=1)}
+        self.state = {
+            "bank": bank,
+            "squares": torch.cat([x.square().sum(dim=1) for x in _parts(bank)]),
+        }
 
     def score(self, batch: Batch) -> Tensor:
         return self.sweep([self], batch, fast=False)[0]
@@ -47,15 +48,39 @@ class Knn(Supervisor):
         """One ranking of the neighbours serves every k."""
         bank, squares = fitted[0].state["bank"], fitted[0].state["squares"]
         unit = torch.nn.functional.normalize(needs.features(batch).double(), dim=1)
-        most = max(knn.k for knn in fitted)
+        widest = max(fitted, key=lambda knn: knn.k)
+        widest._require_enough(len(bank))
         # An exported graph has no loop over blocks.
-        step = max(1, BLOCK_VALUES // len(bank))
-        blocks = [unit] if torch.compiler.is_compiling() else torch.split(unit, step)
-        neighbours = torch.cat(
-            [
-                torch.addmm(squares, rows.float(), bank.T, alpha=-2).topk(most, largest=False)[1]
-                for rows in blocks
-            ]
-        )
+        if torch.compiler.is_compiling():
+            neighbours = _nearest(unit.float(), bank, squares, widest.k)[1]
+        else:
+            step = max(1, BLOCK_VALUES // min(len(bank), _BANK_ROWS))
+            blocks = torch.split(unit.float(), step)
+            neighbours = torch.cat([_in_parts(rows, bank, squares, widest.k) for rows in blocks])
         # Float32 products rank well enough, but cancel too much to give the distance itself.
         return torch.stack([(unit - bank[neighbours[:, knn.k - 1]]).norm(dim=1) for knn in fitted])
+
+    def _require_enough(self, samples: int) -> None:
+        if samples < self.k:
+            raise MeasurementError(
+                f"KNN with `k: {self.k}` needs at least {self.k} training samples, and there are "
+                f"{samples}. Use a smaller `k` or more training data"
+            )
+
+
+def _parts(rows: Tensor) -> Sequence[Tensor]:
+    return torch.split(rows, _BANK_ROWS)
+
+
+def _nearest(rows: Tensor, bank: Tensor, squares: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Their squared distances, less a constant for each row, and their places in the bank."""
+    found = torch.addmm(squares, rows, bank.T, alpha=-2).topk(min(k, len(bank)), largest=False)
+    return found.values, found.indices
+
+
+def _in_parts(rows: Tensor, bank: Tensor, squares: Tensor, k: int) -> Tensor:
+    """Many rows against a part of the bank at a time, which reads the bank once for all of them."""
+    found = [_nearest(rows, *part, k) for part in zip(_parts(bank), _parts(squares), strict=True)]
+    distances = torch.cat([values for values, _ in found], dim=1)
+    places = torch.cat([where + at * _BANK_ROWS for at, (_, where) in enumerate(found)], dim=1)
+    return places.gather(1, distances.topk(k, largest=False).indices)
