@@ -5,8 +5,8 @@ python benchmarks/device.py [--device cuda] [ROW ...]
 
 import argparse
 import json
+import shutil
 import statistics
-import sys
 import tempfile
 import time
 from functools import partial
@@ -15,27 +15,25 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from torchvision import datasets, transforms
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from speed_bench import refuse_errors
+from torchvision import datasets, models, transforms
 
 from safety_case.case.loading import load_case
 from safety_case.data.images.cores import cores
 from safety_case.data.sets import OpenedSets
+from safety_case.guard.scorer import FittedSupervisor
 from safety_case.models import devices
 from safety_case.models.precision import exact_arithmetic
+from safety_case.scoring.engine import CaseImages, score_case
+from safety_case.scoring.options import Options
+from safety_case.scoring.preflight import outline_case
+from safety_case.supervisors.methods.features.knn import Knn
+from safety_case.supervisors.protocol import Batch, FitData
 
 TURNS = 3
 CAMERAS = {"12 megapixels": ((4000, 3000), 24), "2 megapixels": ((1920, 1080), 128)}
 """Each one's size, and the images to a core."""
 BANK, WIDTH, NEIGHBOURS = 200_000, 512, 50
-# The features are the pixels, so that a run is nearly all knn.
-FLAT = f"""
-from torch import nn
-
-def build():
-    return nn.Sequential(nn.Flatten(), nn.Linear({WIDTH}, 10))
-"""
 
 
 def timed(device, work):
@@ -88,7 +86,7 @@ def photographs(folder, size, count):
 
 def reading(folder, device):
     steps = [transforms.Resize(256), transforms.CenterCrop(224), transforms.PILToTensor()]
-    model = {"factory": "torchvision:resnet18", "input": {"resize": 256, "size": 224}}
+    model = {"factory": "torchvision.models:resnet18", "input": {"resize": 256, "size": 224}}
 
     def ours(case):
         with tempfile.TemporaryDirectory(dir=folder) as cache:
@@ -111,15 +109,80 @@ def reading(folder, device):
         report(f"Reading {count:,} JPEG files of {name}", mine, theirs, 1)
 
 
+def scored(case, device, cache):
+    options = Options(cache, str(device))
+    evidence = score_case(case, outline_case(case), options, images=CaseImages(case, options))
+    refuse_errors(evidence)
+    return evidence
+
+
+def knn(folder, device):
+    """As the gate does it, batches and all. The baseline has its features normalised for free."""
+    draws = torch.Generator().manual_seed(0)
+    queries = 16_384 if device.type == "cuda" else 2_048
+    device = devices.with_float64(device)
+    training, features = (
+        torch.randn(n, WIDTH, generator=draws).to(device) for n in (BANK, queries)
+    )
+    bank, unit = (torch.nn.functional.normalize(rows) for rows in (training, features))
+    supervisor = Knn(k=NEIGHBOURS)
+    supervisor.fit(FitData(features=training))
+    fitted = FittedSupervisor("knn", supervisor)
+
+    def ours():
+        batches = (Batch(rows[:, :2], rows) for rows in features.split(1024))
+        return torch.cat([fitted.score(batch, {}) for batch in batches])
+
+    def bare():
+        # One product for each 1,024 rows, which already takes 0.8 GB.
+        return torch.cat([(rows @ bank.T).topk(NEIGHBOURS)[0][:, -1] for rows in unit.split(1024)])
+
+    (mine, found), (theirs, cosines) = in_turns(device, ours, bare)
+    torch.testing.assert_close(found.float(), (2 - 2 * cosines).sqrt(), rtol=0, atol=1e-5)
+    report(f"`knn`: {queries:,} samples against {BANK:,} x {WIDTH} features", mine, theirs, 1.5)
+
+
+def scoring(folder, device):
+    """Images that are decoded already, through ResNet-18, with three fitted supervisors."""
+    count, random = 128 if device.type == "cpu" else 4096, np.random.default_rng(0)
+    images = random.integers(0, 256, (2, count, 224, 224, 3), dtype=np.uint8)
+    sets = dict(zip(("train", "in_distribution"), images, strict=True))
+    for name, pixels in sets.items():
+        np.savez(folder / name, images=pixels, labels=np.arange(count) % 10)
+    torch.manual_seed(0)
+    network = models.resnet18(num_classes=10).eval()
+    torch.nn.init.ones_(network.fc.bias)
+    torch.save(network.state_dict(), folder / "weights.pt")
+    model = {"factory": "torchvision.models:resnet18", "args": {"num_classes": 10}}
+    model |= {"checkpoints": "weights.pt", "input": {"size": 224}}
+    supervisors = {"knn": "knn", "mahalanobis": "mahalanobis"}
+    supervisors["vim"] = {"method": "vim", "dimensions": 32}
+    case = case_of(folder, model, {name: {"path": f"{name}.npz"} for name in sets}, supervisors)
+    OpenedSets(case, cache=folder / "cache")
+    network, size = network.to(device), 4 if device.type == "cpu" else 256
+
+    def ours():
+        shutil.rmtree(folder / "cache/scores", ignore_errors=True)
+        return scored(case, device, folder / "cache")
+
+    @torch.no_grad()
+    def bare():
+        batches = torch.from_numpy(images).flatten(0, 1).split(size)
+        return [network(one.to(device).permute(0, 3, 1, 2).contiguous() / 255) for one in batches]
+
+    (mine, _), (theirs, _) = in_turns(device, ours, bare)
+    report(f"Scoring {2 * count:,} images with ResNet-18 and three supervisors", mine, theirs)
+
+
 def main():
-    rows = {"reading": reading}
+    rows = {"reading": reading, "knn": knn, "scoring": scoring}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(rows)}; default all")
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(rows):
         parser.error(f"no row is named {', '.join(sorted(unknown))}")
-    device = devices.resolve_devices(options.device)[0]
+    device = devices.first_usable(options.device)
     threads = f"{cores()} cores, {torch.get_num_threads()} threads"
     print(f"{devices.describe(device)}; {threads}; torch {torch.__version__}\n")
     print("| Work | Ours | Baseline | Ratio | Target |\n|---|--:|--:|--:|---|")

@@ -25,7 +25,8 @@ class Simulated(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = function.__name__, dict(kwargs or {})
-        given = [one for one in tree_leaves((args, kwargs)) if isinstance(one, torch.Tensor)]
+        operands = args[0] if name == "__deepcopy__" else (args, kwargs)
+        given = [one for one in tree_leaves(operands) if isinstance(one, torch.Tensor)]
         there = any(map(self.holds, given))
         if name == "__get__" and there and function.__self__.__name__ == "device":
             return self.device

@@ -276,11 +276,11 @@ def test_augmentation_shifts_over_black_and_mirrors_only_when_asked(flip):
 
 def test_a_gpu_that_is_counted_but_unusable_does_not_stop_the_cpu(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert len(run(project(tmp_path))) == 3
+    assert run(project(tmp_path))[-1].name == "best.pt"
 
 
 def test_training_needs_no_float64_on_the_device(tmp_path, monkeypatch):
     case = project(tmp_path, recipe="epochs: 1, batch_size: 8, holdout: 0.2")
     with simulated(monkeypatch, "mps") as gpu:
-        assert len(train(case, device="mps", cache=tmp_path / "cache")) == 1
+        assert train(case, device="mps", cache=tmp_path / "cache")[-1].name == "best.pt"
     assert "cross_entropy" in gpu.operations

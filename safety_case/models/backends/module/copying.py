@@ -16,7 +16,7 @@ def private_module(module: nn.Module, device: torch.device | str) -> nn.Module:
     """A float32 copy on the device. It shares only what cannot be copied, such as a session."""
     module = _unwrapped(module)
     attributes = [value for part in module.modules() for value in _own_attributes(part)]
-    registered = {id(buffer) for buffer in module.buffers()}
+    registered = {id(one) for one in (*module.parameters(), *module.buffers())}
     with torch.inference_mode(False), torch.no_grad():
         # Plain tensor attributes are copied here: `to` would leave them behind, and deepcopy
         # refuses those that hang on a graph, such as a pruned or normalised `weight`.
@@ -28,7 +28,7 @@ def private_module(module: nn.Module, device: torch.device | str) -> nn.Module:
             if isinstance(value, Tensor)
         }
         for value in _tensors_within(attributes, set()):
-            if not isinstance(value, nn.Parameter) and id(value) not in registered:
+            if id(value) not in registered:
                 given.setdefault(id(value), value.detach().to(device, copy=True))
         try:
             twin = copy.deepcopy(module, copies := dict(given))
