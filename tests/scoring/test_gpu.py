@@ -4,15 +4,19 @@ SAFETY_CASE_TEST_DEVICE names the device, by default `cuda:0`. With `cpu` they t
 """
 
 import os
+from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
 
 from safety_case.api.training import train
+from safety_case.models.devices import with_float64
+from safety_case.models.precision import exact_arithmetic
 from safety_case.scoring.checkpoint.feeding import Feeder
 from safety_case.scoring.checkpoint.passes import BlockPass
 from safety_case.scoring.schedule import local
+from safety_case.supervisors import Batch
 from tests.data.builders import save_files
 from tests.models.test_training import outcome, project
 from tests.scoring.projects import (
@@ -59,7 +63,7 @@ def study(tmp_path):
 
 
 def test_it_agrees_with_the_cpu_and_has_its_own_cache_entries(study):
-    study.supervisors |= {name: name for name in ("vim", "mahalanobis", "react", "fdbd")}
+    study.supervisors |= {name: name for name in ("vim", "react", "fdbd")}
     on_cpu, on_gpu = study.score(), study.score(device=DEVICE)
     assert on_gpu.network_passes == (0 if DEVICE == "cpu" else on_cpu.network_passes)
     assert on_gpu.device.startswith(torch.device(DEVICE).type)
@@ -103,6 +107,17 @@ def test_a_guard_moves_there_and_back(method):
     found = guard.to(DEVICE)(pixels.to(DEVICE)).score
     torch.testing.assert_close(found.cpu(), expected, rtol=1e-3, atol=1e-3)
     assert guard.cpu()(pixels).score.equal(expected)
+
+
+@pytest.mark.parametrize("method", ["knn", "vim", "mahalanobis", "relative_mahalanobis"])
+def test_a_fit_on_the_device_scores_as_one_on_the_cpu(method):
+    toy, device = Toy(), with_float64(torch.device(DEVICE))
+    batch = toy.batch(needs=["features"])
+    with exact_arithmetic():
+        there = fitted(method, replace(toy.data, features=toy.data.features.to(device)))
+        found = there.score(Batch(batch.logits.to(device), batch.features.to(device)))
+    expected = fitted(method, toy.data).score(batch)
+    torch.testing.assert_close(found.cpu(), expected, rtol=1e-4, atol=1e-4)
 
 
 def test_training_is_repeatable(tmp_path):

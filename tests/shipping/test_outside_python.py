@@ -14,7 +14,12 @@ from safety_case.api import scaffold
 from tests.pages import ROOT
 from tests.shipping.files import Shipper, graph
 
-LEFT_OUT = {"torch": "torch", "torchvision": "torchvision", "scikit-learn": "sklearn"}
+LEFT_OUT = {
+    "imagecodecs": "imagecodecs",
+    "torch": "torch",
+    "torchvision": "torchvision",
+    "scikit-learn": "sklearn",
+}
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from safety_case.errors import InputError, blaming
 Transform = Callable[[Image.Image], Any]
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_STRIP = 64
+_STRIP = 128
 
 
 def prepare(picture: Picture, spec: Input, transform: Transform | None = None) -> NDArray[Any]:
