@@ -144,7 +144,7 @@ def knn(folder, device):
 
 def scoring(folder, device):
     """Images that are decoded already, through ResNet-18, with three fitted supervisors."""
-    count, random = 128 if device.type == "cpu" else 4096, np.random.default_rng(0)
+    count, random = 64 if device.type == "cpu" else 4096, np.random.default_rng(0)
     images = random.integers(0, 256, (2, count, 224, 224, 3), dtype=np.uint8)
     sets = dict(zip(("train", "in_distribution"), images, strict=True))
     for name, pixels in sets.items():

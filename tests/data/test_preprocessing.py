@@ -106,3 +106,13 @@ def test_large_photographs_get_pillows_pixels_in_their_order(tmp_path, options, 
         assert np.array_equal(pixels(found, spec)[row], np.atleast_3d(expected))
     files[5].write_bytes(files[5].read_bytes()[:-999])
     assert "5.jpg: the image cannot be read" in refusal(tmp_path, path="d")
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos", "nearest"])
+@pytest.mark.parametrize(("shape", "size"), [((601, 1007), 20), ((1103, 499), 37)])
+def test_the_crop_of_a_large_image_equals_torchvisions(method, shape, size):
+    picture, mode = images(1, shape=(*shape, 3))[0], transforms.InterpolationMode(method)
+    steps = [transforms.Resize(53, mode), transforms.CenterCrop(size), transforms.PILToTensor()]
+    expected = transforms.Compose(steps)(Image.fromarray(picture))
+    found = prepare(picture, Input(resize=53, size=size, interpolation=method))
+    assert np.array_equal(found, expected)

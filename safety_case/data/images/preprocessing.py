@@ -15,6 +15,8 @@ Transform = Callable[[Image.Image], Any]
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _STRIP = 128
+# In rows of the result. The widest filter, Lanczos, reaches three.
+_FILTER_REACH = 4
 
 
 def prepare(picture: Picture, spec: Input, transform: Transform | None = None) -> NDArray[Any]:
@@ -70,7 +72,7 @@ def _resized(picture: Picture, size: tuple[int, int], spec: Input) -> Picture:
     check_size(*size)
     method = Image.Resampling[spec.interpolation.upper()]
     if picture.dtype == np.uint8:
-        picture = _narrowed(picture, size[1], method)
+        picture = _narrowed(picture, size, (spec.size or size)[0], method)
         return np.asarray(to_pil(picture).resize(size[::-1], method)).reshape(*size, -1)
     planes = [
         np.asarray(Image.fromarray(np.ascontiguousarray(plane)).resize(size[::-1], method))
@@ -79,14 +81,23 @@ def _resized(picture: Picture, size: tuple[int, int], spec: Input) -> Picture:
     return np.asarray(np.stack(planes, axis=2).clip(0, 1), dtype=np.float32)
 
 
-def _narrowed(picture: Picture, width: int, method: Image.Resampling) -> Picture:
-    """Pillow resizes across and then down, so strips that stay in the cache give the same."""
-    rows, columns = picture.shape[:2]
-    if rows * columns < LARGE or rows > 4 * columns or columns <= width:
+def _narrowed(
+    picture: Picture, size: tuple[int, int], kept: int, method: Image.Resampling
+) -> Picture:
+    """Pillow resizes across and then down, so strips that stay in the cache give the same.
+
+    Rows that cannot reach the `kept` ones at the centre of the result are left black.
+    """
+    rows, columns, channels = picture.shape
+    if rows * columns < LARGE or rows > 4 * columns or columns <= size[1] or rows <= size[0]:
         return picture
-    strips = (to_pil(picture[top : top + _STRIP]) for top in range(0, rows, _STRIP))
-    narrow = np.concatenate([strip.resize((width, strip.height), method) for strip in strips])
-    return np.atleast_3d(narrow)
+    narrow = np.zeros((rows, size[1], channels), np.uint8)
+    unseen = max(0, (size[0] - kept) // 2 - _FILTER_REACH) * rows // size[0]
+    for top in range(unseen, rows - unseen, _STRIP):
+        strip = to_pil(picture[top : min(top + _STRIP, rows - unseen)])
+        strip = strip.resize((size[1], strip.height), method)
+        narrow[top : top + strip.height] = np.atleast_3d(np.asarray(strip))
+    return narrow
 
 
 def _cropped(picture: Picture, size: tuple[int, int]) -> Picture:
