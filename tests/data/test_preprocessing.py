@@ -109,7 +109,7 @@ def test_large_photographs_get_pillows_pixels_in_their_order(tmp_path, options, 
 
 
 @pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos", "nearest"])
-@pytest.mark.parametrize(("shape", "size"), [((601, 1007), 20), ((1103, 499), 37)])
+@pytest.mark.parametrize(("shape", "size"), [((601, 1007), 20), ((901, 655), 9), ((1103, 499), 37)])
 def test_the_crop_of_a_large_image_equals_torchvisions(method, shape, size):
     picture, mode = images(1, shape=(*shape, 3))[0], transforms.InterpolationMode(method)
     steps = [transforms.Resize(53, mode), transforms.CenterCrop(size), transforms.PILToTensor()]

@@ -89,7 +89,8 @@ def _narrowed(
     Rows that cannot reach the `kept` ones at the centre of the result are left black.
     """
     rows, columns, channels = picture.shape
-    if rows * columns < LARGE or rows > 4 * columns or columns <= size[1] or rows <= size[0]:
+    # Where an image loses over twice as many rows as columns, a recent Pillow goes down first.
+    if rows * columns < LARGE or not 0 < rows - size[0] <= 1.5 * (columns - size[1]):
         return picture
     narrow = np.zeros((rows, size[1], channels), np.uint8)
     unseen = max(0, (size[0] - kept) // 2 - _FILTER_REACH) * rows // size[0]
