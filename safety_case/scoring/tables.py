@@ -16,7 +16,7 @@ from safety_case.data.tables.scores.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
 from safety_case.models.backends.files.contents import ModelFile
-from safety_case.models.checkpoints.naming import epoch_in_name
+from safety_case.models.checkpoints.naming import epoch_in_name, epochs_in_names, step_in_name
 from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring import records
 from safety_case.supervisors.catalogue import METHODS
@@ -142,15 +142,22 @@ def _outliers_that(part: Part, case: Case, sets: dict[str, SampleSet]) -> tuple[
 def _checkpoints(found: ScoreTable) -> tuple[records.CheckpointName, ...]:
     given = found.epochs()
 
+    try:
+        named = epochs_in_names([name for name in found.checkpoints if name not in given])
+    except InputError as error:
+        raise InputError(f"{found.table}: {error} Or add a column `epoch`.") from error
+
     def in_name(name: str) -> int | None:
-        return int(name) if name.isdecimal() and len(name) < 10 else epoch_in_name(name)
+        plain = name.isdecimal() and len(name) < 10
+        return int(name) if plain else named.get(name, epoch_in_name(name))
 
     def order(checkpoint: records.CheckpointName) -> tuple[bool, int, bool]:
         numbered = in_name(checkpoint.name) is not None
         return checkpoint.epoch is None, checkpoint.epoch or 0, numbered
 
     names = (
-        records.CheckpointName(name, given.get(name, in_name(name))) for name in found.checkpoints
+        records.CheckpointName(name, given.get(name, in_name(name)), step_in_name(name))
+        for name in found.checkpoints
     )
     return tuple(sorted(names, key=order))
 

@@ -16,6 +16,7 @@ from tests.shipping.files import Shipper, graph
 
 LEFT_OUT = {
     "imagecodecs": "imagecodecs",
+    "pyarrow": "pyarrow",
     "torch": "torch",
     "torchvision": "torchvision",
     "scikit-learn": "sklearn",

@@ -13,7 +13,8 @@ from safety_case.names import natural_order
 
 OWN_WEIGHTS = "weights"
 
-_NEVER_WEIGHTS = {".csv", ".tsv", ".json", ".yaml", ".yml", ".txt", ".log", ".md", ".py"}
+_LOGS = {".csv", ".tsv", ".parquet", ".json", ".jsonl", ".txt", ".log"}
+_NEVER_WEIGHTS = _LOGS | {".yaml", ".yml", ".md", ".py"}
 _EXTERNAL_DATA = (".onnx.data", ".onnx_data")
 _IN_FOLDERS = ("model.safetensors", "pytorch_model.bin", "state_dict.pth")
 _EXPORTED = (".onnx", ".pt2")
@@ -77,7 +78,7 @@ def matching_files(case: Case, pattern: str) -> list[Path]:
         path
         for path in case.glob(pattern)
         if not path.is_dir()
-        and not path.name.startswith(".")
+        and not path.name.startswith((".", "events.out.tfevents."))
         and not path.name.endswith(_EXTERNAL_DATA)
         and path.suffix.lower() not in _NEVER_WEIGHTS
     ]

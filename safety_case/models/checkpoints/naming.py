@@ -85,7 +85,7 @@ def epochs_in_names(
         name = next(name for name in before if before[name] != after[name])
         raise InputError(
             f"the epoch of `{name}` could be {before[name]} or {after[name]}, and which checkpoint "
-            "is the last depends on it. Rename the files, as in `epoch_10_accuracy_92.pt`."
+            "is the last depends on it. Rename them, as in `epoch_10_accuracy_92`."
         )
     return after
 
