@@ -20,6 +20,11 @@ def pytest_configure(config):
     settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # Started late, the longest test would end the run alone on one core.
+    items.sort(key=lambda item: not any(one.kwargs for one in item.iter_markers("slow")))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real images, weights and reference figures, kept outside the project."""

@@ -10,6 +10,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
 from ruamel.yaml import YAML
 
 import safety_case
@@ -62,6 +63,7 @@ def install(folder):
     return made
 
 
+@pytest.mark.slow
 def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
     """One test, since every step builds on the same installation and run."""
     tool = install(tmp_path)

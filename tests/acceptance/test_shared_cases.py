@@ -29,6 +29,7 @@ def gate(folder, case, **environment):
     )
 
 
+@pytest.mark.slow
 def test_the_reference_case_matches_the_reference_figures(shared, tmp_path):
     done = gate(tmp_path, shared / "cases" / "reference.yaml")
     assert done.returncode == 1, done.stdout
@@ -53,6 +54,7 @@ def test_a_score_table_is_released_without_importing_torch(shared, tmp_path):
     assert (tmp_path / "evidence/score_table/latest/report.pdf").is_file()
 
 
+@pytest.mark.slow(first=True)
 def test_the_training_run_from_gate_to_guard(shared, tmp_path, no_report):
     """One test, because scoring 20 checkpoints is the longest step of the suite."""
     case = shared / "cases" / "training_run.yaml"
@@ -115,6 +117,7 @@ def test_the_onnx_files_match_the_reference_figures(shared, tmp_path, no_report)
         assert found == pytest.approx([due["accuracy"], due["energy"]["svhn"]["auroc"]], abs=0.005)
 
 
+@pytest.mark.slow
 def test_the_int8_case_runs_as_it_stands(shared, tmp_path, no_report):
     case = shared / "cases" / "int8.yaml"
     results = safety_case.run(case, cache=tmp_path / "cache", output=tmp_path)

@@ -7,10 +7,13 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 import safety_case
 from tests.pages import ROOT, blocks
 
 
+@pytest.mark.slow
 def test_the_tutorial_ends_as_it_says(shared, tmp_path):
     examples = tmp_path / "requirements" / "examples"
     examples.mkdir(parents=True)

@@ -114,7 +114,7 @@ def test_any_text_leaves_the_xml_and_the_yaml_well_formed(conditional, text):
     (node,) = YAML(typ="safe", pure=True).load(exported.encode()).values()
     plain = str.maketrans({INVISIBLE: None, "\u2217": "*", "\uff3f": "_"})
     assert node["text"].translate(plain) == one_line(f"a{text}").translate(plain)
-    assert not re.search("[^0-9A-Za-z][*_]", node["text"])
+    assert not re.search(r"[^ -~][*_]|[^0-9A-Za-z]([*_]).*\1", node["text"])
     assert node["charWrap"] > 0
     assert "://" not in node["text"]
 

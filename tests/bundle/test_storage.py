@@ -4,7 +4,7 @@ import math
 import subprocess
 import sys
 import zipfile
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 
 import jsonschema
 import numpy as np
@@ -44,7 +44,8 @@ def plain(value):
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.tolist()
     if is_dataclass(value) or isinstance(value, dict):
-        parts = value if isinstance(value, dict) else vars(value)
+        own = fields(value) if is_dataclass(value) else ()
+        parts = {one.name: getattr(value, one.name) for one in own} or value
         return {key: plain(part) for key, part in parts.items()}
     return list(map(plain, value)) if isinstance(value, tuple) else value
 

@@ -56,6 +56,7 @@ def test_each_form_of_each_metric_has_a_stored_bound(name):
     assert bounded >= {(form, m) for form in ("value", "drop", "spread") for m in METRIC_NAMES[:13]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DECISIONS)
 def test_it_renders(name, tmp_path):
     rendered = render_again(bundle(name), tmp_path, None)

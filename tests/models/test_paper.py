@@ -57,6 +57,7 @@ def test_the_published_figures_are_table_one(paper, shared):
         assert figure.metrics == pytest.approx({key: float(value) for key, value in row.items()})
 
 
+@pytest.mark.slow
 def test_the_four_architectures_train_and_go_through_the_gate(tmp_path):
     write_images(tmp_path / "train.npz", 40, seed=0)
     write_images(tmp_path / "test.npz", 4, seed=1)

@@ -150,6 +150,7 @@ def test_an_output_folder_that_cannot_be_written_is_no_release(pytester, gate):
     result.stdout.fnmatch_lines(["*no bundle could be written*"])
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_serial_results_and_repeat_no_inference(pytester, monkeypatch):
     body = "supervisors: {b: baseline, o: {method: odin, epsilon: [0, 0.01]}}\n"
     body += "release: {model: net, checkpoint: best, supervisor: o}\nrequirements:\n"

@@ -42,6 +42,7 @@ def scheduler():
         yield running.scheduler_address
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_results(tmp_path, scheduler):
     project = Project(tmp_path, epochs=range(1, 7))
     project.supervisors |= {"odin": ODIN_GRID, "knn": KNN | {"k": [1, 5], "tune_at": "each"}}

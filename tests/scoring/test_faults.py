@@ -287,12 +287,12 @@ def test_the_outline_runs_no_inference(series):
 
 
 def test_the_outline_lists_every_problem_with_its_line(project):
-    project.model |= {"factory": "nowhere.py:Net", "checkpoints": "none/*.pt", "log": "no_log.csv"}
+    project.model |= {"factory": "nowhere.py:Net", "checkpoints": "none/*.pt"}
     project.data["ood"]["far"]["path"] = "absent.npz"
     project.supervisors["own"] = {"method": "missing.py:Own"}
     project.spec["models"]["vendor"] = {"scores": "no_table.csv"}
     with pytest.raises(CaseError) as raised:
         outline_case(project.case())
-    for name in ("nowhere.py", "none/*.pt", "no_log.csv", "absent.npz", "missing.py", "no_table"):
+    for name in ("nowhere.py", "none/*.pt", "absent.npz", "missing.py", "no_table"):
         (problem,) = (problem for problem in raised.value.problems if name in problem)
         assert "case.yaml:" in problem

@@ -43,6 +43,7 @@ def released(team, model, supervisor="baseline"):
     return results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPORTABLE)
 def test_bare_onnx_runtime_repeats_every_decision_of_each_supervisor(team, name):
     team.case["supervisors"] = {name: EXPORTABLE[name]}

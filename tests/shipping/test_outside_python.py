@@ -36,6 +36,7 @@ def bundles(tmp_path_factory):
     return first, team.run(**places).bundle
 
 
+@pytest.mark.slow
 def test_the_cpp_example_replays_the_vectors_and_notices_another_guard(bundles, tmp_path):
     if not (prefix := os.environ.get("ONNXRUNTIME_PREFIX")):
         pytest.skip("ONNXRUNTIME_PREFIX does not name an install of onnxruntime-cpp")

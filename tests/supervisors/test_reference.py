@@ -74,6 +74,7 @@ def reference(shared):
     return Reference(shared)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", IN_REFERENCE)
 def test_every_metric_matches_the_reference(shared, reference, method):
     expected = json.loads((shared / "reference/resnet20_1000.json").read_text())

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
@@ -195,6 +195,7 @@ def test_cells_without_a_value_are_nan_and_never_zero(read):
     st.lists(st.tuples(st.text("ab,;\t\"é '", max_size=5), st.floats(allow_nan=False)), min_size=1),
     st.sampled_from(",;\t"),
 )
+@example([("\t", 0.0)], "\t")
 def test_what_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, separator):
     file = tmp_path_factory.getbasetemp() / "written.csv"
     with file.open("w", newline="", encoding="utf-8") as stream:

@@ -230,6 +230,7 @@ def _every_change(test):
     return test
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.sampled_from([*CHANGES]), st.floats(0.02, 0.9), st.sampled_from([(), ("gradients",)]))
 @_every_change

@@ -14,8 +14,9 @@ _OWN_KEYS = re.compile(
     "rankIncrement|horizontalIndex|charWrap|wordWrap|acp|module|attribute_.*"
 )
 """Those that mean something to gsn2x. It takes any other for a layer that it can show."""
-_EMPHASIS = re.compile("(?<![0-9A-Za-z])[*_]")
-"""gsn2x has no escape for these. It reads them as markup, and crashes after a curly quote."""
+_OPENER = re.compile("(?<![0-9A-Za-z])([*_])")
+_MISREAD = re.compile(rf"{_OPENER.pattern}.*\1|[^ -~][*_]")
+"""gsn2x has no escape. It takes a pair for emphasis, and crashes on one after a curly quote."""
 _LOOKALIKES = {"*": "\N{ASTERISK OPERATOR}", "_": "\N{FULLWIDTH LOW LINE}"}
 _LINE_LENGTH = 36
 
@@ -43,7 +44,7 @@ def _json(value: object) -> str:
 def _text(text: str) -> str:
     # gsn2x makes a link of anything that looks like an address, `file://` included.
     line = one_line(text).replace("://", f":{INVISIBLE}//")
-    return _EMPHASIS.sub(lambda mark: _LOOKALIKES[mark[0]], line)
+    return _OPENER.sub(lambda mark: _LOOKALIKES[mark[0]], line) if _MISREAD.search(line) else line
 
 
 def _elements(node: Node, state: str | None, challenged: bool) -> dict[str, object]:

@@ -66,7 +66,8 @@ def _number_columns(samples: SampleSet, labels: Labels) -> Iterator[Reading]:
         if whole and len(set(typed)) == len(typed) and (cells[firsts][kinds] == cells).all():
             numbers, how = np.array(list(map(int, typed)))[kinds], f"the order of `{column}`"
             yield Reading(numbers, how, f"Say `label: {column}`.")
-            yield Reading(numbers - 1, f"{how}, counted from 1", _LISTED)
+            if numbers.min() > 0:
+                yield Reading(numbers - 1, f"{how}, counted from 1", _LISTED)
 
 
 def better_reading(

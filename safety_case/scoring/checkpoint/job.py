@@ -81,12 +81,13 @@ def _score(job: Job, outputs: Outputs) -> Outcome:
     inliers = job.feeds[INLIERS]
     scores = replace(_blank(job), classes=outputs.classes)
     job.task.check_labels(job.case.data, inliers.samples, outputs.classes)
-    if job.readings and (job.lead or job.as_written) and not job.survey:
-        _check_class_order(job, outputs, inliers)
     if job.survey:
         return Outcome(replace(scores, tuning_accuracy=_tuning_accuracy(job, outputs, inliers)))
     pairs = Pairs(job, outputs)
     scores = replace(scores, pairs=pairs.score(), features=outputs.fitted_features)
+    # Only now, since a supervisor that runs the network shares its pass with the logits.
+    if job.readings and (job.lead or job.as_written):
+        _check_class_order(job, outputs, inliers)
     for name, feed in job.feeds.items():
         if name != TRAIN:
             with attempt(f"Scoring `{name}`") as tried:

@@ -148,7 +148,7 @@ class _Body:
         if len(table) != count or "\n" in table.columns[-1][-1].as_py():
             return None
         pieces = [one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table]
-        if spaced or not block.isascii():
+        if spaced or b'"' in block or not block.isascii():
             pieces = list(map(stripped, pieces))
         # Blank rows, comments and repeated headers show in the first cell.
         first = pieces[0]
