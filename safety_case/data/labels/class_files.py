@@ -19,7 +19,7 @@ from safety_case.values.encoding import Unreadable, decode
 
 _SYNSET_FIRST = re.compile(r"(n[0-9]{8})\s+(.+)")
 _NUMBERED = (
-    re.compile(r"(?P<number>[0-9]{1,9})(\s*[\s:,;]|\.\s)\s*(?P<name>\S.*)"),
+    re.compile(r"(?P<number>[0-9]{1,9})(\.0)?(\s*[\s:,;]|\.\s)\s*(?P<name>\S.*)"),
     re.compile(r"(?P<name>.*?\S)\s*[\s:,;]\s*(?P<number>[0-9]{1,9})"),
 )
 
@@ -82,7 +82,7 @@ def _entries(path: Path, used: Collection[str]) -> list[list[str]]:
     lines = [line.strip() for line in text.rstrip().split("\n")]
     # Names such as `level 2` end in a number too.
     as_they_are = used and set(map(folded, used)) <= set(map(folded, lines))
-    if not as_they_are and (numbered := _numbered(lines)):
+    if not as_they_are and (numbered := _numbered(path, lines)):
         return numbered
     entries = []
     for number, line in enumerate(lines, 1):
@@ -102,17 +102,25 @@ def _names(text: str) -> list[str]:
     return [text, text[3:], text[3:].replace("/", "_")] if re.match("/[a-z]/", text) else [text]
 
 
-def _numbered(lines: list[str]) -> list[list[str]] | None:
-    """Where every line below any heading gives its own number, counted from 0 or from 1."""
+def _numbered(path: Path, lines: list[str]) -> list[list[str]] | None:
+    """Where every line below any headings gives its own number, counted from 0 or from 1."""
+    filled = {at: line.replace('"', "").strip(",; \t") for at, line in enumerate(lines, 1)}
+    filled = {at: line for at, line in filled.items() if line}
     for form in _NUMBERED:
-        found = [form.fullmatch(line) for line in lines if line]
-        rows = found[1:] if found and found[0] is None else found
-        pairs = [(int(row["number"]), row["name"].strip("\"'")) for row in rows if row]
-        if len(pairs) < max(len(rows), 2) or len({name for _, name in pairs}) < 2:
+        rows = {at: row for at, line in filled.items() if (row := form.fullmatch(line))}
+        pairs = sorted((int(row["number"]), row["name"].strip("'")) for row in rows.values())
+        if 2 * len(rows) < len(filled) or len({name for _, name in pairs}) < 2:
             continue
-        numbers = sorted(number for number, _ in pairs)
-        if numbers[0] in (0, 1) and numbers == list(range(numbers[0], numbers[0] + len(numbers))):
-            return [_names(name) for _, name in sorted(pairs)]
+        numbers, stray = [number for number, _ in pairs], filled.keys() - rows.keys()
+        counted = numbers[0] in (0, 1) and numbers == [*range(numbers[0], numbers[-1] + 1)]
+        if counted and max(stray, default=0) < min(rows):
+            return [_names(name) for _, name in pairs]
+        # As plain lines, the other cells would pass for synonyms and a heading for a class.
+        if stray and all("," in row[0] for row in rows.values()):
+            raise InputError(
+                f"{path}:{max(stray)}: this line has no number, unlike most. Below any headings, "
+                "give each output a line with its number, counted from 0 without a gap."
+            )
     return None
 
 
