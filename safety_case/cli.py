@@ -190,7 +190,9 @@ def verify(
 @app.command()
 def ledger(
     action: Annotated[_Action, typer.Argument(help="Take the branch's lines in, or add ours too.")],
-    file: Annotated[Path, typer.Option(help="The local ledger.")] = Path("evidence/ledger.jsonl"),
+    file: Annotated[
+        Path | None, typer.Option(help="By default, the project's evidence/ledger.jsonl.")
+    ] = None,
     remote: Annotated[str, typer.Option(help="A Git remote's name or address.")] = "origin",
     branch: Annotated[str, typer.Option(help="The branch that holds it.")] = "safety-ledger",
     note: Annotated[
@@ -200,6 +202,9 @@ def ledger(
     """Keep the ledger of looks on a Git branch of its own. No line is ever removed."""
     from safety_case.bundle.ledger.branch import LedgerBranch
 
+    here = Path.cwd()
+    root = next((up for up in (here, *here.parents) if (up / "requirements").is_dir()), here)
+    file = file or root / "evidence" / "ledger.jsonl"
     kept = LedgerBranch(file, remote, branch)
     if action is _Action.push:
         typer.echo(f"Pushed to {branch}." if kept.push(note) else f"{branch} has every line.")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ Keys = dict[str, Any]
 
 _PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic")
 _PROCESSOR = "preprocessor_config.json"
+_IN_A_RUN = re.compile(r"[0-9]$|checkpoints?|ckpts?|weights|final|best|last")
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,14 @@ def find_preprocessor(
     """What lies with the checkpoints comes before what the network was built from."""
     if processor := _beside(files, _PROCESSOR):
         return _hugging_face(str(processor.parent), f"the {_PROCESSOR} beside its weights")
+    config = _beside(files, "config.json", lambda path: b'"pretrained_cfg"' in path.read_bytes())
+    if config:
+        return _timm(json.loads(config.read_bytes())["pretrained_cfg"], spec, files)
     if spec.file:
-        config = _beside(files, "config.json")
-        settings = json.loads(config.read_bytes()).get("pretrained_cfg") if config else None
-        return _timm(settings, files) if settings else None
+        return None
     for part in build().modules():
         if isinstance(settings := getattr(part, "pretrained_cfg", None), dict):
-            return _timm(settings, files)
+            return _timm(settings, spec, files)
         if name := getattr(part, "name_or_path", None):
             return _hugging_face(name, f"the {_PROCESSOR} of `{name}`")
     library, _, network = (spec.factory or "").partition(":")
@@ -50,12 +53,14 @@ def find_preprocessor(
     return None
 
 
-def _beside(files: Sequence[Path], name: str) -> Path | None:
-    """In the checkpoints' folders or, where each has a folder, in the one that holds those."""
+def _beside(
+    files: Sequence[Path], name: str, wanted: Callable[[Path], bool] = Path.is_file
+) -> Path | None:
+    """In the checkpoints' folders, or else in the run's folder that holds those."""
     folders = list(dict.fromkeys(file.parent for file in files))
-    own_folders = len(folders) > 1 or any(one.name.startswith("checkpoint-") for one in folders)
-    for places in (folders, [one.parent for one in folders if own_folders]):
-        found = {path.read_bytes(): path for one in places if (path := one / name).is_file()}
+    for places in (folders, [one.parent for one in folders if _IN_A_RUN.search(one.name)]):
+        paths = (one / name for one in places)
+        found = {path.read_bytes(): path for path in paths if path.is_file() and wanted(path)}
         if len(found) > 1:
             raise InputError("{} and {} differ.".format(*found.values()))
         if found:
@@ -63,12 +68,17 @@ def _beside(files: Sequence[Path], name: str) -> Path | None:
     return None
 
 
-def _timm(defaults: dict[str, Any], files: Sequence[Path]) -> Preprocessor:
+def _timm(defaults: dict[str, Any], spec: Model, files: Sequence[Path]) -> Preprocessor:
     from timm.data import config, transforms_factory
 
     # timm's training script notes there what it was told to do otherwise.
     notes = _beside(files, "args.yaml")
     given = YAML(typ="safe").load(notes.read_bytes()) if notes else {}
+    if notes and not given.keys() & {"img_size", "input_size"}:
+        raise InputError(f"{notes} is not timm's, and may set another size. Write `input` out.")
+    given |= {key: spec.args[key] for key in ("img_size", "in_chans") if key in spec.args}
+    if given.get("in_chans") == 1 and not (given.get("input_size") or given.get("img_size")):
+        given["input_size"] = (1, *defaults["input_size"][1:])
     settings = config.resolve_data_config(given, defaults)  # type: ignore[no-untyped-call]
     channels, *size = settings["input_size"]
     sides = [math.floor(side / settings["crop_pct"]) for side in size]

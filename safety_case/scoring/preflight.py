@@ -1,15 +1,16 @@
 """What a case will be checked on, found without any inference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from safety_case.case.records import Case
 from safety_case.case.usercode.imports import resolve
-from safety_case.errors import CaseError, SafetyCaseError
+from safety_case.errors import CaseError, InputError, SafetyCaseError
 from safety_case.models.backends.files.contents import require_onnx
-from safety_case.models.checkpoints.discovery import find_checkpoints
+from safety_case.models.checkpoints.discovery import CheckpointFile, find_checkpoints, rival_of_last
 from safety_case.models.code import dependency_digests
 from safety_case.progress import stage
+from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import CheckpointName, ModelOutline, Outline
 
 
@@ -45,6 +46,8 @@ def outline_case(case: Case) -> Outline:
             found = find_checkpoints(case, name)
             checkpoints = tuple(CheckpointName(one.name, one.epoch, one.step) for one in found)
             outline[name] = ModelOutline(checkpoints, tuple(case.supervisors), datasets)
+            if case.release and (case.release.model, case.release.checkpoint) == (name, "last"):
+                _require_clear_last(found, outline[name])
 
     if case.release is not None and case.release.export:
         with noted("release", "export"):
@@ -61,6 +64,16 @@ def outline_case(case: Case) -> Outline:
     if problems:
         raise CaseError(*dict.fromkeys(problems))
     return outline
+
+
+def _require_clear_last(files: Sequence[CheckpointFile], outline: ModelOutline) -> None:
+    name = chosen_checkpoint("last", outline, None)
+    last = next((file for file in files if file.name == name), None)
+    if last and (rival := rival_of_last(last, files)):
+        raise InputError(
+            f"`last` cannot be told: {last.path} has the highest epoch, but {rival.path} may be "
+            "later. Narrow the pattern to one run, or name the checkpoint in `release`."
+        )
 
 
 def _references(case: Case) -> Iterator[tuple[tuple[str, ...], str]]:

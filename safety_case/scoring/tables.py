@@ -16,7 +16,7 @@ from safety_case.data.tables.scores.score_table import ScoreTable, SetRows
 from safety_case.errors import CaseError, InputError, suggestion
 from safety_case.files import file_digest
 from safety_case.models.backends.files.contents import ModelFile
-from safety_case.models.checkpoints.naming import epoch_in_name, epochs_in_names, step_in_name
+from safety_case.models.checkpoints.naming import epoch_in_name, epochs_in_names, steps_in_names
 from safety_case.names import INLIERS, TRAIN
 from safety_case.scoring import records
 from safety_case.supervisors.catalogue import METHODS
@@ -140,7 +140,7 @@ def _outliers_that(part: Part, case: Case, sets: dict[str, SampleSet]) -> tuple[
 
 
 def _checkpoints(found: ScoreTable) -> tuple[records.CheckpointName, ...]:
-    given = found.epochs()
+    given, steps = found.epochs(), steps_in_names(found.checkpoints)
 
     try:
         named = epochs_in_names([name for name in found.checkpoints if name not in given])
@@ -156,7 +156,7 @@ def _checkpoints(found: ScoreTable) -> tuple[records.CheckpointName, ...]:
         return checkpoint.epoch is None, checkpoint.epoch or 0, numbered
 
     names = (
-        records.CheckpointName(name, given.get(name, in_name(name)), step_in_name(name))
+        records.CheckpointName(name, given.get(name, in_name(name)), steps.get(name))
         for name in found.checkpoints
     )
     return tuple(sorted(names, key=order))

@@ -68,3 +68,13 @@ def test_damage_goes_neither_up_nor_down(remote):
     with pytest.raises(BundleError, match=r"looks:ledger.jsonl:1: .*changed or damaged"):
         kept.pull()
     assert not kept.ledger.exists()
+
+
+def test_what_is_missing_is_said(remote):
+    with pytest.raises(BundleError, match="no such ledger"):
+        runner(remote, "typo").push()
+    runner(remote, "a", 1).push()
+    runner(remote, "b").pull()
+    git(remote, "branch", "-D", "looks")
+    with pytest.raises(BundleError, match="this clone has seen it"):
+        runner(remote, "c").pull()

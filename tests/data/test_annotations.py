@@ -40,6 +40,18 @@ def test_groups_slices_and_filters(tmp_path, table):
     assert labelled(inliers(tmp_path, **table(text, where={"sky": "fog"}))) == {"é.png": 1}
 
 
+def test_a_list_may_name_classes_and_a_title_is_no_list(tmp_path, table):
+    listed = "1.png\tstop sign\n2.png\tgive way\né.png\tstop sign\n"
+    for text in (listed, f"As in overview.png\nfile\tlabel\n{listed}"):
+        assert list(labelled(inliers(tmp_path, **table(text))).values()) == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("kept", "other"), [("5C", "-5C"), ("1.1", "1.10"), ("a", "A")])
+def test_values_that_only_look_alike_can_be_told_apart(tmp_path, table, kept, other):
+    text = f"file,label,w\n1.png,0,{kept}\n2.png,1,{other}\né.png,1,{other}\n"
+    assert labelled(inliers(tmp_path, **table(text, where={"w": kept}))) == {"1.png": 0}
+
+
 WHOLE = "file,label,track\n1.png,0,a\n2.png,1,b\né.png,1,c\n"
 
 
@@ -52,6 +64,8 @@ WHOLE = "file,label,track\n1.png,0,a\n2.png,1,b\né.png,1,c\n"
         (WHOLE.replace(",b", ","), {"group": "track"}, "blank for `2.png`"),
         (WHOLE.replace("png,0", "png,"), {}, "blank for `1.png`"),
         ("1.png,0,a\n2.png,1,b\né.png,1,c\n", {"unlisted": "skip"}, "has no header"),
+        ("2 1.png\n0 2.png\n1 é.png\n", {}, "has no header"),
+        ("1.png a.png\n2.png b.png\n", {}, "has no header"),
         ("1.png 0\n\n2.png\né.png 1\n", {}, "t.csv:3: `2.png` is not `path label`"),
         ("1.png 0\n2.png 1\né.png 1\n3.png 1\n", {}, "t.csv:4: `3.png` is not among"),
         (WHOLE, {"group": "trak"}, "Did you mean `track`?"),

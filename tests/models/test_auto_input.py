@@ -38,6 +38,18 @@ def test_from_timm_and_its_training_script(tmp_path):
     assert (found["size"], found["resize"], found["mean"]) == ((32, 32), (33, 33), (0.5,) * 3)
 
 
+def test_the_runs_own_settings_are_never_passed_over(tmp_path):
+    (tmp_path / "run/checkpoints").mkdir(parents=True)
+    (tmp_path / "run/checkpoints/epoch_1.pt").touch()
+    model = "factory: 'timm:create_model', checkpoints: run/*/*.pt, args: {model_name: test_vit%s}"
+    assert looked_up(tmp_path, model % ", img_size: 64")["size"] == (64, 64)
+    (tmp_path / "run/args.yaml").write_text("img_size: 32")
+    assert looked_up(tmp_path, model % "")["size"] == (32, 32)
+    (tmp_path / "run/args.yaml").write_text("image_size: 32")
+    with pytest.raises(CaseError, match="is not timm's"):
+        looked_up(tmp_path, model % "")
+
+
 def saved(folder, family, **settings):
     import transformers
 

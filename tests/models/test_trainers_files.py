@@ -49,12 +49,29 @@ def last(found):
         ("900_epoch_5", "1800_epoch_10", 10),
         ("epoch_1.25", "epoch_1.5", 1),
         ("epoch=2-loss=0.9-step=900", "epoch=2-loss=0.1-step=1000", 2),
+        ("net5epoch93.1", "net10epoch92.4", 10),
+        ("net.5.epoch.93.1", "net.10.epoch.92.4", 10),
+        ("0101_235900_epoch_3", "0102_001000_epoch_9", 9),
+        ("top1_91_epoch_3", "top1_90_epoch_9", 9),
+        ("best_of_9_epoch_3", "epoch_5", 5),
         ("iter_900", "iter_1000", None),
     ],
 )
 def test_the_last_checkpoint_is_the_later_one(tmp_path, earlier, later, epoch):
     found = outline(tmp_path, "'*.pt'", f"{earlier}.pt", f"{later}.pt")
     assert (last(found), found.checkpoints[-1].epoch) == (later, epoch)
+
+
+@pytest.mark.parametrize("other", ["model_final", "iter_2k", "iter_1_000"])
+def test_steps_tell_the_last_only_among_names_that_are_alike(tmp_path, other):
+    assert last(outline(tmp_path, "'*.pt'", "iter_500.pt", f"{other}.pt")) is None
+
+
+@pytest.mark.parametrize("kind", [int, np.int64, np.float32])
+def test_the_files_overrule_an_epoch_that_all_names_share(tmp_path, kind):
+    torch.save({"epoch": kind(120)}, tmp_path / "ep300_best.pt")
+    torch.save({"epoch": kind(299)}, tmp_path / "ep300_0299.pt")
+    assert outline(tmp_path, "'*.pt'").epochs == {"ep300_best": 120, "ep300_0299": 299}
 
 
 def test_an_order_in_doubt_is_refused_unless_the_files_hold_their_epochs(tmp_path):

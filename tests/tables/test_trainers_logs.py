@@ -284,3 +284,11 @@ def test_a_log_never_stops_a_gate(tmp_path):
     results = safety_case.run(case, progress=False)
     assert results.decision == "release"
     assert "cut short" in next(one.text for one in results.findings if one.kind == "unread_log")
+
+
+def test_a_row_for_each_phase(tmp_path):
+    rows = "1,train,0.9,0.5\n1,val,1.0,0.4\n1,test,7,0\n2,train,0.5,0.8\n2,val,0.7,0.6\n"
+    (tmp_path / "log.csv").write_text(f"epoch,phase,loss,acc\n{rows}")
+    log = read_training_log(tmp_path / "log.csv")
+    assert list(log.columns.values()) == [(0.9, 0.5), (0.5, 0.8), (1.0, 0.7), (0.4, 0.6)]
+    assert log.ignored == ()

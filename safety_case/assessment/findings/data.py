@@ -14,6 +14,7 @@ from safety_case.assessment.checks.plan import leading_checkpoint
 from safety_case.assessment.checks.selections import repeat_count
 from safety_case.assessment.findings.fitting import thin_fits
 from safety_case.assessment.findings.labels import label_findings, left_out_findings
+from safety_case.assessment.findings.undated import undated_checkpoints
 from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
@@ -60,6 +61,7 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
             text = f"The log of `{name}` {lost}. {' '.join(model.log.problems)}"
             yield Finding("unread_log", "low", text, model=name)
     yield from thin_fits(grounds)
+    yield from undated_checkpoints(grounds)
     accuracies = {(m.model, m.checkpoint): m.value for m in measurements if m.metric == "accuracy"}
     for name in evidence.models:
         checkpoint = leading_checkpoint(evidence.outline, grounds.candidate, name)

@@ -34,6 +34,11 @@ class LedgerBranch:
         name, copy = f"refs/heads/{self.branch}", f"refs/safety-case/{self.branch}"
         listed = self._run("ls-remote", "--exit-code", "--", self.remote, name)
         if listed.returncode == _NO_SUCH_BRANCH:
+            if not self._run("rev-parse", "--verify", "--quiet", copy).returncode:
+                raise BundleError(
+                    f"The branch `{self.branch}` is gone, and this clone has seen it. Restore it "
+                    f"by pushing {copy}:{name}."
+                )
             return None
         self._git("fetch", "--no-tags", "--", self.remote, f"+{name}:{copy}")
         commit = self._git("rev-parse", copy).decode().strip()
@@ -48,6 +53,10 @@ class LedgerBranch:
 
     def push(self, note: str | None = None) -> bool:
         """Whether there was anything to add. With a `note` there always is: a commit for it."""
+        if note is not None and not self.ledger.exists():
+            self._merge(self.ledger, b"")
+        if not any(path.exists() for path in self._files.values()):
+            raise BundleError(f"{self.ledger}: there is no such ledger, so nothing to push.")
         for _ in range(_TRIES):
             parent = self.pull()
             before = self._entries(parent) if parent else {}

@@ -41,7 +41,7 @@ class Survey:
     colours: NDArray[np.uint8]
     sketches: NDArray[np.uint8]
     peaks: NDArray[np.uint8]
-    """The brightest value of each image that has more than eight bits, and else 255."""
+    """How bright each image of more than eight bits gets, but for stuck pixels. Else 255."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +79,10 @@ class Decoder:
 
     def require_scale(self, survey: Survey, inliers: Survey) -> None:
         """For a set without `pixel_range`. Outliers that are read too dark are easy to reject."""
-        if survey.peaks.max() < _FOURTEEN_BITS <= inliers.peaks.max():
+        dim, deep = survey.peaks < _FOURTEEN_BITS, survey.peaks < 255
+        if 2 * dim.sum() > deep.sum() and np.median(inliers.peaks) >= _FOURTEEN_BITS:
             with reading():
-                first = next(self.reader.originals(self.rows[:1]))
+                first = next(self.reader.originals(self.rows[dim][:1]))
             if (
                 usual_range(first)[1] == 65535
                 and getattr(deep_file(first), "white", 65535) == 65535
@@ -189,7 +190,11 @@ def _digest(row: NDArray[Any]) -> str:
 def _seen(picture: Picture) -> NDArray[np.uint8]:
     """A row of the survey."""
     size = np.array(picture.shape[:2], "<u4").tobytes()
-    peak = bytes([255 if picture.dtype == np.uint8 else int(picture.max() * 255)])
+    peak = b"\xff"
+    if picture.dtype != np.uint8:
+        step = 1 + max(picture.shape) // 256
+        bright = np.quantile(picture[::step, ::step].max(axis=2), 0.99, method="lower")
+        peak = bytes([min(int(bright * 255), 254)])
     return np.frombuffer(fingerprint(picture) + size + looks(picture) + peak, np.uint8)
 
 

@@ -139,7 +139,7 @@ def _parsed(path: Path, text: str) -> Any:
 
 
 def _from_structure(path: Path, content: Any) -> list[list[str]]:
-    for key in ("id2label", "label_names", "names"):
+    for key in ("id2label", "label_names", "names", "classes"):
         if isinstance(content, dict) and isinstance(content.get(key), dict | list):
             content = content[key]
     if isinstance(content, dict):

@@ -39,18 +39,19 @@ def filtered(
 
 def _spelling(value: str) -> object:
     """The same for `Heavy rain` and `heavy_rain`, but not for `fog_1.5` and `fog_15`."""
-    if _DECIMAL.fullmatch(value):
-        return float(value.replace(",", "."))
     # Single letters are classes of their own in either case.
-    return (folded(value), _digits(value)) if len(folded(value)) > 1 else value
+    word = len(folded(value)) > 1 and not _DECIMAL.fullmatch(value)
+    return (folded(value), _digits(value)) if word else value
 
 
 def _digits(value: str) -> tuple[str, ...]:
-    return tuple(re.findall("[0-9]+", value))
+    return tuple(re.findall(r"(?:(?<![^\W_])-)?[0-9]+", value))
 
 
 def _resembles(value: str, wanted: str) -> bool:
     """As a slip of the pen or a finer name would. Another number is another thing."""
+    if _DECIMAL.fullmatch(value) and _DECIMAL.fullmatch(wanted):
+        return float(value.replace(",", ".")) == float(wanted.replace(",", "."))
     one, other = folded(value), folded(wanted)
     if _digits(value) != _digits(wanted) or min(len(one), len(other)) < 3:
         return False

@@ -16,8 +16,16 @@ Columns = tuple[dict[str, Names], Callable[[int], str]]
 
 _SUFFIX = IMAGE_NAME.pattern.removesuffix("$")
 _LINE = re.compile(
-    rf'"?(?P<filename>[^\t"]+?{_SUFFIX})"?(\s*[\s,;]\s*"?(?P<label>[^\s,;"]+)"?)?', re.IGNORECASE
+    rf'"?(?P<filename>[^\t"]+?{_SUFFIX})"?'
+    r'(( +(?=\S+$)| *[\t,;] *)"?(?P<label>[^\t,;"]+)"?)?',
+    re.IGNORECASE,
 )
+_OTHER_CELLS = re.compile(r"[,;]|^[0-9]+\s")
+
+
+def _is_plain(line: re.Match[str]) -> bool:
+    """Not a number and then a path, nor an image and its mask."""
+    return not (_OTHER_CELLS.search(line["filename"]) or IMAGE_NAME.search(line["label"] or ""))
 
 
 def read_image_list(path: Path) -> Columns | None:
@@ -31,8 +39,10 @@ def read_image_list(path: Path) -> Columns | None:
         if not line or line.startswith("# "):
             continue
         found, first = _LINE.fullmatch(line), next(iter(rows.values()), None)
-        if first is None and (found is None or re.search("[,;]", found["filename"])):
+        if first is None and (found is None or not _is_plain(found)):
             return None
+        if found is None and first and len(rows) == 1 and not first["label"]:
+            return None  # That was a table's title.
         if found is None or (first and bool(first["label"]) != bool(found["label"])):
             form = "`path label`" if first and first["label"] else "a path alone"
             raise InputError(

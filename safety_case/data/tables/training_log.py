@@ -6,8 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from safety_case.data.records import TrainingLog
-from safety_case.data.tables.logs.clock import Clock, Values, steps_of
-from safety_case.data.tables.logs.columns import CURVES, HEADINGS, LEARNING_RATE, Column, meaning_of
+from safety_case.data.tables.logs.clock import Clock, Mask, Values, steps_of
+from safety_case.data.tables.logs.columns import (
+    CURVES,
+    HEADINGS,
+    LEARNING_RATE,
+    Column,
+    meaning_of,
+    named,
+)
 from safety_case.data.tables.logs.finding import Rows, open_log
 from safety_case.data.tables.logs.matching import Checkpoints, epoch_shift, places
 from safety_case.data.tables.logs.trainers import HUGGING_FACE, Trainer, trainer_of
@@ -28,11 +35,12 @@ def read_training_log(path: Path, checkpoints: Checkpoints | None = None) -> Tra
         """As MLflow holds a figure that was logged without any."""
         return bool(np.ptp(steps[np.isfinite(values)]) == 0)
 
-    for curve, column in _offers(rows, trainer, notes):
+    heading, phases = _phases(rows)
+    for curve, column, own in _by_phase(_offers(rows, trainer, notes), phases):
         if curve in curves and not at_one_step(curves[curve]):
             continue
         try:
-            values = _values(rows, column, trainer)
+            values = np.where(own, _values(rows, column, trainer), np.nan)
         except InputError as error:
             notes.append(str(error))
             continue
@@ -58,7 +66,7 @@ def read_training_log(path: Path, checkpoints: Checkpoints | None = None) -> Tra
             f"{rows}: the log counts steps, and no checkpoint's name has one, so they cannot be "
             "lined up. Log `epoch` too."
         )
-    used = {*clock.columns, *(sources[curve] for curve in points)}
+    used = {heading, *clock.columns, *(sources[curve] for curve in points)}
     return TrainingLog(
         tuple(time + shift for time in times),
         {curve: tuple(map(points[curve].get, times)) for curve in CURVES if curve in points},
@@ -69,6 +77,30 @@ def read_training_log(path: Path, checkpoints: Checkpoints | None = None) -> Tra
         ignored=tuple(name for name in rows.columns if name not in used),
         problems=(*notes, *clock.notes),
     )
+
+
+def _phases(rows: Rows) -> tuple[str | None, dict[str, Mask]]:
+    """The column that tells rows of training from rows of validation, and the rows of each."""
+    if (heading := named(rows.columns, ("phase", "split", "mode", "stage", "set"))) is None:
+        return None, {}
+    cells = np.array(rows.text(heading))
+    read = filter(None, (meaning_of(f"{cell} loss") for cell in np.unique(cells).tolist()))
+    # The preferred comes last, and so wins: `val` over `test`.
+    ranked = sorted(read, key=lambda one: one.preference, reverse=True)
+    phases = {one.part: cells == one.name.removesuffix(" loss") for one in ranked if one.part}
+    return (heading if phases else None), phases
+
+
+def _by_phase(
+    offers: Iterator[tuple[str, Column]], phases: dict[str, Mask]
+) -> Iterator[tuple[str, Column, Mask | bool]]:
+    """With the rows that count. A column that does not say whose it is serves every phase."""
+    for curve, column in offers:
+        if column.part is None and phases:
+            quantity = curve.partition("_")[2]
+            yield from ((f"{part}_{quantity}", column, own) for part, own in phases.items())
+        else:
+            yield curve, column, True
 
 
 def _offers(rows: Rows, trainer: Trainer, notes: list[str]) -> Iterator[tuple[str, Column]]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,13 +62,22 @@ def find_checkpoints(case: Case, model: str) -> tuple[CheckpointFile, ...]:
         named = naming.epochs_in_names(paths, stored)
     except InputError as error:
         raise CaseError(f"{place}: {error}") from error
+    steps = naming.steps_in_names(paths)
     found = (
-        CheckpointFile(
-            name, named[name] if name in named else stored(name), path, naming.step_in_name(name)
-        )
+        CheckpointFile(name, named[name] if name in named else stored(name), path, steps.get(name))
         for name, path in paths.items()
     )
     return tuple(sorted(found, key=lambda file: _order(file, numbered=file.name in named)))
+
+
+def rival_of_last(last: CheckpointFile, files: Sequence[CheckpointFile]) -> CheckpointFile | None:
+    """A file that seems to be later than the one with the highest epoch."""
+    for file in files:
+        # The best is seldom the last, so its epoch says nothing about files that have none.
+        undated = file.epoch is None and "best" in last.name.lower() and file is not last
+        if undated or (file.path and last.path and naming.later_run(file.path, last.path)):
+            return file
+    return None
 
 
 def matching_files(case: Case, pattern: str) -> list[Path]:
@@ -104,7 +114,8 @@ def _stored_epoch(path: Path) -> int | None:
 
 def _order(file: CheckpointFile, *, numbered: bool) -> tuple[object, ...]:
     # Within one epoch `best` comes before `epoch_200`, so the last checkpoint is the numbered one.
-    within = (numbered, numbered and (file.step or 0), naming.fraction_in_name(file.name))
+    step = numbered and (naming.step_in_name(file.name) or 0)
+    within = (numbered, step, naming.fraction_in_name(file.name))
     return (file.epoch is None, file.epoch or 0, *within, natural_order(file.name))
 
 
@@ -112,6 +123,8 @@ def _no_match(case: Case, model: str, pattern: str) -> str:
     path = case.path(pattern)
     if case.models[model].training is not None:
         way_out = f"Run `safety-case train {case.file}` first."
+    elif empty := [one for one in case.glob(pattern) if one.is_dir() and not any(one.iterdir())]:
+        way_out = f"The folder {empty[0]} is empty: wait until it is written, or remove it."
     elif path.is_dir():
         way_out = f"That is a folder: name the files in it, as in `{pattern.rstrip('/')}/*.pt`."
     else:

@@ -9,10 +9,16 @@ from safety_case.names import grouped
 
 _WORD = r"(?:epoch|(?<![a-z])ep)"
 _EPOCH = re.compile(rf"{_WORD}[ _=.-]?(\d+)(\.\d+)?", re.IGNORECASE)
-_BEFORE = re.compile(rf"(?:^|([a-z]*)[ _=-])(\d+)(?:th)?[ _-]?{_WORD}[ _=.-]?\d", re.IGNORECASE)
-_OTHER_FIGURE = re.compile(
-    r"steps?|it(er(ation)?s?)?|batch|bs|seed|fold|run|trial|stage|v(ersion)?|acc(uracy)?|loss|score"
+_BEFORE = re.compile(
+    rf"(?:^|([a-z]+\d*)?[ _=-]|([a-z]+)\.|([a-z]+)(?=\d+{_WORD}))"
+    rf"(\d{{1,4}})(?:th)?[ _.-]?{_WORD}[ _=.-]?\d",
+    re.IGNORECASE,
 )
+_OTHER_FIGURE = re.compile(
+    r"steps?|it(er(ation)?s?)?|batch|bs|seed|fold|run|trial|stage|v(ersion)?"
+    r"|(acc(uracy)?|top|f)\d*|loss|score"
+)
+_RUN = re.compile(r"(?<![a-z])(?:version|run|stage|phase|exp|train)[ _=-]?(\d+)", re.IGNORECASE)
 _STEP = re.compile(
     r"(?<![a-z])(?:steps?|iter(?:ation)?|checkpoint|ckpt)[ _=-]?(\d+)(?!\.?\d)", re.IGNORECASE
 )
@@ -52,6 +58,19 @@ def step_in_name(name: str) -> int | None:
     return steps.pop() if len(steps) == 1 else None
 
 
+def steps_in_names(names: Collection[str]) -> dict[str, int]:
+    """Empty unless the names differ in nothing else. `iter_2k` or `final` may be the later."""
+    steps = {name: step for name in names if (step := step_in_name(name)) is not None}
+    alike = len({_STEP.sub("", name) for name in names}) == 1
+    return steps if alike and len(steps) == len(names) else {}
+
+
+def later_run(path: Path, other: Path) -> bool:
+    """Whether the first counts a later run, as `version_1` does beside `version_0`."""
+    own, others = (list(map(int, _RUN.findall(one.as_posix()))) for one in (path, other))
+    return len(own) == len(others) and own > others
+
+
 def fraction_in_name(name: str) -> float:
     """What puts `epoch_1.25` before `epoch_1.5`."""
     return float(found[2] or 0) if (found := _EPOCH.search(name)) else 0.0
@@ -70,7 +89,9 @@ def epochs_in_names(
     # A number that never changes belongs to the network, as in `resnet_18_epoch_5`.
     if len(before) > 1 and len(set(before.values())) == 1:
         before = {}
-    doubtful = [name for name in after if name in before or fraction_in_name(name)]
+    # As in `ep300_best`, one epoch for all may be the length of the run.
+    alike = len(after) > 1 and len(set(after.values())) == 1
+    doubtful = [name for name in after if alike or name in before or fraction_in_name(name)]
     held = {name: epoch for name in doubtful if (epoch := stored(name)) is not None}
     other = after | before
     # Trainers count from 0 in one place and from 1 in another.
@@ -81,7 +102,7 @@ def epochs_in_names(
         return fitting[0]
     if before and all(_EPOCH.findall(name)[0][1] for name in before):
         return other
-    if _in_order(after) != _in_order(other):
+    if before.keys() == after.keys() and _in_order(after) != _in_order(other):
         name = next(name for name in before if before[name] != after[name])
         raise InputError(
             f"the epoch of `{name}` could be {before[name]} or {after[name]}, and which checkpoint "
@@ -91,8 +112,10 @@ def epochs_in_names(
 
 
 def _number_before(name: str) -> int | None:
-    found = _BEFORE.search(name)
-    return None if not found or _OTHER_FIGURE.fullmatch((found[1] or "").lower()) else int(found[2])
+    if (found := _BEFORE.search(name)) is None:
+        return None
+    *words, number = found.groups("")
+    return None if _OTHER_FIGURE.fullmatch("".join(words).lower()) else int(number)
 
 
 def _in_order(epochs: Mapping[str, int]) -> list[str]:

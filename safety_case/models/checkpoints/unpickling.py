@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 
 from safety_case.errors import InputError
@@ -30,14 +31,25 @@ class Skipped(list[object]):
 
     name: ClassVar[str]
     state: object = None
+    arguments: tuple[object, ...] = ()
 
-    def __init__(self, *arguments: object) -> None: ...
+    def __init__(self, *arguments: object) -> None:
+        self.arguments = arguments
 
     def __setstate__(self, state: object) -> None:
         self.state = state
 
     def __hash__(self) -> int:  # type: ignore[override]
         return id(self)
+
+    @property
+    def number(self) -> object:
+        """Its value, if it was one of NumPy's numbers."""
+        match self.arguments:
+            case (Skipped(arguments=("i4" | "i8" | "f4" | "f8" as kind, *_)), bytes(raw)):
+                whole = self.name.endswith("multiarray.scalar") and len(raw) == int(kind[1])
+                return np.frombuffer(raw, f"<{kind}").item() if whole else None
+        return None
 
     @property
     def is_network(self) -> bool:
@@ -110,7 +122,7 @@ def skipped_in(content: object) -> Iterator[Skipped]:
 
 
 def refusal(path: Path, name: str) -> InputError:
-    holds = f"a pickled `{name}`" if name else "pickled objects other than weights"
+    holds = f"a pickled `{name}`" if name else "a pickle that torch's safe loader cannot read"
     return InputError(
         f"{path}: holds {holds}, and unpickling that could run any code. If you trust the file, "
         "convert it once where its code is installed: load it with "

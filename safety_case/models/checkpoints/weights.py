@@ -70,6 +70,8 @@ def stored_epoch(path: Path) -> int | None:
     except InputError:
         return None
     epoch = content.get("epoch") if isinstance(content, Mapping) else None
+    if isinstance(epoch, Skipped):
+        epoch = epoch.number
     if isinstance(epoch, Tensor) and epoch.numel() == 1:
         epoch = epoch.item()
     if isinstance(epoch, float) and epoch.is_integer():
