@@ -137,7 +137,6 @@ def _set_determinism(undo: ExitStack) -> None:
     )
     # Some common layers, such as adaptive pooling, have no deterministic backward on a GPU.
     torch.use_deterministic_algorithms(True, warn_only=True)
-    # With `warn_only`, a GPU's fused kernels for attention keep a backward pass that is not. In
-    # float32 only the CPU has the flash kernel.
-    undo.enter_context(sdpa_kernel([SDPBackend.MATH, SDPBackend.FLASH_ATTENTION]))
+    # With `warn_only`, the fused kernels for attention keep a backward pass that is not.
+    undo.enter_context(sdpa_kernel(SDPBackend.MATH))
     _assign(undo, torch.utils.deterministic, "fill_uninitialized_memory", False)

@@ -120,6 +120,7 @@ def test_the_release_among_epochs_and_files_named_best_and_last(tmp_path, files,
         ),
     ],
 )
+@pytest.mark.slow
 def test_networks_of_the_usual_libraries_at_224_pixels(tmp_path, library, build):
     torch.manual_seed(0)
     module = eval(build, {library: pytest.importorskip(library)})

@@ -143,6 +143,7 @@ def test_a_full_disk_at_any_write_loses_nothing(finished, tmp_path, monkeypatch,
     assert outcome(case) == outcome(finished[0])
 
 
+@pytest.mark.slow
 def test_a_killed_run_carries_on_to_the_same_result(finished, tmp_path):
     case = project(tmp_path)
     script = """

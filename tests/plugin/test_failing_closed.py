@@ -100,6 +100,7 @@ def test_a_score_that_is_not_a_number(pytester, gate, stored):
     assert_incomplete(gate("case.yaml"), stored)
 
 
+@pytest.mark.slow
 def test_a_crashed_worker(pytester, stored):
     table_case(pytester.path, PASSES)
     on_near(pytester, "os._exit(0)")
@@ -117,6 +118,7 @@ def test_a_named_device_never_falls_back(pytester, stored):
     assert result.stdout.str().count("cuda:99") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_while_scoring(pytester, stored):
     network_case(pytester.path, NETWORK_DATA + "supervisors: [baseline]\n" + PASSES)

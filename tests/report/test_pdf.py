@@ -126,6 +126,7 @@ def crowded():
     return replace(bundle_of(case, facts=facts), thumbnails={}, logo=None), names
 
 
+@pytest.mark.slow
 def test_long_names_are_all_there_and_none_leaves_its_place(crowded, tmp_path, monkeypatch):
     bundle, names = crowded
     documents = []

@@ -65,6 +65,7 @@ def test_a_workers_missing_device_stops_the_run(project, scheduler):
         project.score(scheduler=scheduler, device="cuda:99")
 
 
+@pytest.mark.slow
 def test_a_worker_killed_mid_run_loses_nothing(series, scheduler):
     series.supervisors["odin"] = ODIN
     expected = series.score(cache=series.folder / "other")

@@ -51,6 +51,7 @@ def test_bare_onnx_runtime_repeats_every_decision_of_each_supervisor(team, name)
     assert session.get_inputs()[0].shape == ["N", 6, 6, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("combine", ["mean", "max"])
 def test_a_module_exports_with_an_ensemble(team, combine):
     members = {name: EXPORTABLE[name] for name in ("knn", "openmax", "ash")}
@@ -77,6 +78,7 @@ def test_a_module_exports_with_an_ensemble(team, combine):
         ({"dtype": np.float16}, {}),
     ],
 )
+@pytest.mark.slow
 def test_each_form_of_file_exports(team, form, given):
     team.onnx(graph(**form))
     team.ship["input"] = given
@@ -91,6 +93,7 @@ def test_an_int8_file_exports_with_its_features(team):
     assert_bare_runtime_repeats(team, released(team, "ship", "knn"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("traced", [False, True])
 def test_torchs_own_files_export(team, traced):
     given, free = (team.module(), (torch.rand(2, 3, 6, 6),)), ({0: torch.export.Dim.DYNAMIC},)

@@ -31,6 +31,7 @@ requirements:
 """
 
 
+@pytest.mark.slow
 def test_odin_collapses_on_noise_between_epochs_25_and_50(shared, tmp_path):
     for epoch in (25, 50):
         shutil.copy(shared / f"runs/resnet8/epoch_{epoch}.pt", tmp_path)

@@ -343,6 +343,7 @@ def is_released():
     return safety_case.verify("evidence/case/latest", require_release=True).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["pytest", "run"])
 def test_a_run_that_dies_leaves_no_release_as_latest(team, command):
     earlier = team.run().bundle
@@ -373,6 +374,7 @@ def test_a_run_that_dies_leaves_no_release_as_latest(team, command):
         (["--help"], "", False),
     ],
 )
+@pytest.mark.slow
 def test_nor_does_one_that_ends_before_its_session(words, conftest, withdrawn, monkeypatch):
     assert run(RELEASE + "requirements: [{id: A, check: auroc >= 0.6}]") and is_released()
     Path("conftest.py").write_text(conftest)

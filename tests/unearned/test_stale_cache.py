@@ -134,6 +134,7 @@ def test_a_supervisors_own_model_file_is_read_again(team, needs):
     assert found[0] > 0.9 and found[1] == pytest.approx(1 - found[0])
 
 
+@pytest.mark.slow
 def test_a_package_installed_again_at_the_same_version_is_scored_again(team):
     """The edit reaches one pixel value of one image, which no sample could be sure to draw."""
     site = "env/site-packages"
