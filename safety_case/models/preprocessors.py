@@ -79,7 +79,7 @@ def _timm(defaults: dict[str, Any], spec: Model, files: Sequence[Path]) -> Prepr
     given |= {key: spec.args[key] for key in ("img_size", "in_chans") if key in spec.args}
     if given.get("in_chans") == 1 and not (given.get("input_size") or given.get("img_size")):
         given["input_size"] = (1, *defaults["input_size"][1:])
-    settings = config.resolve_data_config(given, defaults)  # type: ignore[no-untyped-call]
+    settings = config.resolve_data_config(given, defaults)
     channels, *size = settings["input_size"]
     sides = [math.floor(side / settings["crop_pct"]) for side in size]
     keys = {key: settings[key] for key in ("interpolation", "mean", "std")}
