@@ -2,7 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 AUDITOR_VENV ?= .venv-auditor
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+# Without these, glibc gives each large tensor's memory back and faults it in again.
+KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=1073741824
+PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 DEVICE ?= cuda:0
 GPU_PYTHON ?= 3.12
 WHEELS = $(PYTHON) -m pip download --dest .wheels --only-binary :all: --python-version $(GPU_PYTHON)
