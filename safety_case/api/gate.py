@@ -195,6 +195,8 @@ class Gate:
         self, evidence: Evidence, assessment: Assessment
     ) -> dict[tuple[str, int], bytes]:
         candidate, wanted = assessment.candidate, []
+        if self.case.task != "classification":
+            return {}
         if assessment.exhibits and candidate and not evidence.models[candidate.model].from_table:
             wanted = [(exhibit.dataset, exhibit.index) for exhibit in assessment.exhibits]
         for compared in assessment.comparisons if self.case.report.gallery else ():

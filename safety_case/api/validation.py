@@ -12,7 +12,7 @@ from safety_case.api.model_trial import tried_models
 from safety_case.assessment.checks.feasibility import Sizes, feasibility_warnings, harm_budgets
 from safety_case.assessment.checks.observations import Selection
 from safety_case.assessment.checks.plan import awaits_supervisor, blocks, metric_of
-from safety_case.assessment.checks.selections import slices
+from safety_case.assessment.checks.selections import CLASS, slices
 from safety_case.assessment.findings.labels import left_out_findings
 from safety_case.assessment.findings.method import requirement_findings
 from safety_case.case.records import Case
@@ -66,7 +66,16 @@ def validate(case: PathLike) -> Validation:
         for name, model in models.items()
         if model.scores is not None
     }
-    refusals, cautions = tried_models(gate, images)
+    refusals, cautions = list[str](), list[str]()
+    if images and gate.case.task != "classification":
+        from safety_case.api.scene_validation import checked_scenes
+
+        release = gate.plan.release
+        sets = checked_scenes(
+            gate.case, images, {release.model: release.checkpoint} if release else {}
+        )
+    else:
+        refusals, cautions = tried_models(gate, images)
     if problems := list(dict.fromkeys([*_doomed(gate, sets), *refusals])):
         raise CaseError(*problems)
     units = _sizes(gate.case, sets)
@@ -76,7 +85,7 @@ def validate(case: PathLike) -> Validation:
         *(
             f"{gate.case.place('data')}: {finding.text}"
             for samples in distinct
-            for finding in left_out_findings(samples)
+            for finding in left_out_findings(samples.images)
         ),
         *_about_logs(gate),
         *feasibility_warnings(gate.case, gate.plan, units),
@@ -102,6 +111,9 @@ def _doomed(gate: Gate, known: KnownSets) -> Iterator[str]:
         own = (check for check in gate.plan.checks if check.requirement is requirement)
         for model, dataset in dict.fromkeys((check.model, check.dataset) for check in own):
             sets = known.get(model or "", {})
+            if (metric.family, requirement.slice, dataset) == ("pooled", CLASS, None):
+                continue
+            sets = {name: one.images if metric.per_image else one for name, one in sets.items()}
             needed = {INLIERS if metric.on(dataset).needs_inliers else None, dataset} - {None}
             inliers = sets.get(INLIERS) if metric.on(dataset).needs_inliers else None
             sides = inliers, sets.get(dataset or "")

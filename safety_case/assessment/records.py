@@ -8,7 +8,7 @@ from safety_case.assessment.explanation.records import Explanation
 from safety_case.assessment.looks.records import LookCount, Past
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.metrics import PAPER_METRICS
-from safety_case.metrics.catalogue import HARM
+from safety_case.metrics.catalogue import HARM, OF_SCENES
 from safety_case.metrics.versions import CURRENT
 from safety_case.scoring.records import Evidence
 
@@ -328,9 +328,18 @@ class Methods:
     """How a run reaches its conclusions. By default, as this release does."""
 
     versions: dict[str, int] = field(default_factory=lambda: dict(CURRENT))
-    every_pair: tuple[str, ...] = ("accuracy", *PAPER_METRICS)
-    """The metrics that are measured even where no requirement names them."""
-    candidate: tuple[str, ...] = ("miss_rate", "false_rejection_rate", "accepted_error_rate")
+    every_pair: tuple[str, ...] = (
+        "accuracy",
+        *PAPER_METRICS,
+        *(one.name for one in OF_SCENES if not one.needs_threshold),
+    )
+    """The metrics that are measured even where no requirement names them, if the task has them."""
+    candidate: tuple[str, ...] = (
+        "miss_rate",
+        "false_rejection_rate",
+        "accepted_error_rate",
+        *(one.name for one in OF_SCENES if one.needs_threshold),
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,11 @@ from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
+from safety_case.tasks.scenes import UNSEEN
 
-Outcome = Literal["miss", "caught", "false_rejection", "correct", "misclassified", "accepted"]
+Outcome = Literal[
+    "miss", "caught", "false_rejection", "correct", "misclassified", "accepted", "unseen"
+]
 
 
 class SampleRow(TypedDict):
@@ -25,7 +28,8 @@ class SampleRow(TypedDict):
     sample: str
     label: str | None
     prediction: str | None
-    score: float
+    score: float | None
+    """None for an object that got no box. Its outcome is `unseen`."""
     accepted: bool | None
     outcome: Outcome | None
 
@@ -49,7 +53,7 @@ def _blocks(evidence: Evidence, candidate: Candidate, dataset: str) -> Iterator[
     every, scores = np.flatnonzero(samples.verify), all_scores(evidence, *candidate.pair, dataset)
     predicted = checkpoint_scores(evidence, *candidate.pair[:2]).predictions.get(dataset)
     outcomes = np.array(get_args(Outcome), object)
-    miss, caught, false_rejection, correct, misclassified, accepted = range(len(outcomes))
+    miss, caught, false_rejection, correct, misclassified, accepted, _ = range(len(outcomes))
     for start in range(0, len(every), _ROWS_AT_ONCE):
         rows = every[start : start + _ROWS_AT_ONCE]
         columns: Columns = dict.fromkeys(SampleRow.__annotations__, [None] * len(rows))
@@ -66,6 +70,11 @@ def _blocks(evidence: Evidence, candidate: Candidate, dataset: str) -> Iterator[
             either = (kept, false_rejection) if dataset == INLIERS else (miss, caught)
             columns["accepted"] = below.tolist()
             columns["outcome"] = outcomes[np.where(below, *either)].tolist()
+        if samples.scenes:
+            for key, value in (("score", None), ("accepted", None), ("outcome", "unseen")):
+                own = np.array(columns[key], object)
+                own[scores[rows] <= UNSEEN] = value
+                columns[key] = own.tolist()
         yield columns
 
 

@@ -116,8 +116,14 @@ def _needed(
         name: replace(
             checkpoint,
             predictions=_only(checkpoint.predictions, sets),
+            tallies=_only(checkpoint.tallies, sets),
             pairs={
-                supervisor: replace(pair, scores=_only(pair.scores, sets), search=None)
+                supervisor: replace(
+                    pair,
+                    scores=_only(pair.scores, sets),
+                    tallies=_only(pair.tallies, sets),
+                    search=None,
+                )
                 for supervisor, pair in _only(checkpoint.pairs, supervisors).items()
             },
         )

@@ -13,6 +13,7 @@ from safety_case.case.sections.models import Model
 from safety_case.case.sections.requirements import Release, Requirement, ThresholdRule, Waiver
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.errors import CaseError
+from safety_case.metrics.catalogue import TaskName
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Case:
     """Where each text value first stands, so that an error about a path can give its line."""
     reading: UUID = field(default_factory=uuid4, compare=False)
     """Differs each time the file is read, and so from one run to the next."""
+
+    @property
+    def task(self) -> TaskName:
+        """All its models have the same."""
+        return next(iter(self.models.values())).task
 
     @property
     def threshold_rule(self) -> ThresholdRule:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from safety_case.metrics.catalogue import TaskName
 from safety_case.names import INLIERS, TRAIN, grouped
 from safety_case.phrases import listed, quoted
 
@@ -64,9 +65,16 @@ class SampleSet:
     repeats: NDArray[np.int64] | None = None
     """Where some samples are the same or nearly so: for each, the row of the first like it."""
     left_out: tuple[LeftOut, ...] = ()
+    scenes: "Scenes | None" = None
+    """For segmentation and detection, where a sample is an object or a whole scene."""
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def images(self) -> "SampleSet":
+        """The set with a row for each image. For a classifier that is this one."""
+        return self if self.scenes is None else self.scenes.images
 
     @property
     def units(self) -> Names:
@@ -83,11 +91,13 @@ class SampleSet:
     @property
     def omissions(self) -> list[str]:
         """In words, what each filter left out."""
-        return [
+        filters = [
             f"{option} leaves out {sum(one.count for one in some):,} "
             f"({listed(one.value or 'blank' for one in some)})"
-            for option, some in grouped(self.left_out, lambda one: one.option).items()
+            for option, some in grouped(self.images.left_out, lambda one: one.option).items()
         ]
+        counts = self.scenes.counts if self.scenes else {}
+        return filters + [f"{what}: {count:,}" for what, count in counts.items()]
 
     @property
     def size(self) -> "SetSize":
@@ -95,6 +105,33 @@ class SampleSet:
         numbers = self.group_numbers
         counts = (int(x.sum()) if numbers is None else len(np.unique(numbers[x])) for x in parts)
         return SetSize(len(self), *counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Scenes:
+    """The images in which the samples of a set lie. These are split, and the samples follow."""
+
+    task: TaskName
+    images: SampleSet
+    sizes: NDArray[np.int64]
+    """The height and width of each image."""
+    of: NDArray[np.int64]
+    """For each sample, the row of its image. Ascending."""
+    corners: NDArray[np.float64]
+    """For each sample, x1, y1, x2 and y2 in its image's pixels."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many images, objects or labels of each kind gave no sample."""
+
+    def on(self, image: int) -> slice:
+        """The samples in one image."""
+        return slice(*np.searchsorted(self.of, [image, image + 1]).tolist())
+
+
+Tallies = dict[str, NDArray[Any]]
+"""What is kept of a set's scenes beside the scores of its samples.
+
+An array whose name starts with `box_` has a row for each detected box, any other for each image.
+"""
 
 
 @dataclass(frozen=True)
@@ -106,10 +143,6 @@ class SetSize:
     """Independent units: groups, where there are groups."""
     calibrating: int | None = None
     tuning: int | None = None
-
-    @classmethod
-    def of(cls, units: Names, tune: Mask, calibrate: Mask, verify: Mask) -> "SetSize":
-        return cls(len(units), *(len(set(units[part])) for part in (verify, calibrate, tune)))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from safety_case.case.records import Case
@@ -14,6 +14,7 @@ from safety_case.data.labels import classes
 from safety_case.data.labels.annotations import annotate
 from safety_case.data.sources import downloads
 from safety_case.data.sources.datasets import list_dataset, torchvision_factory
+from safety_case.data.sources.folders import list_images
 from safety_case.data.sources.layouts import list_path
 from safety_case.data.sources.listing import Listing
 from safety_case.data.splits import portion_mask
@@ -54,6 +55,12 @@ def select_samples(
             if (listing := _list(case, name, cache, progress)) is not None:
                 whole[name] = annotate(listing, source, table, outliers=name in case.data.ood)
 
+    if case.task != "classification":
+        some = {
+            name: _portion(replace(one, labels=None), sources[name]) for name, one in whole.items()
+        }
+        return {name: one.take(one.first(sources[name].limit)) for name, one in some.items()}
+
     learnt = [whole[name] for name in (TRAIN, INLIERS) if name in whole]
     known = {title for listing in learnt for title in classes.class_names(listing).values()}
     chosen: dict[str, Listing] = {}
@@ -81,6 +88,8 @@ def _list(case: Case, name: str, cache: Path | None, progress: Progress) -> List
     source, outliers = case.data.sources[name], name in case.data.ood
     path = case.path(source.path) if source.path else None
     if source.kind == "path" and path:
+        if case.task != "classification" and path.is_dir():
+            return list_images(path, source.pixel_range)
         return list_path(path, source)
     if source.factory:
         if cache is None:

@@ -50,6 +50,9 @@ class ListedSets:
             raise CaseError(*problems.by_set.values())
         self.samples = {name: _samples(name, sources[name], *one) for name, one in planned.items()}
 
+    def listing(self, name: str) -> Listing:
+        return self._planned[name][0]
+
     def probe(self, spec: Input) -> NDArray[Any] | None:
         """A few prepared inliers, where they are listed. They verify only if all do."""
         if INLIERS not in self._planned or self._case.data.sources[INLIERS].generator:
@@ -146,6 +149,8 @@ class OpenedSets:
         if not len(listing):
             raise InputError(f"it is empty: there is no image in {describe_source(source)}.")
         inputs = [model.input for model in self.case.models.values() if model.scores is None]
+        if self.case.task != "classification":
+            inputs = []  # Scenes are streamed, as prepared ones would fill the disk.
         shown_as = untransformed(inputs[0] if inputs else Input())
         plan = self._plan(name, source, listing)
         decoder, _ = plan(shown_as)

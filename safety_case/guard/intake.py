@@ -1,6 +1,6 @@
 """Brings the images that a guard is given to prepared pixels, by the steps that the gate takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,6 +54,20 @@ class Intake:
                 )
         scaled = [unit_scale(pixels.to(device)) for pixels, _ in parts]
         return torch.cat(scaled).contiguous(), torch.cat([ok.to(device) for _, ok in parts])
+
+    def scenes(self, images: Images) -> Iterator[tuple[Tensor, bool, tuple[int, int]]]:
+        """One at a time: its pixels as a batch, whether it is finite, and its own size."""
+        parts = images if isinstance(images, Sequence) else [images]
+        if not len(parts):
+            raise InputError("the guard was given no images")
+        for given in parts:
+            pixels, finite = self(given, torch.device("cpu"))
+            if isinstance(given, Image):
+                height, width = pictures.upright_size(given)
+            else:
+                height, width = self._channels_first(_as_tensor(given)).shape[2:]
+            for one, sound in zip(pixels, finite.tolist(), strict=True):
+                yield one[None], sound, (height, width)
 
     def _one(self, given: object) -> tuple[Tensor, Tensor]:
         if isinstance(given, Image):

@@ -4,6 +4,7 @@ import hashlib
 import struct
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +21,11 @@ class Identity:
     """All logits and features."""
     scores: dict[str, NDArray[np.float64]]
     """By supervisor: of the made-up images, then of `real` where it needs no more than those."""
-    real: NDArray[np.float64] | None = None
-    """Logits and features of the trial's images, where a supervisor is not one of ours."""
+    real: NDArray[Any] | None = None
+    """Logits and features of the trial's images, where a supervisor is not one of ours.
+
+    For a segmenter or a detector it is one real picture, where the report may show those.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,8 @@ class GuardTrial:
     identity: Identity | None = None
     pixel_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The values for black and white, by the kind of number that the data held them in."""
+    region: NDArray[np.bool_] | None = None
+    """Where a segmenter's alarms count."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,7 +87,8 @@ class FittedSupervisor:
         elif self.runs_network:
             return self._narrowed(shared)
         else:
-            shared = Batch(shared.logits, shared.features)
+            sure = None if shared.confidences is None else shared.confidences.clone()
+            shared = Batch(shared.logits, shared.features, confidences=sure)
         batch = self._narrowed(shared)
         features = None if batch.features is None else batch.features.detach().clone()
         return replace(batch, logits=batch.logits.detach().clone(), features=features)

@@ -20,7 +20,10 @@ Family = Literal[
     "accepted_error_rate",
     "disagreement_rate",
     "harm_rate",
+    "acceptance_rate",
+    "pooled",
 ]
+TaskName = Literal["classification", "segmentation", "detection"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +49,14 @@ class Metric:
     needs_threshold: bool = False
     approximate: bool = False
     """Its bound can pass more often than the confidence allows, so it may not block a release."""
+    task: TaskName | None = None
+    """The only one that has it, where that is not told by its need of labels."""
+    per_image: bool = False
+    """Whether it is measured on whole scenes, and not on the objects in them."""
+
+    def serves(self, task: TaskName) -> bool:
+        """Only a classifier is simply right or wrong on a sample."""
+        return (self.task or ("classification" if self.needs_labels else task)) == task
 
     @property
     def compares(self) -> bool:
@@ -175,6 +186,102 @@ _FIXED = (
         needs_threshold=True,
     ),
 )
+
+
+def _pooled(name: str, title: str, task: TaskName, definition: str, *, pixels: bool) -> Metric:
+    return Metric(
+        name=name,
+        title=title,
+        definition=f"{definition} Large objects and rare classes sway it, so its bound is only "
+        "approximate.",
+        family="pooled",
+        higher_is_better="fpr" not in name,
+        needs_inliers=not pixels,
+        needs_outliers=pixels,
+        needs_supervisor=pixels,
+        approximate=True,
+        task=task,
+        per_image=True,
+    )
+
+
+def _of_pixels(name: str, title: str, what: str) -> Metric:
+    pooled = "over the pooled pixels of one outlier set, with those of unknown objects positive."
+    return _pooled(name, title, "segmentation", f"{what} {pooled}", pixels=True)
+
+
+def _rate(name: str, family: Family, task: TaskName, definition: str) -> Metric:
+    return Metric(
+        name=name,
+        title=name.replace("_", " ").capitalize(),
+        definition=definition,
+        family=family,
+        higher_is_better=name == "recall",
+        needs_inliers=family != "miss_rate",
+        needs_outliers=family == "miss_rate",
+        needs_threshold=True,
+        task=task,
+        per_image=name in ("ghost_rate", "pixel_rejection_rate"),
+    )
+
+
+OF_SCENES = (
+    _pooled(
+        "miou",
+        "mIoU",
+        "segmentation",
+        "The mean over the classes of intersection over union, pooled over the ordinary images.",
+        pixels=False,
+    ),
+    _of_pixels("pixel_auroc", "Pixel AUROC", "AUROC"),
+    _of_pixels("pixel_ap", "Pixel AP", "Average precision"),
+    _of_pixels("pixel_fpr95", "Pixel FPR95", "FPR95"),
+    _rate(
+        "pixel_rejection_rate",
+        "false_rejection_rate",
+        "segmentation",
+        "The share of an ordinary image's known pixels that lie under an alarm, rounded up to a "
+        "thousandth and averaged over the images.",
+    ),
+    _pooled(
+        "map",
+        "mAP",
+        "detection",
+        "COCO's mean average precision over IoUs from 0.5 to 0.95, without a supervisor.",
+        pixels=False,
+    ),
+    _pooled(
+        "map50",
+        "mAP50",
+        "detection",
+        "COCO's mean average precision at an IoU of 0.5, without a supervisor.",
+        pixels=False,
+    ),
+    _rate(
+        "mistaken_rate",
+        "miss_rate",
+        "detection",
+        "The share of unknown objects with an accepted box: they are taken for something known.",
+    ),
+    _rate(
+        "unseen_rate",
+        "miss_rate",
+        "detection",
+        "The share of unknown objects with no box at all. No threshold changes it.",
+    ),
+    _rate(
+        "recall",
+        "acceptance_rate",
+        "detection",
+        "The share of all known objects, seen or not, with an accepted box of the right class.",
+    ),
+    _rate(
+        "ghost_rate",
+        "acceptance_rate",
+        "detection",
+        "The share of ordinary images with an accepted box that matches no object.",
+    ),
+)
 DISAGREEMENT = Metric(
     name="disagreement_rate",
     title="Disagreement rate",
@@ -196,10 +303,10 @@ HARM = Metric(
 )
 OF_A_CHECK = (DISAGREEMENT, HARM)
 """These take a second model, or hazards, from their requirement."""
-_BY_NAME = {metric.name: metric for metric in (*_FIXED, *OF_A_CHECK)}
+_BY_NAME = {metric.name: metric for metric in (*_FIXED, *OF_SCENES, *OF_A_CHECK)}
 
 METRIC_NAMES: tuple[str, ...] = tuple(metric.name for metric in _FIXED)
-"""Those of one model."""
+"""Those of one classifier."""
 PAPER_METRICS = ("auroc", "fpr95", "cbpl", "cov10")
 
 # One spelling for each metric, so that `cov05` and `cov5` cannot be measured as two.

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,22 @@ from numpy.typing import NDArray
 from safety_case.errors import MeasurementError
 from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.sides import F64, Bool, Side
+
+
+class NothingToMeasureError(MeasurementError):
+    """The samples hold no unit, pixel or object of the kind that is asked about."""
+
+
+class Pool(Protocol):
+    """A figure of some images taken together, such as mIoU."""
+
+    images: int
+
+    def __call__(self, weights: F64) -> F64:
+        """For each row of weights, with one for each image. NaN where it is not defined.
+
+        For several rows it may be coarser than for one.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +48,8 @@ class Observations:
     threshold: float | None = None
     """A sample is accepted when its score is below it."""
     outlier_share: float = 0.5
+    pool: Pool | None = None
+    """For a pooled metric. Its side then holds the numbers of images, in place of scores."""
 
     @cached_property
     def inlier_side(self) -> Side:
@@ -76,7 +94,7 @@ def checked_side(
             f"The {kind} scores have shape {values.shape}; give one number for each sample."
         )
     if not len(values):
-        raise MeasurementError(f"There are no {kind}s to measure on.")
+        raise NothingToMeasureError(f"There are no {kind}s to measure on.")
     if not np.isfinite(values).all():
         first = int(np.argmin(np.isfinite(values)))
         raise MeasurementError(
@@ -102,6 +120,8 @@ def require(metric: Metric, obs: Observations) -> None:
         raise MeasurementError(f"`{metric.name}` needs two models: use a check with `against`.")
     if metric.family == "harm_rate":
         raise MeasurementError(f"`{metric.name}` needs hazards: use a check with `mitigates`.")
+    if metric.family == "pooled" and obs.pool is None:
+        raise MeasurementError(f"`{metric.name}` needs the results of a {metric.task} case.")
     if metric.needs_labels and obs.correct is None:
         raise MeasurementError(f"`{metric.name}` needs the inliers' labels and predictions.")
     if metric.needs_supervisor and metric.needs_inliers and obs.inliers is None:

@@ -130,6 +130,9 @@ def best_bound(
     rising = form == "value" and metric.higher_is_better
     if (metric.needs_inliers and inliers < 1) or (metric.needs_outliers and outliers < 1):
         return 0.0 if rising else 1.0
+    if metric.family == "pooled":
+        unseen = min(math.log(1 / permitted_error(confidence)) / (inliers or outliers), 1.0)
+        return 1 - unseen if rising else unseen
     # The CBPL forms allow as much risk as the network has errors, so a flawless one is not best.
     own_limit = metric.level is None and metric.family in ("coverage", "selective_coverage")
     bounds = []
@@ -138,7 +141,7 @@ def best_bound(
             inliers=np.arange(-inliers, 0.0),
             outliers=np.arange(1.0, outliers + 1),
             correct=np.arange(inliers) < accuracy * inliers,
-            threshold=0.0,
+            threshold=-math.inf if metric.name == "ghost_rate" else 0.0,
             outlier_share=outlier_share,
         )
         if form == "drop":

@@ -14,6 +14,7 @@ CURRENT: Versions = {
     "aupr_bound": 1,
     "fpr_bound": 1,
     "coverage_bound": 1,
+    "pooled_bound": 1,
     "selective_coverage_bound": 2,
     "drop_bound": 2,
     "spread_bound": 2,

@@ -8,12 +8,15 @@ from safety_case.case.records import Case
 from safety_case.case.sections.models import BUILT_IN_MODELS
 from safety_case.case.usercode.digests import source_digest
 from safety_case.errors import CaseError
-from safety_case.files import file_digest
+from safety_case.files import digest_of, file_digest
 
 
 def code_digest(case: Case, model: str) -> str:
-    """Of the factory's name and source, with all that it imports. Empty for a model file."""
-    if (factory := case.models[model].factory) is None:
+    """Of the factory and of `decode`, with all that they import. Empty where there is neither."""
+    factory, decode = case.models[model].factory, case.models[model].decode
+    if decode is not None:
+        return digest_of([source_digest(case, one) for one in (factory, decode) if one])
+    if factory is None:
         return ""
     if factory not in BUILT_IN_MODELS:
         return source_digest(case, factory)

@@ -1,15 +1,21 @@
 """Which checkpoint `last`, `best` or a name stands for."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from safety_case.case.sections.checks import named_metric
 from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.data.records import SampleSet
+from safety_case.errors import MeasurementError
+from safety_case.metrics import Observations, estimate
 from safety_case.names import INLIERS
 from safety_case.scoring.records import CheckpointScores, ModelOutline, ModelScores
+from safety_case.tasks import task_of
+from safety_case.tasks.protocol import Results
 
 Selector = Literal["last", "best"] | NamedCheckpoint
 
@@ -51,13 +57,27 @@ def most_accurate(
         if (scores := scored.get(checkpoint.name)) is None:
             return None
         accuracy = scores.tuning_accuracy
-        if INLIERS in scores.predictions:
+        if INLIERS in scores.tallies:
+            accuracy = tuning_quality(inliers, scores.results(INLIERS))
+        elif INLIERS in scores.predictions:
             accuracy = tuning_accuracy(inliers, scores.predictions[INLIERS][inliers.tune])
         if accuracy is None:
             return None
         # A file without an epoch, such as a copy named `best`, is not later than its original.
         ranks.append((accuracy, checkpoint.epoch is not None, position, checkpoint.name))
     return max(ranks)[-1] if ranks else None
+
+
+def tuning_quality(inliers: SampleSet, results: Results) -> float | None:
+    """A segmenter's or a detector's counterpart of accuracy, on the tuning images."""
+    task, rows = task_of(inliers), np.flatnonzero(inliers.images.tune)
+    if not results.tallies:
+        return None
+    metric = named_metric(task.quality)
+    units = task.units(inliers, rows, results, metric)
+    with suppress(MeasurementError):
+        return estimate(metric, Observations(units.scores, pool=units.pool))
+    return None
 
 
 def tuning_accuracy(inliers: SampleSet, predictions: NDArray[np.int64]) -> float | None:

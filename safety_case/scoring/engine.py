@@ -57,11 +57,13 @@ def score_case(
     Raises `SafetyCaseError` only for a missing device or scheduler, or a cache that cannot be
     written.
     """
-    evidence = Evidence(outline)
-    if networks := [name for name in outline if case.models[name].scores is None]:
+    evidence, images = Evidence(outline), images or CaseImages(case, options)
+    if networks := [name for name in outline if case.models[name].is_network]:
         from safety_case.scoring.networks import score_networks
 
-        evidence = score_networks(images or CaseImages(case, options), options, outline, networks)
+        evidence = score_networks(images, options, outline, networks)
+    for name in (name for name in outline if case.models[name].detections):
+        evidence = _with_results(evidence, images, name, options)
     models, fitted_state = {}, evidence.fitted_state
     for name in outline:
         if (scores := evidence.models.get(name)) is None:
@@ -69,6 +71,28 @@ def score_case(
             fitted_state = fitted_state or state
         models[name] = replace(scores, log=log_of(case, name, outline[name]))
     return replace(evidence, models=models, fitted_state=fitted_state)
+
+
+def _with_results(evidence: Evidence, images: CaseImages, name: str, options: Options) -> Evidence:
+    from safety_case.data.images.store import make_cache
+    from safety_case.data.leakage.overlap import find_overlaps
+    from safety_case.scoring.scenes.results_files import score_results
+    from safety_case.scoring.scenes.sets import scene_sets
+    from safety_case.scoring.tables import with_artifact
+
+    make_cache(options.cache.resolve())
+    case, opened = images.case, images.opened
+    scores = ModelScores.unscored(case.models[name], None)
+    with attempt(f"Reading the detections of `{name}`") as tried:
+        sets, unread = scene_sets(case, name, opened, images.progress)
+        scores = score_results(case, name, sets, unread, exploring=options.exploring)
+        scores = with_artifact(case, name, scores)
+    return replace(
+        evidence,
+        models=evidence.models | {name: replace(scores, error=tried.error)},
+        overlaps=() if options.exploring else find_overlaps(opened.sets),
+        unreadable=opened.errors,
+    )
 
 
 def _from_table(

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from safety_case.case.records import Case
+from safety_case.data.images.preprocessing import describe
+from safety_case.data.images.store import make_cache
 from safety_case.data.leakage.overlap import find_overlaps
 from safety_case.names import INLIERS, TRAIN
 from safety_case.progress import stage
-from safety_case.scoring.cache.entries import make_cache
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.options import Options
@@ -43,13 +44,15 @@ def score_networks(
             with attempt(f"Model `{name}`") as tried:
                 jobs = network_jobs(case, name, outline[name], opened, progress)
                 jobs = [_with_options(job, options, run) for job in jobs]
-                pixels = jobs[0].feeds[INLIERS].pixels
-                assert pixels is not None
+                spec, pixels = case.models[name].input, jobs[0].feeds[INLIERS].pixels
+                scenes = {key: one.samples for key, one in jobs[0].scenes.items()}
+                shape = spec.size and (spec.channels, *spec.size)
                 models[name] = replace(
                     models[name],
-                    preprocessing=pixels.description,
+                    sets=scenes or sets,
+                    preprocessing=describe(spec),
                     source_digest=jobs[0].code or None,
-                    input_shape=pixels.array().shape[1:],
+                    input_shape=pixels.array().shape[1:] if pixels else shape,
                     dependencies=dict(jobs[0].dependencies),
                 )
                 schedules[name] = ModelSchedule(jobs, outline[name])

@@ -11,7 +11,8 @@ from safety_case.models.checkpoints.discovery import CheckpointFile, find_checkp
 from safety_case.models.code import dependency_digests
 from safety_case.progress import stage
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
-from safety_case.scoring.records import CheckpointName, ModelOutline, Outline
+from safety_case.scoring.records import RESULTS, CheckpointName, ModelOutline, Outline
+from safety_case.tasks.detection.matching import require_coco_tools
 
 
 def outline_case(case: Case) -> Outline:
@@ -40,6 +41,10 @@ def outline_case(case: Case) -> Outline:
                 with noted("models", name, "artifact"):
                     artifact_of(case, name, outline[name].names)
             continue
+        if model.detections:
+            with noted("models", name, "detections"):
+                outline[name] = _outline_results(case, name, datasets)
+            continue
         with noted("models", name, "depends_on"):
             dependency_digests(case, name)
         with noted("models", name, "file" if model.file else "checkpoints"):
@@ -49,6 +54,9 @@ def outline_case(case: Case) -> Outline:
             if case.release and (case.release.model, case.release.checkpoint) == (name, "last"):
                 _require_clear_last(found, outline[name])
 
+    if case.task == "detection":
+        with noted("models"):
+            require_coco_tools()
     if case.release is not None and case.release.export:
         with noted("release", "export"):
             require_onnx("Exporting the guard", "onnxruntime", "onnxscript")
@@ -66,6 +74,14 @@ def outline_case(case: Case) -> Outline:
     return outline
 
 
+def _outline_results(case: Case, model: str, datasets: tuple[str, ...]) -> ModelOutline:
+    spec = case.models[model]
+    for path in map(case.path, filter(None, [*spec.detections.values(), spec.artifact])):
+        if not path.is_file():
+            raise InputError(f"there is no file {path}. Paths are relative to the case file.")
+    return ModelOutline((CheckpointName(RESULTS, None),), tuple(case.supervisors), datasets)
+
+
 def _require_clear_last(files: Sequence[CheckpointFile], outline: ModelOutline) -> None:
     name = chosen_checkpoint("last", outline, None)
     last = next((file for file in files if file.name == name), None)
@@ -81,6 +97,8 @@ def _references(case: Case) -> Iterator[tuple[tuple[str, ...], str]]:
     for name, model in case.models.items():
         if model.factory is not None and ":" in model.factory:
             yield ("models", name, "factory"), model.factory
+        if model.decode is not None:
+            yield ("models", name, "decode"), model.decode
         if model.input.transform is not None:
             yield ("models", name, "input", "transform"), model.input.transform
     for name, spec in case.supervisors.items():

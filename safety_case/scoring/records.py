@@ -7,8 +7,12 @@ from numpy.typing import NDArray
 
 from safety_case.case.sections.models import Model
 from safety_case.case.sections.supervisors import Parameters
-from safety_case.data.records import Overlap, SampleSet, TrainingLog
+from safety_case.data.records import Overlap, SampleSet, Tallies, TrainingLog
 from safety_case.guard.records import ExportedGuard, GuardTrial
+from safety_case.tasks.protocol import Results
+
+RESULTS = "detections"
+"""The one checkpoint of a detector that is given by its results files."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,7 @@ class PairScores:
     search: Search | None = None
     used_tuning_data: bool = False
     """Whether a search, its own or a member's, or the fit itself read the tuning part."""
+    tallies: dict[str, Tallies] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +118,13 @@ class CheckpointScores:
     """The SHA-256 of the file's external data, by its path from the file."""
     features: int | None = None
     """How many there are, where a supervisor was fitted on them."""
+    tallies: dict[str, Tallies] = field(default_factory=dict)
+    """By data set, for segmentation and detection."""
+
+    def results(self, dataset: str, supervisor: str | None = None) -> Results:
+        pair = self.pairs.get(supervisor or "", PairScores())
+        tallies = self.tallies.get(dataset, {}) | pair.tallies.get(dataset, {})
+        return Results(self.predictions.get(dataset), pair.scores.get(dataset), tallies)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +132,7 @@ class ModelScores:
     source: str
     """The factory, the files or the table, in the case file's words."""
     from_table: bool
+    """Whether its results were computed elsewhere: a table, or a detector's results files."""
     sets: dict[str, SampleSet]
     """`train` where there is one, `in_distribution` and the outlier sets. Networks share them."""
     checkpoints: dict[str, CheckpointScores]
@@ -138,7 +151,7 @@ class ModelScores:
 
     @classmethod
     def unscored(cls, model: Model, error: str | None) -> "ModelScores":
-        return cls(model.source, bool(model.scores), {}, {}, error=error)
+        return cls(model.source, not model.is_network, {}, {}, error=error)
 
 
 @dataclass(frozen=True, eq=False)

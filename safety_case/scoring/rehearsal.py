@@ -9,9 +9,9 @@ from safety_case.data.sets import ListedSets
 from safety_case.errors import MeasurementError
 from safety_case.guard.identity import noise_pixels
 from safety_case.guard.scorer import Scorer
-from safety_case.models.backends.files.choice import file_backend
+from safety_case.models.backends.choice import file_backend, module_backend
+from safety_case.models.backends.files.base import FileBackend
 from safety_case.models.backends.files.contents import ModelFile
-from safety_case.models.backends.module.network import Network
 from safety_case.models.backends.protocol import Backend
 from safety_case.models.checkpoints.discovery import find_checkpoints
 from safety_case.models.checkpoints.loading import load_weights
@@ -20,7 +20,7 @@ from safety_case.models.precision import exact_arithmetic
 from safety_case.names import INLIERS
 from safety_case.supervisors.protocol import FitData
 from safety_case.supervisors.registry import create, supervisor_class
-from safety_case.tasks import task_of
+from safety_case.tasks.classification import check_labels
 
 _USUAL_SIZE = (224, 224)
 _MOST_MADE_UP = 5_000_000
@@ -34,26 +34,31 @@ class Tried:
         self.width = 0 if features is None else features.shape[1]
 
 
-def tried_network(case: Case, model: str, checkpoint: str | None, sets: ListedSets) -> Tried | None:
-    """At `checkpoint`, or else the last. None where only the data could tell what it takes."""
+def backend_at(case: Case, model: str, checkpoint: str | None) -> Backend:
+    """At `checkpoint`, or else the last."""
     spec, cpu = case.models[model], torch.device("cpu")
     files = find_checkpoints(case, model)
     chosen = next((one for one in files if one.name == checkpoint), files[-1])
-    size = spec.input.size
     backend: Backend
     if spec.file:
         # Every file is opened, and the chosen one last.
         for path in [*(one.path for one in files if one is not chosen), chosen.path]:
             assert path is not None
-            backend = opened = file_backend(
-                ModelFile(path), spec, cpu, any_device=False, tf32=False
-            )
-        size = size or opened.form.size(spec.input.channels)
+            backend = file_backend(ModelFile(path), spec, cpu, any_device=False, tf32=False)
     else:
         module = build_model(case, model)
         if chosen.path is not None:
             load_weights(module, chosen.path, key=spec.state_key)
-        backend = Network.of(module, spec, cpu)
+        backend = module_backend(module, spec, cpu)
+    return backend
+
+
+def tried_network(case: Case, model: str, checkpoint: str | None, sets: ListedSets) -> Tried | None:
+    """None where only the data could tell what it takes."""
+    spec, backend = case.models[model], backend_at(case, model, checkpoint)
+    size = spec.input.size
+    if isinstance(backend, FileBackend):
+        size = size or backend.form.size(spec.input.channels)
     real = sets.probe(spec.input)
     made_up = noise_pixels((spec.input.channels, *(size or _USUAL_SIZE)))
     images = Scorer(backend, spec.input).normalised(made_up if real is None else torch.tensor(real))
@@ -66,7 +71,7 @@ def tried_network(case: Case, model: str, checkpoint: str | None, sets: ListedSe
             raise
         return None
     if INLIERS in sets.samples:
-        task_of(spec).check_labels(case.data, sets.samples[INLIERS], backend.classes)
+        check_labels(case.data, sets.samples[INLIERS], backend.classes)
     return Tried(backend, features)
 
 

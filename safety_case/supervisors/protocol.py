@@ -28,6 +28,8 @@ class Head:
 class Batch:
     """Some samples after the shared pass. Only what the supervisor `needs` is sure to be set.
 
+    A sample is an image for a classifier, a pixel for a segmenter and a box for a detector.
+
     Example:
         >>> batch = Batch(logits=torch.tensor([[4.0, 0.0], [0.1, 0.0]]))
     """
@@ -44,6 +46,8 @@ class Batch:
     members: Mapping[str, Tensor] = field(default_factory=dict)
     encoder: Callable[[Tensor], Tensor] | None = None
     """From normalised images to features. Set for those that need `inputs` and `features`."""
+    confidences: Tensor | None = None
+    """Of a detector's boxes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +87,8 @@ class Supervisor(ABC):
     takes_probabilities: ClassVar[bool] = False
     """Whether adding a number to all of a sample's logits leaves its score as it is. Only then
     does it serve a model with an `output_kind`, whose logits are the log of its probabilities."""
+    takes_confidences: ClassVar[bool] = False
+    """Whether it serves a detector whose boxes have no logits, by their `confidences` alone."""
 
     def __init__(self) -> None:
         self.state: dict[str, Tensor] = {}

@@ -1,43 +1,49 @@
 """Classification: the unit is the image, and its outcome is whether the largest logit is right."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safety_case.case.sections.data import Data
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
+from safety_case.metrics import Metric
 from safety_case.supervisors.lazy import Tensor
-from safety_case.tasks.protocol import Units
+from safety_case.tasks.protocol import Results, Rows, Units, groups_of
 
 
 class Classification:
-    def check_labels(self, data: Data, samples: SampleSet, classes: int) -> None:
-        if samples.kind == "inlier":
-            _check_order(data, samples, classes)
-        _check_range(samples, classes)
+    quality: ClassVar[str] = "accuracy"
+    fixed_units: ClassVar[bool] = True
 
-    def predict(self, logits: Tensor) -> Tensor:
-        return logits.argmax(dim=1)
+    def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
+        return range(outputs)
 
     def units(
         self,
         samples: SampleSet,
-        rows: NDArray[np.intp],
-        predictions: NDArray[Any] | None,
-        scores: NDArray[np.float64] | None,
+        rows: Rows,
+        results: Results,
+        metric: Metric | None = None,
+        label: int | None = None,
     ) -> Units:
-        correct = None
+        correct, predictions, scores = None, results.predictions, results.scores
         if samples.kind == "inlier" and samples.labels is not None and predictions is not None:
             correct = predictions[rows] == samples.labels[rows]
-        return Units(
-            side="outlier" if samples.kind == "outlier" else "inlier",
-            images=rows,
-            scores=None if scores is None else scores[rows],
-            correct=correct,
-            groups=None if samples.group_numbers is None else samples.group_numbers[rows],
-        )
+        return Units(None if scores is None else scores[rows], groups_of(samples, rows), correct)
+
+
+def predict(logits: Tensor) -> Tensor:
+    """What the model says of each image, whether it is accepted or not."""
+    return logits.argmax(dim=1)
+
+
+def check_labels(data: Data, samples: SampleSet, classes: int) -> None:
+    """Raise `MeasurementError` unless the labels can be meant for that many outputs."""
+    if samples.kind == "inlier":
+        _check_order(data, samples, classes)
+    _check_range(samples, classes)
 
 
 def _check_range(samples: SampleSet, classes: int) -> None:

@@ -1,43 +1,66 @@
-"""What a task is: the step from a model's outputs and a set's labels to scored units."""
+"""What a task is: the step from a model's stored results and a set's labels to scored units."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.case.sections.data import Data
 from safety_case.data.records import SampleSet
-from safety_case.supervisors.lazy import Tensor
+from safety_case.metrics import Metric
+from safety_case.metrics.observations import Pool
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """What the evidence holds for one whole set, at one checkpoint."""
+
+    predictions: NDArray[Any] | None = None
+    scores: NDArray[np.float64] | None = None
+    """None where no supervisor is asked about."""
+    tallies: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The checkpoint's and the supervisor's together."""
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
     """What metrics count, for one data set. Every array has a row for each unit."""
 
-    side: Literal["inlier", "outlier"]
-    images: NDArray[np.intp]
-    """The row in its set of the image that holds the unit."""
     scores: NDArray[np.float64] | None
-    """None where no supervisor is asked about."""
-    correct: NDArray[np.bool_] | None
-    """The outcome: whether the model is right on the unit. None without labels."""
-    groups: NDArray[np.int32] | None
+    groups: NDArray[Any] | None
     """Units of one group are not independent."""
+    correct: NDArray[np.bool_] | None = None
+    """The outcome: whether the model is right on the unit. None without labels."""
+    pool: Pool | None = None
 
 
 class Task(Protocol):
-    def check_labels(self, data: Data, samples: SampleSet, classes: int) -> None:
-        """Raise `MeasurementError` unless the labels can be meant for that many outputs."""
+    quality: ClassVar[str]
+    """The metric of the network alone, by which `best` is chosen."""
+    fixed_units: ClassVar[bool]
+    """Whether every model has the same units in the same samples."""
 
-    def predict(self, logits: Tensor) -> Tensor:
-        """What the model says of each image, whether it is accepted or not."""
+    def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
+        """Those that must each have a slice, given how many the network tells apart."""
 
     def units(
         self,
         samples: SampleSet,
-        rows: NDArray[np.intp],
-        predictions: NDArray[Any] | None,
-        scores: NDArray[np.float64] | None,
+        rows: Rows,
+        results: Results,
+        metric: Metric | None = None,
+        label: int | None = None,
     ) -> Units:
-        """Those of the images in `rows`, from the whole set's predictions and scores."""
+        """For a metric `per_image`, the rows are images, and `label` narrows it to one class."""
+
+
+def groups_of(samples: SampleSet, rows: Rows) -> NDArray[np.int32] | None:
+    return None if samples.group_numbers is None else samples.group_numbers[rows]
+
+
+def pooled(images: SampleSet, rows: Rows, pool: Pool) -> Units:
+    return Units(rows.astype(np.float64), groups_of(images, rows), pool=pool)

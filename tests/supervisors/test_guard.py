@@ -16,7 +16,6 @@ from safety_case.guard.intake import Intake
 from safety_case.guard.scorer import FittedSupervisor
 from safety_case.models.backends.module.network import Network
 from safety_case.supervisors import Supervisor
-from safety_case.tasks.classification import Classification
 from tests.simulated import simulated
 from tests.supervisors.builders import fitted
 
@@ -33,7 +32,7 @@ def guard_of(toy, supervisor, threshold, **options):
     network = Network(toy.network)
     network.inspect(toy.images)
     intake, fitted = Intake(**{"spec": SPEC, **options}), FittedSupervisor("s", supervisor)
-    return Guard(network, intake, Classification(), [fitted], threshold=threshold)
+    return Guard(network, intake, [fitted], threshold=threshold)
 
 
 @pytest.fixture

@@ -2,25 +2,34 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from safety_case.assessment.records import Candidate
 from safety_case.case.records import Case
 from safety_case.case.usercode.loader import load_object
 from safety_case.data.images.pictures import PixelRange
 from safety_case.data.images.preprocessing import Transform
+from safety_case.data.scenes.masks import read_region
 from safety_case.errors import BundleError, InputError
 from safety_case.guard import rounding
+from safety_case.guard.base import Guarded
 from safety_case.guard.deployed import Guard
 from safety_case.guard.identity import noise_pixels
 from safety_case.guard.intake import Intake
+from safety_case.guard.scenes.decoding import Decode
+from safety_case.guard.scenes.deployed import DetectorGuard, SceneGuard, SegmenterGuard
+from safety_case.guard.scenes.scorer import SceneScorer
 from safety_case.guard.scorer import FittedSupervisor, Scorer
 from safety_case.models.backends.files.base import FileBackend
 from safety_case.models.backends.protocol import Backend, unheard
 from safety_case.models.checkpoints.discovery import find_checkpoints
 from safety_case.models.devices import first_usable
 from safety_case.models.precision import exact_arithmetic
+from safety_case.names import INLIERS
 from safety_case.scoring.checkpoint.backend import open_backend
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.options import Options
@@ -29,7 +38,6 @@ from safety_case.scoring.schedule.jobs import Job
 from safety_case.supervisors.protocol import Supervisor
 from safety_case.supervisors.registry import restored, supervisor_class
 from safety_case.supervisors.state import load_state
-from safety_case.tasks import task_of
 
 
 def assemble_guard(
@@ -40,10 +48,13 @@ def assemble_guard(
     class_of: Callable[[str], type[Supervisor]],
     transform: Transform | None,
     ranges: Mapping[str, PixelRange],
-) -> Guard:
+    *,
+    decode: Decode | None = None,
+    region: NDArray[np.bool_] | None = None,
+) -> Guard | SceneGuard:
     """`class_of` takes the name that a supervisor has in the case."""
     spec, scores = case.models[candidate.model], evidence.models[candidate.model]
-    if not scores.input_shape or not evidence.fitted_state or candidate.threshold is None:
+    if not scores.checkpoints or not evidence.fitted_state or candidate.threshold is None:
         raise BundleError(
             "The run left the candidate without a fitted supervisor or a threshold. Mend the "
             "errors that its report lists, and run the gate again"
@@ -56,12 +67,23 @@ def assemble_guard(
             raise BundleError(f"the bundle lacks the fitted supervisor `{name}`")
         supervisor = restored(class_of(name), pairs[name].parameters, states[name])
         supervisors.append(FittedSupervisor(name, supervisor))
-    with exact_arithmetic(tf32=evidence.tf32):
-        backend.inspect(Scorer(backend, spec.input).normalised(noise_pixels(scores.input_shape)))
+    threshold, tf32 = candidate.threshold, evidence.tf32
+    if scenes := scores.sets[INLIERS].scenes:
+        scorer = SceneScorer(
+            backend, spec, decode, None if region is None else torch.tensor(region)
+        )
+        with exact_arithmetic(tf32=tf32):
+            shape = scores.input_shape or (spec.input.channels, *scenes.sizes[0].tolist())
+            scorer.inspect(noise_pixels(shape)[:1])
+        kind = SegmenterGuard if spec.task == "segmentation" else DetectorGuard
+        intake = Intake(spec.input, ranges=ranges)
+        return kind(scorer, intake, supervisors[-1], threshold=threshold, tf32=tf32)
+    with exact_arithmetic(tf32=tf32):
+        noise = noise_pixels(scores.input_shape or ())
+        backend.inspect(Scorer(backend, spec.input).normalised(noise))
     last = case.data.in_distribution and case.data.in_distribution.channel_order == "last"
     intake = Intake(spec.input, transform, scores.input_shape, ranges, channels_last=bool(last))
-    task, threshold = task_of(spec), candidate.threshold
-    return Guard(backend, intake, task, supervisors, threshold=threshold, tf32=evidence.tf32)
+    return Guard(backend, intake, supervisors, threshold=threshold, tf32=tf32)
 
 
 def trial_device(options: Options) -> torch.device:
@@ -69,7 +91,7 @@ def trial_device(options: Options) -> torch.device:
     return first_usable("auto" if options.scheduler else options.device)
 
 
-def rounding_share(guard: Guard, options: Options, *, elsewhere: bool) -> float:
+def rounding_share(guard: Guarded, options: Options, *, elsewhere: bool) -> float:
     """How far two computations of its outputs may differ, on the same device or `elsewhere`."""
     if options.tf32 or (isinstance(guard.network, FileBackend) and guard.network.has_halves):
         return rounding.TF32
@@ -83,8 +105,8 @@ def rebuilt_guard(
     device: torch.device,
     ranges: Mapping[str, PixelRange],
     on_pass: Callable[[int], None] = unheard,
-) -> Guard:
-    """During a run, from the files and the code that the case names."""
+) -> Any:
+    """That of the case's task. During a run, from the files and the code that the case names."""
     case, name, options = images.case, candidate.model, images.options
     model, files = evidence.models[name], {one.name: one for one in find_checkpoints(case, name)}
     job = Job(
@@ -102,7 +124,8 @@ def rebuilt_guard(
     backend, load = open_backend(job, device), partial(load_object, case)
     if backend.external != model.checkpoints[candidate.checkpoint].external:
         raise InputError(f"{job.checkpoint.path}: its external data changed during the run.")
-    backend.on_pass, transform = on_pass, case.models[name].input.transform
+    backend.on_pass, spec = on_pass, case.models[name]
+    transform, region = spec.input.transform, spec.alarm.region
     return assemble_guard(
         case,
         evidence,
@@ -111,4 +134,6 @@ def rebuilt_guard(
         lambda name: supervisor_class(case.supervisors[name].method, load),
         load(transform) if transform else None,
         ranges,
+        decode=load(spec.decode) if spec.decode else None,
+        region=read_region(case.path(region)) if region else None,
     )

@@ -1,4 +1,4 @@
-"""From an evidence bundle to the guarded classifier that it is about."""
+"""From an evidence bundle to the guarded network that it is about."""
 
 import os
 from collections.abc import Container, Mapping
@@ -20,10 +20,12 @@ from safety_case.errors import BundleError, InputError
 from safety_case.files import PathLike
 from safety_case.guard import identity, rounding
 from safety_case.guard.deployed import Guard
-from safety_case.models.backends.files.choice import file_backend
+from safety_case.guard.scenes.decoding import Decode
+from safety_case.guard.scenes.deployed import SceneGuard
+from safety_case.guard.scenes.identity import other_part
+from safety_case.models.backends.choice import file_backend, module_backend
 from safety_case.models.backends.files.contents import ModelFile
 from safety_case.models.backends.module.copying import device_of
-from safety_case.models.backends.module.network import Network
 from safety_case.models.backends.protocol import Backend
 from safety_case.models.checkpoints.weights import weights_digest
 from safety_case.models.code import model_digest
@@ -41,8 +43,9 @@ def load_guard(
     key: PathLike | None = None,
     supervisors: Mapping[str, type[Supervisor]] | None = None,
     transform: Transform | None = None,
-) -> Guard:
-    """A module that classifies or rejects images as the bundle's release candidate did.
+    decode: Decode | None = None,
+) -> Guard | SceneGuard:
+    """A module that accepts or rejects as the bundle's release candidate did.
 
     No code that a bundle names is run, so you pass in your own. The model, the supervisors and the
     transform must each give what the assessed ones gave for a set of made-up images.
@@ -55,9 +58,12 @@ def load_guard(
         key: A public key that must have signed the bundle.
         supervisors: Your own supervisor classes, by their names in the case.
         transform: The function that the case names as `input.transform`.
+        decode: The function that the case names as a detector's `decode`.
 
     Returns:
-        The guard. Called with images, it gives `accepted`, `label`, `prediction` and `score`.
+        The guard. Called with images, a classifier's gives `accepted`, `label`, `prediction` and
+        `score`. A segmenter's gives `mask`, `alarms`, `pixel_scores`, `score` and `accepted`. A
+        detector's gives, for each image, the `accepted` and the `rejected` boxes.
 
     Raises:
         SafetyCaseError: The bundle is refused, or a part is missing or is not the one assessed.
@@ -76,12 +82,13 @@ def load_guard(
     stored, candidate = _released(folder, key, allow_unreleased)
     case, evidence = stored.case, stored.evidence
     spec, trial = case.models[candidate.model], evidence.guard
-    if spec.scores is not None:
+    if not spec.is_network:
         raise BundleError(
             f"{folder}: `{candidate.model}` was assessed from a table, so the bundle knows no "
             "weights to guard. Assess the network itself"
         )
-    _check_transform(spec, transform)
+    _check_function("transform", spec.input.transform, transform)
+    _check_function("decode", spec.decode, decode)
     own = supervisors or {}
     for name in own:
         if name not in case.supervisors or case.supervisors[name].method in METHODS:
@@ -111,7 +118,8 @@ def load_guard(
                 f"{candidate.weights_digest}. Load that checkpoint into the model first"
             )
         ranges = trial.pixel_ranges if trial else _declared_ranges(stored)
-        guard = assemble_guard(case, evidence, candidate, network, class_of, transform, ranges)
+        parts = case, evidence, candidate, network, class_of, transform, ranges
+        guard = assemble_guard(*parts, decode=decode, region=trial.region if trial else None)
         if part := _other_part(guard, stored, candidate, own):
             raise BundleError(
                 f"{folder}: this is not the {part} that was assessed: it gives other results for "
@@ -126,24 +134,28 @@ def _backend(model: nn.Module | PathLike, spec: Model, tf32: bool) -> Backend:
         due = f"the path of `{spec.source}`" if spec.file else "the network with its weights loaded"
         raise InputError(f"`model` must be {due}, not {type(model).__name__}")
     if isinstance(model, nn.Module):
-        return Network.of(model, spec, device_of(model))
+        return module_backend(model, spec, device_of(model))
     file = ModelFile(Path(model))
     return file_backend(file, spec, torch.device("cpu"), any_device=False, tf32=tf32)
 
 
 def _other_part(
-    guard: Guard, stored: Bundle, candidate: Candidate, own: Container[str]
+    guard: Guard | SceneGuard, stored: Bundle, candidate: Candidate, own: Container[str]
 ) -> str | None:
     model, trial = stored.evidence.models[candidate.model], stored.evidence.guard
     checkpoint = model.checkpoints[candidate.checkpoint]
-    if guard.network.classes != checkpoint.classes:
+    if guard.network.classes != (checkpoint.classes or 0):
         return "network"
+    share = rounding.TF32 if stored.evidence.tf32 else rounding.ANY_DEVICE
+    if isinstance(guard, SceneGuard):
+        if trial is None or trial.identity is None:
+            raise BundleError("the candidate's guard was not tried, so it cannot be known again")
+        return other_part(guard, trial.identity, share)
     if trial is None or trial.identity is None:
         witness, shape = checkpoint.witness, model.input_shape or ()
         same = not witness or identity.has_format_1_logits(guard, shape, witness)
         return None if same else "network"
     inliers = {name: checkpoint.pairs[name].scores[INLIERS] for name in trial.identity.scores}
-    share = rounding.TF32 if stored.evidence.tf32 else rounding.ANY_DEVICE
     return next(identity.differences(guard, trial.identity, inliers, share, own), None)
 
 
@@ -176,11 +188,11 @@ def _released(
     return stored, stored.assessment.candidate
 
 
-def _check_transform(spec: Model, transform: Transform | None) -> None:
-    if spec.input.transform is not None and transform is None:
+def _check_function(key: str, named: str | None, given: object) -> None:
+    if named is not None and given is None:
         raise InputError(
-            f"the model was assessed with the transform `{spec.input.transform}`. A bundle's code "
-            "is never run, so import it yourself and pass it as `transform=`"
+            f"the model was assessed with the {key} `{named}`. A bundle's code is never run, so "
+            f"import it yourself and pass it as `{key}=`"
         )
-    if spec.input.transform is None and transform is not None:
-        raise InputError("the model was assessed without a transform; leave out `transform=`")
+    if named is None and given is not None:
+        raise InputError(f"the model was assessed without a {key}; leave out `{key}=`")

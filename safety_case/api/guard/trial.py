@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from safety_case.api.guard.assembly import rebuilt_guard, rounding_share, trial_device
+from safety_case.api.guard.scene_trial import SceneTrier
 from safety_case.assessment.records import Candidate
 from safety_case.case.records import Case
 from safety_case.data.images.image_set import ImageSet
@@ -48,7 +49,8 @@ class _Image:
 
 def with_guard_trial(evidence: Evidence, candidate: Candidate, images: CaseImages) -> Evidence:
     """The evidence with the trial's result. Whatever goes wrong in it is that result."""
-    trial = _GuardTrier(evidence, candidate, images)
+    trier = _GuardTrier if images.case.task == "classification" else SceneTrier
+    trial = trier(evidence, candidate, images)
     with attempt("The guard") as tried, torch.inference_mode(False):
         trial.run()
     result = replace(trial.result, error=tried.error)

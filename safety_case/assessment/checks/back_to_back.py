@@ -15,7 +15,7 @@ from safety_case.assessment.checks.plan import Pair
 from safety_case.assessment.checks.selections import class_names
 from safety_case.data.records import Names, SampleSet
 from safety_case.errors import MeasurementError
-from safety_case.metrics import Observations
+from safety_case.metrics import Metric, Observations
 from safety_case.names import INLIERS
 
 REJECTED = ""
@@ -37,19 +37,22 @@ class BackToBack:
                 f"`{ours.model}` and `{theirs.model}` are one and the same, so comparing them "
                 "shows nothing. Check the paths of both"
             )
-        self._matches: dict[str, Rows] = {}
+        self._matches: dict[tuple[str, bool], Rows] = {}
         self._by_name = self._labels_agree_by_name()
 
-    def their_rows(self, dataset: str, rows: Rows) -> Rows:
-        if dataset not in self._matches:
-            self._matches[dataset] = self._matched(dataset)
-        return self._matches[dataset][rows]
+    def their_rows(self, dataset: str, rows: Rows, images: bool = False) -> Rows:
+        if (dataset, images) not in self._matches:
+            self._matches[dataset, images] = self._matched(dataset, images)
+        return self._matches[dataset, images][rows]
 
-    def their_selection(self, dataset: str | None, selection: Selection) -> Selection:
-        inliers, outliers = selection.inliers, selection.outliers
+    def their_selection(
+        self, dataset: str | None, selection: Selection, metric: Metric
+    ) -> Selection:
+        inliers, outliers, images = selection.inliers, selection.outliers, metric.per_image
         return Selection(
-            None if inliers is None else self.their_rows(INLIERS, inliers),
-            None if outliers is None else self.their_rows(dataset or "", outliers),
+            None if inliers is None else self.their_rows(INLIERS, inliers, images),
+            None if outliers is None else self.their_rows(dataset or "", outliers, images),
+            selection.label,
         )
 
     def classes(self, dataset: str, rows: Rows) -> tuple[Names, Names]:
@@ -86,14 +89,15 @@ class BackToBack:
             scores = (values for one in at.pairs.values() for values in one.scores.values())
             return model.source_digest, [values.tobytes() for values in scores]
         network = model.source_digest, model.dependencies, spec.factory, spec.args, spec.output
-        return at.weights_digest or pair.model, network, spec.input
+        return at.weights_digest or pair.model, network, spec.input, spec.decode, spec.alarm
 
     def _set(self, pair: Pair, dataset: str) -> SampleSet:
         return sample_set(self._grounds.evidence, pair.model, dataset)
 
-    def _matched(self, dataset: str) -> Rows:
+    def _matched(self, dataset: str, images: bool) -> Rows:
         """Both must verify on the same samples. Leaving some out could hide those that changed."""
         ours, theirs = self._set(self.ours, dataset), self._set(self.theirs, dataset)
+        ours, theirs = (ours.images, theirs.images) if images else (ours, theirs)
         for pair, samples in zip(self.pairs, (ours, theirs), strict=True):
             if samples.fingerprints is None and not samples.named:
                 raise MeasurementError(

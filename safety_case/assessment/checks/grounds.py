@@ -72,7 +72,7 @@ class Grounds:
 
     def observe(self, metric: Metric, at: Coordinates, selection: Selection) -> Observations:
         """The selected samples, with the pair's threshold where the metric needs it."""
-        observed = observe(self.case, self.evidence, *at, selection=selection)
+        observed = observe(self.case, self.evidence, *at, selection=selection, metric=metric)
         if metric.needs_labels and observed.correct is None:
             raise MeasurementError(
                 f"`{INLIERS}` has no labels. Use class folders, or name the column or array that "

@@ -8,7 +8,7 @@ from safety_case.assessment.records import Verdict
 from safety_case.case.records import Case
 from safety_case.data.records import Overlap
 from safety_case.phrases import counted, listed, quoted
-from safety_case.scoring.records import Evidence
+from safety_case.scoring.records import Evidence, ModelScores
 
 
 def judge_independence(grounds: Grounds, checks: Sequence[PlannedCheck]) -> tuple[Verdict, str]:
@@ -20,7 +20,7 @@ def judge_independence(grounds: Grounds, checks: Sequence[PlannedCheck]) -> tupl
     if faults:
         return "fail", " ".join(faults)
     chosen = "no metric that is checked rests on a choice made on the verification data"
-    if all(model.from_table for model in evidence.models.values()):
+    if not _with_images(case, evidence):
         return "pass", f"In this run {chosen}. A score table has no pixels to compare."
     return "pass", f"No image stands in two roles, and {chosen}."
 
@@ -35,10 +35,14 @@ def describe_overlap(overlap: Overlap) -> str:
     return f"{what}, such as {examples}."
 
 
+def _with_images(case: Case, evidence: Evidence) -> list[ModelScores]:
+    return [one for name, one in evidence.models.items() if case.models[name].scores is None]
+
+
 def _unseen(case: Case, evidence: Evidence) -> Iterator[str]:
     if missing := [name for name in case.models if name not in evidence.models]:
         yield f"The run stopped before {quoted(missing)} had been scored."
-    networks = [model for model in evidence.models.values() if not model.from_table]
+    networks = _with_images(case, evidence)
     for name in case.data.sources if networks else ():
         if not any(name in model.sets for model in networks):
             cause = evidence.unreadable.get(name)
@@ -89,6 +93,12 @@ def open_assumptions(case: Case, evidence: Evidence) -> Iterator[str]:
             continue
         artifact = case.models[name].artifact
         origin = f"`{artifact}`" if artifact else "the weights that ship"
+        if case.models[name].detections:
+            yield (
+                f"The detections of `{name}` were computed elsewhere. It is assumed that they come "
+                f"from {origin}, and that they are all of its boxes."
+            )
+            continue
         yield (
             f"The scores of `{name}` were computed elsewhere. It is assumed that they come from "
             f"{origin}, that no image stands in two roles, and that none of their "
@@ -99,7 +109,7 @@ def open_assumptions(case: Case, evidence: Evidence) -> Iterator[str]:
                 f"The table of `{name}` names no samples. It is assumed that every series lists "
                 "the same samples in the same order, and that the order ignores the scores."
             )
-    if any(not model.from_table for model in evidence.models.values()):
+    if _with_images(case, evidence):
         yield (
             "The case names no training data, so overlap with it was not checked."
             if case.data.train is None

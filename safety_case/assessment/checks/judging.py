@@ -11,7 +11,13 @@ from safety_case.assessment.checks import selections
 from safety_case.assessment.checks.back_to_back import BackToBack
 from safety_case.assessment.checks.grounds import Grounds, frozen_value
 from safety_case.assessment.checks.messages import measured_message
-from safety_case.assessment.checks.observations import Selection, observe, sample_set, verifying
+from safety_case.assessment.checks.observations import (
+    Selection,
+    counted_set,
+    observe,
+    sample_set,
+    verifying,
+)
 from safety_case.assessment.checks.plan import Pair, PlannedCheck, reference_of, shared_level
 from safety_case.assessment.records import (
     WORST_FIRST,
@@ -25,11 +31,12 @@ from safety_case.case.sections.requirements import Requirement
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Interval, Metric, Observations
 from safety_case.metrics.estimates.points import RATES, rate_events
-from safety_case.metrics.observations import group_count
+from safety_case.metrics.observations import NothingToMeasureError, group_count
 from safety_case.names import INLIERS
 from safety_case.phrases import counted
 from safety_case.progress import each
 from safety_case.scoring.records import Evidence
+from safety_case.tasks import TASKS
 
 _Reading = tuple[Interval, Observations, Selection]
 """An interval, with the samples that it was measured on and their rows."""
@@ -97,9 +104,16 @@ class Judge:
         """The verification samples of each slice. Without slices there is one part."""
         if self.requirement.slice is None:
             return {"": self._whole}
-        scored = self.grounds.evidence.models[self.model].checkpoints.values()
-        classes = max((checkpoint.classes or 0 for checkpoint in scored), default=0)
-        return selections.slices(self.requirement.slice, self._sides(), self._whole, classes)
+        case, evidence, whole = self.grounds.case, self.grounds.evidence, self._whole
+        scored = evidence.models[self.model].checkpoints.values()
+        outputs = max((checkpoint.classes or 0 for checkpoint in scored), default=0)
+        classes: Sequence[int] = ()
+        if self.metric.needs_inliers:
+            inliers = sample_set(evidence, self.model, INLIERS)
+            classes = TASKS[case.task].classes(case.data, inliers, outputs)
+            if (self.metric.family, self.requirement.slice) == ("pooled", selections.CLASS):
+                return selections.pooled_classes(inliers, whole, classes)
+        return selections.slices(self.requirement.slice, self._sides(), whole, classes)
 
     def measure(self, selection: Selection, confidence: float | None) -> _Reading:
         series, used = self.series(selection)
@@ -118,7 +132,9 @@ class Judge:
             return [self._observe(checkpoint, selection) for checkpoint in checkpoints], selection
         old, rows = self._before(selection)
         new = self._observe(self._checkpoint, rows)
-        old = replace(old, inlier_groups=new.inlier_groups, outlier_groups=new.outlier_groups)
+        old = replace(old, outlier_groups=new.outlier_groups)
+        if TASKS[self.grounds.case.task].fixed_units or self.metric.task:
+            old = replace(old, inlier_groups=new.inlier_groups)
         return [old, new], rows
 
     def bounded(self, series: Sequence[Observations], confidence: float | None) -> Interval:
@@ -135,7 +151,7 @@ class Judge:
     @cached_property
     def _whole(self) -> Selection:
         evidence, dataset = self.grounds.evidence, self.check.dataset
-        return verifying(evidence, self.model, dataset, inliers=self.metric.needs_inliers)
+        return verifying(evidence, self.model, dataset, self.metric)
 
     def _compared_with(self, used: Selection) -> str:
         if self._other is not None:
@@ -197,7 +213,16 @@ class Judge:
     ) -> _Outcome:
         if 0 in selection.counts:
             return _Outcome("inconclusive", None, selection.counts)
-        found, observed, selection = self.measure(selection, confidence)
+        try:
+            found, observed, selection = self.measure(selection, confidence)
+        except NothingToMeasureError:
+            if self.requirement.slice is None:
+                raise
+            return _Outcome("inconclusive", None, tuple(x and 0 for x in selection.counts))
+        counts = selection.counts
+        if not self.metric.per_image and observed.inliers is not None:
+            # A known object without a box is no unit.
+            counts = (len(observed.inliers), *counts[1:])
         if opposite is not None:
             # A pass needs every slice and so no correction; a fail needs only one of many.
             wide = self.measure(selection, opposite)[0]
@@ -208,15 +233,16 @@ class Judge:
         verdict = metrics.verdict(
             found.lower, found.upper, self.expression.comparator, self.expression.limit
         )
-        if self.expression.form != "value" or self.metric.family not in RATES:
-            return _Outcome(verdict, found, selection.counts)
+        counts_samples = self.metric.family in RATES and self.metric.name != "pixel_rejection_rate"
+        if self.expression.form != "value" or not counts_samples:
+            return _Outcome(verdict, found, counts)
         _, events, trials = rate_events(self.metric, observed)
-        return _Outcome(verdict, found, selection.counts, int(events.sum()), int(trials.sum()))
+        return _Outcome(verdict, found, counts, int(events.sum()), int(trials.sum()))
 
     def _without_repeats(self, selection: Selection) -> Selection | None:
         # Matching samples with a baseline's has left out the exact copies already.
         matched = self.requirement.needs_baseline
-        if matched and all(side is None or side.repeats is None for side in self._sides()):
+        if matched and all(side is None or side.images.repeats is None for side in self._sides()):
             return None
         return selections.distinct(self._sides(), selection)
 
@@ -225,7 +251,7 @@ class Judge:
         if self._other is not None:
             other, dataset = self._other.theirs, self.check.dataset
             there = other.model, other.checkpoint or "", other.supervisor or None, dataset
-            rows = self._other.their_selection(dataset, selection)
+            rows = self._other.their_selection(dataset, selection, self.metric)
             return self.grounds.observe(self.metric, there, rows), selection
         baseline, before = self.grounds.counterpart(self.check)
         check, new_sides = self.check, self._sides()
@@ -235,7 +261,8 @@ class Judge:
             at = before.model, before.checkpoint or "", before.supervisor or None, check.dataset
             then = threshold_of(baseline.thresholds, *at[:3])
             threshold = frozen_value(then) if then and self.metric.needs_threshold else None
-            old = observe(self.grounds.case, baseline.evidence, *at, threshold, selection=old_rows)
+            case, then_seen = self.grounds.case, baseline.evidence
+            old = observe(case, then_seen, *at, threshold, selection=old_rows, metric=self.metric)
         except MeasurementError as error:
             raise MeasurementError(f"in the baseline {baseline.run}: {error}") from error
         return old, new_rows
@@ -258,10 +285,10 @@ class Judge:
         self, evidence: Evidence | None = None, model: str | None = None
     ) -> selections.Sides:
         evidence, model = evidence or self.grounds.evidence, model or self.model
-        dataset = self.check.dataset
+        dataset, metric = self.check.dataset, self.metric
         return (
-            sample_set(evidence, model, INLIERS) if self.metric.needs_inliers else None,
-            None if dataset is None else sample_set(evidence, model, dataset),
+            counted_set(evidence, model, INLIERS, metric) if metric.needs_inliers else None,
+            None if dataset is None else counted_set(evidence, model, dataset, metric),
         )
 
     def _rank(self, outcome: _Outcome) -> tuple[int, float]:

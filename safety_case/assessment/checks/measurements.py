@@ -20,12 +20,12 @@ def known_metric(name: str) -> Metric:
 
 def measure(grounds: Grounds, metric: Metric, at: Coordinates) -> float:
     model, _, _, dataset = at
-    rows = verifying(grounds.evidence, model, dataset, inliers=metric.needs_inliers)
+    rows = verifying(grounds.evidence, model, dataset, metric)
     return estimate(metric, grounds.observe(metric, at, rows))
 
 
 def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:
-    """Accuracy, the paper's four metrics, what requirements name, and the candidate's rates."""
+    """The task's usual metrics, what requirements name, and the candidate's rates."""
     named = [r.check.metric for r in grounds.case.requirements if r.check is not None]
     everywhere = dict.fromkeys([*grounds.methods.every_pair, *named])
     found = []
@@ -34,7 +34,8 @@ def measure_all(grounds: Grounds) -> tuple[Measurement, ...]:
             ships = grounds.release == Pair(model, checkpoint.name, supervisor or "")
             names = everywhere | dict.fromkeys(grounds.methods.candidate if ships else ())
             for metric in map(known_metric, names):
-                if not metric.stands_alone or metric.needs_supervisor != (supervisor is not None):
+                has_it = metric.stands_alone and metric.serves(grounds.case.task)
+                if not has_it or metric.needs_supervisor != (supervisor is not None):
                     continue
                 for dataset in outline.datasets if metric.needs_outliers else (None,):
                     at, value = (model, checkpoint.name, supervisor, dataset), None

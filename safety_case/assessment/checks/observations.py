@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from safety_case.case.records import Case
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
-from safety_case.metrics import Observations
+from safety_case.metrics import Metric, Observations
 from safety_case.names import INLIERS
 from safety_case.scoring.records import CheckpointScores, Evidence, ModelScores
 from safety_case.tasks import task_of
@@ -24,6 +24,8 @@ class Selection:
 
     inliers: Rows | None
     outliers: Rows | None
+    label: int | None = None
+    """The one class that a pooled metric is measured on."""
 
     @property
     def counts(self) -> tuple[int | None, ...]:
@@ -80,15 +82,22 @@ def all_scores(
     return scores
 
 
+def counted_set(evidence: Evidence, model: str, dataset: str, metric: Metric | None) -> SampleSet:
+    """The set whose rows the metric is measured on."""
+    samples = sample_set(evidence, model, dataset)
+    return samples.images if metric and metric.per_image else samples
+
+
 def verifying(
-    evidence: Evidence, model: str, dataset: str | None, *, inliers: bool = True
+    evidence: Evidence, model: str, dataset: str | None, metric: Metric | None = None
 ) -> Selection:
     def rows(name: str) -> Rows:
-        found = np.flatnonzero(sample_set(evidence, model, name).verify)
+        found = np.flatnonzero(counted_set(evidence, model, name, metric).verify)
         if not len(found):
             raise MeasurementError(f"data set `{name}` has no verification samples")
         return found
 
+    inliers = metric is None or metric.needs_inliers
     return Selection(rows(INLIERS) if inliers else None, None if dataset is None else rows(dataset))
 
 
@@ -102,26 +111,30 @@ def observe(
     threshold: float | None = None,
     *,
     selection: Selection | None = None,
+    metric: Metric | None = None,
 ) -> Observations:
-    """What a metric is computed from: by default, the whole verification part."""
-    selection = selection or verifying(evidence, model, dataset)
-    # A baseline's model may have had another name, but never another task.
-    task = task_of(case.models.get(model) or next(iter(case.models.values())))
+    """What a metric is computed from: by default, the units of the whole verification part."""
+    chosen = selection or verifying(evidence, model, dataset, metric)
 
     def units_of(name: str, rows: Rows) -> Units:
         at = checkpoint_scores(evidence, model, checkpoint)
-        samples, scores = sample_set(evidence, model, name), None
+        samples = sample_set(evidence, model, name)
         if supervisor is not None:
-            scores = all_scores(evidence, model, checkpoint, supervisor, name)
+            all_scores(evidence, model, checkpoint, supervisor, name)
         elif at.error:
             raise MeasurementError(at.error)
-        return task.units(samples, rows, at.predictions.get(name), scores)
+        try:
+            results = at.results(name, supervisor)
+            return task_of(samples).units(samples, rows, results, metric, chosen.label)
+        except KeyError as lack:
+            raise MeasurementError(f"the results on `{name}` lack the tally {lack}") from None
 
     found: dict[str, Any] = {}
-    if selection.inliers is not None:
-        units = units_of(INLIERS, selection.inliers)
+    if chosen.inliers is not None:
+        units = units_of(INLIERS, chosen.inliers)
         found |= {"inliers": units.scores, "correct": units.correct, "inlier_groups": units.groups}
-    if selection.outliers is not None and dataset is not None and supervisor is not None:
-        units = units_of(dataset, selection.outliers)
-        found |= {"outliers": units.scores, "outlier_groups": units.groups}
+        found["pool"] = units.pool
+    if chosen.outliers is not None and dataset is not None and supervisor is not None:
+        units = units_of(dataset, chosen.outliers)
+        found |= {"outliers": units.scores, "outlier_groups": units.groups, "pool": units.pool}
     return Observations(**found, threshold=threshold, outlier_share=case.data.outlier_share)

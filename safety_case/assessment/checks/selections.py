@@ -1,6 +1,7 @@
 """Narrows the verification samples: to a slice, to distinct images, or to those two runs share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from safety_case.data.records import Names, SampleSet
 from safety_case.data.splits import draw_lots
 from safety_case.errors import MeasurementError, suggestion
 from safety_case.names import folded
+from safety_case.tasks.scenes import NO_CLASS
 
 CLASS = "class"
 MOST_SLICES = 5000
@@ -21,7 +23,9 @@ Sides = tuple[SampleSet | None, SampleSet | None]
 
 
 def class_name(samples: SampleSet, label: int) -> str:
-    return samples.classes[label] if 0 <= label < len(samples.classes) else str(label)
+    if label == NO_CLASS and samples.scenes:
+        return "(no box)"
+    return (samples.classes[label] if 0 <= label < len(samples.classes) else "") or str(label)
 
 
 def class_names(samples: SampleSet, labels: NDArray[np.int64]) -> Names:
@@ -29,7 +33,9 @@ def class_names(samples: SampleSet, labels: NDArray[np.int64]) -> Names:
     return np.array([class_name(samples, label) for label in used.tolist()], np.str_)[which]
 
 
-def slices(column: str, sides: Sides, whole: Selection, classes: int = 0) -> dict[str, Selection]:
+def slices(
+    column: str, sides: Sides, whole: Selection, classes: Sequence[int] = ()
+) -> dict[str, Selection]:
     """One selection for each value of the column, even for one that no verification sample has.
 
     Each of the network's `classes` is a value of `class`. A side without the column is taken
@@ -50,7 +56,7 @@ def slices(column: str, sides: Sides, whole: Selection, classes: int = 0) -> dic
             f"there is no annotation `{column}` in {names}.{suggestion(column, known)}"
         )
     if column == CLASS and inliers is not None:
-        present.append(np.array([class_name(inliers, label) for label in range(classes)], np.str_))
+        present.append(np.array([class_name(inliers, label) for label in classes], np.str_))
     levels = np.unique(np.concatenate(present))
     if len(levels) > MOST_SLICES:
         raise MeasurementError(f"`{column}` has {len(levels):,} values, too many to be slices")
@@ -64,6 +70,13 @@ def slices(column: str, sides: Sides, whole: Selection, classes: int = 0) -> dic
 
     parts = map(Selection, divided(whole.inliers, by_inlier), divided(whole.outliers, by_outlier))
     return dict(zip(levels.tolist(), parts, strict=True))
+
+
+def pooled_classes(
+    inliers: SampleSet, whole: Selection, classes: Sequence[int]
+) -> dict[str, Selection]:
+    """Every image counts for each class, since any may hold it by mistake."""
+    return {class_name(inliers, label): replace(whole, label=label) for label in classes}
 
 
 def _column(samples: SampleSet | None, column: str) -> Names | None:
@@ -90,6 +103,8 @@ def _likeness(samples: SampleSet) -> NDArray[np.generic]:
 @lru_cache(maxsize=64)
 def repeat_count(samples: SampleSet) -> int:
     """How many verification samples are another over again, or nearly."""
+    if samples.scenes:
+        return repeat_count(samples.images)
     if samples.fingerprints is None and samples.repeats is None:
         return 0  # Its names all differ.
     keys = _likeness(samples)[samples.verify]
@@ -113,6 +128,9 @@ def distinct(sides: Sides, selection: Selection) -> Selection | None:
     def once(samples: SampleSet | None, rows: Rows | None) -> Rows | None:
         if samples is None or rows is None:
             return rows
+        if scenes := samples.scenes:
+            kept = once(scenes.images, np.unique(scenes.of[rows]))
+            return rows[np.isin(scenes.of[rows], np.asarray(kept))]
         keys: list[NDArray[np.generic]] = [samples.names[rows]]
         if samples.repeats is not None:
             # By lot, since the first frame of a clip may be its easiest. The group's lot leads, so
@@ -122,7 +140,8 @@ def distinct(sides: Sides, selection: Selection) -> Selection | None:
         rows = rows[np.lexsort(keys)]
         return rows[np.unique(_likeness(samples)[rows], return_index=True)[1]]
 
-    return Selection(once(sides[0], selection.inliers), once(sides[1], selection.outliers))
+    rows = once(sides[0], selection.inliers), once(sides[1], selection.outliers)
+    return Selection(*rows, selection.label)
 
 
 def shared(old_sides: Sides, new_sides: Sides, new: Selection) -> tuple[Selection, Selection]:
@@ -157,4 +176,4 @@ def shared(old_sides: Sides, new_sides: Sides, new: Selection) -> tuple[Selectio
 
     old_inliers, inliers = matched(old_sides[0], new_sides[0], new.inliers)
     old_outliers, outliers = matched(old_sides[1], new_sides[1], new.outliers)
-    return Selection(old_inliers, old_outliers), Selection(inliers, outliers)
+    return Selection(old_inliers, old_outliers, new.label), Selection(inliers, outliers, new.label)

@@ -14,9 +14,20 @@ from safety_case.metrics.observations import group_count
 from safety_case.metrics.versions import Versions
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
+from safety_case.tasks.scenes import UNSEEN
 
 
 def new_threshold(
+    case: Case, evidence: Evidence, pair: Pair, versions: Versions, *, ships: bool
+) -> Threshold:
+    found = _by_rule(case, evidence, pair, versions, ships=ships)
+    if case.task == "detection" and found.value is not None and found.value <= UNSEEN:
+        cause = "more unknown objects get no box at all, and those are missed at every threshold"
+        return replace(found, value=None, error=f"No threshold gives that miss rate: {cause}.")
+    return found
+
+
+def _by_rule(
     case: Case, evidence: Evidence, pair: Pair, versions: Versions, *, ships: bool
 ) -> Threshold:
     """A given value is on the scale of the candidate's scores, so others are calibrated."""

@@ -151,8 +151,8 @@ def _reason(grounds: Grounds, kind: CauseKind, results: list[CheckResult]) -> tu
     if first.confidence is not None and any(result.verdict == "fail" for result in results):
         why = "The system is not good enough. It misses clearly, so more test samples do not help."
     advice = "Compare supervisors and checkpoints with `safety-case explore`, or train further."
-    if first.metric == "accuracy":
-        advice = "Improve the network: no supervisor changes its accuracy."
+    if first.metric in ("accuracy", "miou", "map", "map50", "unseen_rate"):
+        advice = f"Improve the network: no supervisor changes its {first.metric.replace('_', ' ')}."
     if first.kind in ("drop", "spread") or first.against:
         advice = "Find what changed between the two, or release the other."
         advice = "Train until the figure settles." if first.kind == "spread" else advice

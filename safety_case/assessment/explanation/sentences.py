@@ -16,6 +16,11 @@ _PLAINLY = {
     "accepted_error_rate": "{value} of the valid inputs that are accepted get a wrong class",
     "disagreement_rate": "it acts otherwise than `{against}` on {value} of {set}",
     "harm_rate": "misses would do harm at a rate of {value}",
+    "mistaken_rate": "{value} of the objects of {set} are accepted as something known",
+    "unseen_rate": "{value} of the objects of {set} get no box at all",
+    "recall": "{value} of the known objects get an accepted box",
+    "ghost_rate": "{value} of the ordinary images have an accepted box where there is no object",
+    "pixel_rejection_rate": "alarms cover {value} of an ordinary image",
     "auroc": "an input of {set} scores above a valid one in {value} of all pairs (AUROC)",
     "fpr": "catching {level} of {set} costs {value} of the valid inputs ({title})",
     "fpr_id_positive": "keeping {level} of the valid inputs lets {value} of {set} through",
@@ -29,7 +34,8 @@ def what_is_unmet(checks: Sequence[CheckResult], column: str | None, *, whose: b
     pattern = {
         "drop": "{title} on {set} is {value} worse than {before}",
         "spread": "{title} on {set} varies by {value} between checkpoints",
-    }.get(first.kind) or _PLAINLY.get(metric.family, "{title} on {set} is {value}")
+    }.get(first.kind) or _PLAINLY.get(metric.name)
+    pattern = pattern or _PLAINLY.get(metric.family, "{title} on {set} is {value}")
     text = "no sample verifies it"
     if first.value is not None:
         text = pattern.format(

@@ -14,6 +14,7 @@ from safety_case.assessment.records import Candidate
 from safety_case.figures import percent
 from safety_case.names import INLIERS
 from safety_case.phrases import listed
+from safety_case.tasks.scenes import UNSEEN
 
 _TRIED_BETWEEN = 24
 _BEARABLE = 0.25
@@ -39,6 +40,8 @@ class ThresholdRange:
             for name in names | {INLIERS: None}
         ]
         distinct = np.unique(np.concatenate(scores))
+        if grounds.case.task == "detection":
+            distinct = np.append(distinct[distinct > UNSEEN], [0.0] * bool(distinct[-1] <= UNSEEN))
         self._values = np.append(distinct, np.nextafter(distinct[-1], np.inf))
         """Every threshold that acts differently, from rejecting all to accepting all."""
 
@@ -74,8 +77,9 @@ class ThresholdRange:
         return [at for at in tried.tolist() if self._meets(at, ("accepted_error_rate",), bounded)]
 
     def _ends(self, *, bounded: bool) -> tuple[int, int]:
-        places, misses = range(len(self._values)), ("miss_rate", "harm_rate")
-        spares = ("false_rejection_rate",)
+        places = range(len(self._values))
+        misses = ("miss_rate", "harm_rate", "mistaken_rate", "unseen_rate", "ghost_rate")
+        spares = ("false_rejection_rate", "pixel_rejection_rate", "recall")
         return (
             bisect.bisect_left(places, True, key=lambda at: self._meets(at, spares, bounded)),
             bisect.bisect_left(places, True, key=lambda at: not self._meets(at, misses, bounded)),

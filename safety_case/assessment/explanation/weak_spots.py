@@ -20,15 +20,24 @@ from safety_case.assessment.checks.observations import (
 )
 from safety_case.assessment.explanation.records import WeakSpot
 from safety_case.assessment.records import CheckResult
+from safety_case.case.sections.checks import named_metric
 from safety_case.data.records import Names, SampleSet
 from safety_case.data.splits import draw_lots
 from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS
+from safety_case.tasks.scenes import UNSEEN
 
 PREDICTED = "predicted class"
 FALSE_NAMING = 0.04
 """The chance of naming anything in a run whose mistakes are pure noise is at most about this."""
 _MOST = 12
+_VERBS = {
+    "accuracy": "misclassified",
+    "accepted_error_rate": "misclassified though accepted",
+    "mistaken_rate": "taken for something known",
+    "unseen_rate": "unseen",
+    "recall": "unseen or rejected",
+}
 
 
 @dataclass(frozen=True)
@@ -74,9 +83,10 @@ def columns_of(
 def _mistakes_behind(check: CheckResult) -> Iterator[_Mistake]:
     if check.kind != "value" or check.value is None or check.against is not None:
         return
-    verbs = {"accuracy": "misclassified", "accepted_error_rate": "misclassified though accepted"}
+    if named_metric(check.metric or "").per_image:
+        return
     for dataset in check.datasets:
-        verb = "accepted" if dataset else verbs.get(check.metric or "", "rejected")
+        verb = _VERBS.get(check.metric or "", "accepted" if dataset else "rejected")
         at = check.model or "", check.checkpoint or "", check.supervisor
         if dataset is not None or not check.is_harm:
             yield _Mistake(*at, dataset or INLIERS, verb)
@@ -86,11 +96,22 @@ def _tests(grounds: Grounds, mistake: _Mistake) -> Iterator[tuple[float, WeakSpo
     evidence, name = grounds.evidence, mistake.dataset
     samples, inliers = (sample_set(evidence, mistake.model, one) for one in (name, INLIERS))
     predicted = checkpoint_scores(evidence, mistake.model, mistake.checkpoint).predictions.get(name)
-    counted, accepted = samples.verify, samples.verify
+    counted, accepted, unseen = samples.verify, samples.verify, np.zeros_like(samples.verify)
     if mistake.supervisor is not None:
         at = mistake.model, mistake.checkpoint, mistake.supervisor
-        accepted = all_scores(evidence, *at, name) < frozen_value(grounds.threshold(*at))
-    wrong = accepted if mistake.verb == "accepted" else ~accepted
+        scores = all_scores(evidence, *at, name)
+        accepted = scores < frozen_value(grounds.threshold(*at))
+        unseen = scores <= UNSEEN if samples.scenes else unseen
+    wrong = {
+        "accepted": accepted,
+        _VERBS["mistaken_rate"]: accepted & ~unseen,
+        _VERBS["unseen_rate"]: unseen,
+        _VERBS["recall"]: unseen | ~accepted,
+    }.get(mistake.verb, ~accepted)
+    if mistake.verb == "rejected":
+        counted = counted & ~unseen
+    if unseen.any():
+        predicted = None  # Having no class would only repeat that they have no box.
     if mistake.verb.startswith("misclassified"):
         counted, wrong = counted & accepted, np.not_equal(predicted, samples.labels)  # type: ignore[arg-type]
     rows = np.flatnonzero(counted)

@@ -3,6 +3,7 @@
 import bisect
 import math
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -21,7 +22,7 @@ from safety_case.errors import MeasurementError
 from safety_case.metrics import best_bound
 from safety_case.metrics.bounds.rates import clopper_pearson
 from safety_case.metrics.estimates.points import RATES, rate_events
-from safety_case.metrics.observations import independent_units
+from safety_case.metrics.observations import NothingToMeasureError, independent_units
 from safety_case.metrics.sides import F64
 from safety_case.metrics.threshold_noise import worth_of_a_unit
 from safety_case.names import INLIERS
@@ -67,11 +68,11 @@ class Foresight:
             return self._harm()
         judge = self._tuned(self._judge)
         parts = judge.parts()
-        values = {
-            name: judge.measure(part, None)[0].value
-            for name, part in parts.items()
-            if 0 not in part.counts
-        }
+        values = {}
+        for name, part in parts.items():
+            with suppress(NothingToMeasureError):
+                if 0 not in part.counts:
+                    values[name] = judge.measure(part, None)[0].value
         if not values:
             raise UnforeseeableError("None of its slices has tuning samples.")
         names = sorted(values, key=values.__getitem__, reverse=self._ceiling)
@@ -109,16 +110,17 @@ class Foresight:
         units = max(round(side.units * max(self._growth(judge))), 1)
         calibrations = self._calibrations if metric.needs_threshold else Calibrations.fixed(np.inf)
         value, known = found.value, calibrations.rejected
-        if name or metric.family != "false_rejection_rate":
+        if name or metric.name != "false_rejection_rate":
             calibrations = replace(calibrations, rejected=None)
         elif known is not None and not np.isnan(known).any():
             # The tuning inliers cannot measure a threshold that was placed among them.
             value = float(np.median(known))
         alpha = self._confidence and 1 - self._confidence
         ordered = observed.inlier_side if metric.needs_inliers else observed.outlier_side
-        bounds = rate_draws(
-            metric.family, ordered, calibrations, units, alpha, self._chance(judge, name)
-        )
+        family = metric.family
+        if family == "acceptance_rate":
+            family = "miss_rate" if self._ceiling else "false_rejection_rate"
+        bounds = rate_draws(family, ordered, calibrations, units, alpha, self._chance(judge, name))
         rate, limit = (x if self._ceiling else 1 - x for x in (value, self._rule.limit))
         # No mistake among the tuning samples counts as half of one.
         needed = _trials_needed(rate or 0.5 / (int(trials.sum()) + 1), limit, alpha)

@@ -22,15 +22,17 @@ from safety_case.assessment.exploration.foresight import AIM, Foresight, Unfores
 from safety_case.assessment.exploration.records import Alternative, Outlook, Ranked, Row
 from safety_case.assessment.exploration.tuning_part import TuningPart
 from safety_case.assessment.records import Measurement
+from safety_case.case.records import Case
 from safety_case.case.sections.checks import Expression
 from safety_case.case.sections.requirements import Release, Requirement, ThresholdRule
 from safety_case.case.validation.coherence import not_exportable
 from safety_case.errors import MeasurementError
-from safety_case.metrics.catalogue import HARM
+from safety_case.metrics.catalogue import HARM, Metric
 from safety_case.metrics.sides import Bool
 from safety_case.names import INLIERS, grouped
 
 USUAL = ("accuracy", "false_rejection_rate", "miss_rate", "auroc", "fpr95")
+_OF_SCENES = ("miou", "map", "recall", "unseen_rate")
 _OTHER_RATES = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3)
 _COMPARE = {"<=": np.less_equal, "<": np.less, ">=": np.greater_equal, ">": np.greater}
 _CLEAR = 0.02
@@ -44,6 +46,10 @@ class _Seen:
     """In each simulated run."""
     fault: str | None = None
     """Why the gate could not measure it either."""
+
+
+def usual_metrics(case: Case) -> list[Metric]:
+    return [one for one in map(known_metric, (*_OF_SCENES, *USUAL)) if one.serves(case.task)]
 
 
 def rank(tuning: TuningPart, advance: Callable[[int], None] = lambda pairs: None) -> Outlook:
@@ -86,7 +92,7 @@ def rank(tuning: TuningPart, advance: Callable[[int], None] = lambda pairs: None
 def _without_limits(tuning: TuningPart) -> Iterator[Requirement]:
     """A limit that nothing is held to, so that what is within reach can be simulated."""
     labelled = tuple(name for name, one in tuning.evidence.outline.items() if one.labelled)
-    for metric in map(known_metric, USUAL):
+    for metric in usual_metrics(tuning.case):
         rule = Expression(metric.name, "value", ">=" if metric.higher_is_better else "<=", 0.5)
         if labelled or not metric.needs_labels:
             models = labelled if metric.needs_labels else None
@@ -154,7 +160,7 @@ def _joint_chance(seen: Sequence[_Seen]) -> float | None:
 def _measurements(tuning: TuningPart, pair: Pair) -> Iterator[Measurement]:
     sets = tuning.evidence.models[pair.model].sets
     outliers = [name for name, samples in sets.items() if samples.kind == "outlier"]
-    for metric in map(known_metric, USUAL):
+    for metric in usual_metrics(tuning.case):
         for dataset in outliers if metric.needs_outliers else [None]:
             supervisor = pair.supervisor if metric.needs_supervisor else None
             at, value = (pair.model, pair.checkpoint or "", supervisor, dataset), None

@@ -53,7 +53,8 @@ def scatter_draws(
         return found or [bounded(series, level)]
 
     # Copies of a few samples make a rougher world than the real one, with wider bounds.
-    blur = _BLUR if series[0].threshold is None and series[0].outliers is not None else 0
+    ranks = series[0].threshold is None and series[0].outliers is not None
+    blur = _BLUR if ranks and series[0].pool is None else 0
     ranked = [_normal_scores(obs) for obs in series] if blur else series
     more = min(one for one in growth if one)
     values = [even(one.value, units) for one in measured((1, 1), None, _RESAMPLES)]
@@ -84,6 +85,9 @@ def _redrawn(
     blur: float,
 ) -> list[Observations]:
     """The same units for all of the series, drawn with replacement."""
+    if len({np.size(obs.inliers) for obs in series}) > 1:  # type: ignore[arg-type]
+        # Two detectors do not see the same objects.
+        return [_redrawn([obs], sizes, chance, blur)[0] for obs in series]
     first, changes = series[0], [dict[str, Any]() for _ in series]
     sides = (("inliers", "correct"), "inlier_groups"), (("outliers",), "outlier_groups")
     for (columns, grouping), size in zip(sides, sizes, strict=True):

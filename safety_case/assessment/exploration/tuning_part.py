@@ -15,7 +15,7 @@ from safety_case.assessment.checks.plan import Pair
 from safety_case.assessment.checks.thresholds import new_threshold
 from safety_case.assessment.records import Methods, Threshold
 from safety_case.case.records import Case
-from safety_case.data.records import SampleSet, SetSize
+from safety_case.data.records import SampleSet, Scenes, SetSize
 from safety_case.errors import MeasurementError
 from safety_case.metrics import calibrate
 from safety_case.metrics.sides import Side
@@ -106,4 +106,12 @@ def _some(samples: SampleSet, rows: NDArray[np.intp]) -> SampleSet:
         groups=cut(samples.groups),
         annotations={name: values[rows] for name, values in samples.annotations.items()},
         repeats=None,
+        scenes=samples.scenes and _tuning_scenes(samples.scenes, rows),
     )
+
+
+def _tuning_scenes(scenes: Scenes, rows: NDArray[np.intp]) -> Scenes:
+    """The images keep their rows, which are those of the tallies. The others are in no part."""
+    tune = scenes.images.tune
+    images = replace(scenes.images, calibrate=np.zeros_like(tune), verify=tune, repeats=None)
+    return replace(scenes, images=images, of=scenes.of[rows], corners=scenes.corners[rows])

@@ -14,6 +14,7 @@ from safety_case.assessment.checks.plan import leading_checkpoint
 from safety_case.assessment.checks.selections import repeat_count
 from safety_case.assessment.findings.fitting import thin_fits
 from safety_case.assessment.findings.labels import label_findings, left_out_findings
+from safety_case.assessment.findings.scenes import scene_findings
 from safety_case.assessment.findings.undated import undated_checkpoints
 from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet
@@ -40,10 +41,10 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
                 numbers={"images": overlap.count},
             )
     for samples in {(one.name, one.digest): one for one in evidence.sets}.values():
-        yield from _dependence_findings(samples)
-        yield from left_out_findings(samples)
+        yield from _dependence_findings(samples.images)
+        yield from left_out_findings(samples.images)
     for name, model in evidence.models.items():
-        if model.from_table and TRAIN in model.sets and INLIERS in model.sets:
+        if grounds.case.models[name].scores and TRAIN in model.sets and INLIERS in model.sets:
             both = np.intersect1d(model.sets[TRAIN].names, model.sets[INLIERS].names)
             # Row numbers coincide in any two sets.
             if shared := [sample for sample in both if not sample.isdigit()]:
@@ -61,6 +62,7 @@ def data_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Iter
             text = f"The log of `{name}` {lost}. {' '.join(model.log.problems)}"
             yield Finding("unread_log", "low", text, model=name)
     yield from thin_fits(grounds)
+    yield from scene_findings(grounds, measurements)
     yield from undated_checkpoints(grounds)
     accuracies = {(m.model, m.checkpoint): m.value for m in measurements if m.metric == "accuracy"}
     for name in evidence.models:

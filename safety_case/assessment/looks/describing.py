@@ -24,6 +24,7 @@ from safety_case.errors import MeasurementError
 from safety_case.files import digest_of
 from safety_case.names import grouped
 from safety_case.scoring.records import Evidence
+from safety_case.tasks.scenes import UNSEEN
 
 _ROUNDING = 1e-3
 """Of the scores' standard deviation."""
@@ -61,7 +62,7 @@ def look_of(grounds: Grounds, blocking: Sequence[_Judged], date: datetime.date) 
 
 def scored_sets(evidence: Evidence) -> list[SampleSet]:
     found = (
-        model.sets[name]
+        model.sets[name].images
         for model in evidence.models.values()
         for at in model.checkpoints.values()
         for pair in at.pairs.values()
@@ -88,7 +89,9 @@ def _candidate(grounds: Grounds) -> Subject | None:
         return subject
     del scores
     predictions = model.checkpoints[candidate.checkpoint].predictions
-    classes = (np.bincount(values).tolist() for _, values in sorted(predictions.items()))
+    classes = (
+        np.bincount(values[values >= 0]).tolist() for _, values in sorted(predictions.items())
+    )
     # In single precision, since scores that we compute from logits differ in their last digits.
     values = np.sort(together).astype("<f4")
     weights = digest_of(subject.weights, hashlib.sha256(values.tobytes()).hexdigest(), *classes)
@@ -104,7 +107,8 @@ def _verified(
         with suppress(MeasurementError):
             if samples.verify.any():
                 scores = all_scores(evidence, model, checkpoint, supervisor, name)
-                yield np.clip(scores[samples.verify], -_LARGEST, _LARGEST)
+                rows = samples.verify & (scores > UNSEEN) if samples.scenes else samples.verify
+                yield np.clip(scores[rows], -_LARGEST, _LARGEST) if rows.any() else np.zeros(1)
 
 
 def _every_pair(evidence: Evidence) -> Subject | None:

@@ -43,8 +43,8 @@ def samples_csv(blocks: Iterable[Columns]) -> Iterator[str]:
 
 def _as_text(cells: list[Any]) -> list[str]:
     """Many names are looked through at once, since there is seldom one to escape."""
-    if cells[0] is None:
-        return [""] * len(cells)
+    if None in cells:
+        cells = [cell or "" for cell in cells]
     together = "\n" + "\n".join(cells)
     plain = len(together.encode(errors="replace").translate(None, _HARMLESS)) == len(cells)
     starts = (start for start in _FORMULA_STARTS if start[1] in together)
@@ -58,10 +58,10 @@ def _quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"' if any(x in cell for x in ',"\n') else cell
 
 
-def _as_numbers(values: list[float]) -> list[str]:
+def _as_numbers(values: list[float | None]) -> list[str]:
     """As `repr` gives them. Pydantic is much faster, and differs only in exponents."""
-    cells = to_json(values)[1:-1].decode().split(",")
-    sizes = np.abs(values)
+    cells = to_json(values)[1:-1].decode().replace("null", "").split(",")
+    sizes = np.abs(np.array(values, np.float64))
     for row in np.flatnonzero((sizes < 1e-3) | (sizes > 1e12)).tolist():
         cells[row] = repr(values[row])
     return cells

@@ -38,6 +38,16 @@ class StoredSampleSet(Stored, record=data.SampleSet):
     derived_from: str | None
     repeats: Array | None = None
     left_out: tuple[StoredLeftOut, ...] = ()
+    scenes: "StoredScenes | None" = None
+
+
+class StoredScenes(Stored, record=data.Scenes):
+    task: Literal["classification", "segmentation", "detection"]
+    images: StoredSampleSet
+    sizes: Array
+    of: Array
+    corners: Array
+    counts: dict[str, int]
 
 
 class StoredSighting(Stored, record=data.Sighting):
@@ -96,6 +106,7 @@ class StoredPair(Stored, record=records.PairScores):
     errors: dict[str, str]
     search: StoredSearch | None
     used_tuning_data: bool
+    tallies: dict[str, dict[str, Array]] = {}
 
 
 class StoredCheckpoint(Stored, record=records.CheckpointScores):
@@ -116,6 +127,7 @@ class StoredCheckpoint(Stored, record=records.CheckpointScores):
     runtime: str | None = None
     external: dict[str, str] = {}
     features: int | None = None
+    tallies: dict[str, dict[str, Array]] = {}
 
 
 class StoredModel(Stored, record=records.ModelScores):
@@ -146,6 +158,7 @@ class StoredGuardTrial(Stored, record=guard.GuardTrial):
     error: str | None
     identity: StoredIdentity | None
     pixel_ranges: dict[str, Annotated[tuple[Real, Real], Strict(False)]]
+    region: Array | None = None
 
 
 class StoredExport(Stored, record=guard.ExportedGuard):

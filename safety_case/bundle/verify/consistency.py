@@ -6,6 +6,7 @@ import numpy as np
 
 from safety_case.bundle.format.resolved_case import resolved
 from safety_case.bundle.records import Bundle
+from safety_case.bundle.verify.scenes import scene_problems
 from safety_case.case.records import Case
 from safety_case.case.sections.data import Source
 from safety_case.case.sections.supervisors import SupervisorSpec
@@ -29,11 +30,11 @@ def evidence_problems(bundle: Bundle) -> Iterator[str]:
         scores = evidence.models.get(name)
         problems = list(_outline(case, name, outline, scores))
         if scores is not None and not problems:
-            problems = list(_shapes(scores))
+            problems = list(_shapes(scores)) or list(scene_problems(case, scores))
         if scores is not None and not problems:
             problems = [*_sets(case, outline, scores), *_parameters(case, name, outline, scores)]
             for samples in (s for s in scores.sets.values() if s not in checked):
-                problems += split_problems(case, samples, scores)
+                problems += split_problems(case, samples.images, scores)
                 checked.add(samples)
         yield from (f"Model `{name}`: {problem}" for problem in problems)
 
@@ -42,7 +43,7 @@ def _outline(
     case: Case, model: str, outline: ModelOutline, scores: ModelScores | None
 ) -> Iterator[str]:
     """The outline says which checks exist, so whatever it leaves out is never judged."""
-    from_table = case.models[model].scores is not None
+    from_table = not case.models[model].is_network
     # A table may hold sets and supervisors that the case file does not declare.
     verifying = {name for name, source in case.data.ood.items() if source.role != "tune"}
     if verifying - set(outline.datasets) or (not from_table and set(outline.datasets) - verifying):
@@ -130,14 +131,14 @@ def split_problems(case: Case, samples: SampleSet, scores: ModelScores) -> Itera
     """Draws the stored split again from the case's seed."""
     sources = {TRAIN: case.data.train, INLIERS: case.data.in_distribution, **case.data.ood}
     source = sources.get(samples.name)
-    from_images = source is not None and not scores.from_table
+    from_images = samples.fingerprints is not None or not scores.from_table
     if source and from_images and source.group and samples.groups is None:
         yield f"`{samples.name}` lacks the groups that the case file gives it."
     if source and from_images and source.corruption:
         expected = _inherited(samples, scores.sets.get(INLIERS), source)
     else:
         role = source.role if source else None
-        names = split_names(samples.names, samples.repeats if scores.from_table else None)
+        names = split_names(samples.names, None if from_images else samples.repeats)
         expected = split_masks(
             names, samples.groups, kind=samples.kind, role=role, split=case.data.split
         )

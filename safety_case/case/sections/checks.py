@@ -8,7 +8,7 @@ from typing import Literal, cast
 
 from safety_case.errors import suggestion
 from safety_case.metrics import METRIC_NAMES, Metric, find_metric, verdict
-from safety_case.metrics.catalogue import HARM, OF_A_CHECK
+from safety_case.metrics.catalogue import HARM, OF_A_CHECK, OF_SCENES
 from safety_case.metrics.sample_sizes import Form
 from safety_case.values.scalars import read_decimal
 
@@ -78,7 +78,7 @@ def named_metric(typed: str) -> Metric:
     """The metric of that name, whatever its letter case and spacing."""
     metric = find_metric(re.sub(r"[\s-]+", "_", typed.strip().lower()))
     if metric is None:
-        known = [*METRIC_NAMES, *(one.name for one in OF_A_CHECK)]
+        known = [*METRIC_NAMES, *(one.name for one in (*OF_SCENES, *OF_A_CHECK))]
         raise ValueError(f"unknown metric `{typed}`.{suggestion(typed, known)}")
     return metric
 

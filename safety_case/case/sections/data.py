@@ -32,6 +32,7 @@ Seed = Annotated[Whole, Field(ge=0)]
 
 _SELECTING = {"classes", "class_file", "class_order", "portion", "where", "seed", "limit"}
 _DESCRIBING = {"annotations", "name_column", "unlisted", "label", "group"}
+_OF_SCENES = ("masks", "ignore", "anomaly", "boxes")
 _READ = _SELECTING | _DESCRIBING
 _OPTIONS = {
     "corruption": {"severity", "seed", "limit"},
@@ -39,7 +40,7 @@ _OPTIONS = {
     "factory": _READ | {"args", "channel_order", "pixel_range"},
     "download": _READ | {"path", "split", "mirror"},
     "torchvision": _READ | {"path", "split", "args", "mirror", "pixel_range"},
-    "path": _READ | {"split", "array", "channel_order", "pixel_range"},
+    "path": _READ | {"split", "array", "channel_order", "pixel_range", *_OF_SCENES},
 }
 
 
@@ -108,6 +109,14 @@ class Source(Section):
     `[0.6, 1]` divide one source in two."""
     limit: Count | None = None
     """Keeps the first samples; in class folders, from each class in turn."""
+    masks: Text | None = None
+    """For segmentation: a folder of index or palette PNG files, matched to the images by name."""
+    ignore: Many[Seed] = ()
+    """The values of the masks that count for nothing."""
+    anomaly: Many[Seed] = ()
+    """In an outlier set: the values of the masks that mark unknown objects."""
+    boxes: Text | None = None
+    """For detection: a COCO JSON file, or a folder of YOLO text or Pascal VOC XML files."""
     covers: Many[Text] = ()
     """The triggering conditions that this set stands for."""
     role: Literal["verify", "tune"] | None = None
@@ -171,6 +180,11 @@ class Source(Section):
             yield "size", f"An image may have at most {MOST_PIXELS:,} pixels."
         if "seed" in given and not (self.generator or self.corruption or self.portion):
             yield "seed", "Nothing here is random: `seed` goes with `portion`. Remove it."
+        if self.masks is None:
+            for key in sorted(given & {"ignore", "anomaly"}):
+                yield key, f"`{key}` needs `masks` beside it."
+        if both := sorted({*self.ignore} & {*self.anomaly}):
+            yield "anomaly", f"The value {both[0]} is under `ignore` too. Remove one of the two."
         if self.annotations is None:
             for key in sorted(given & {"name_column", "unlisted"}):
                 yield key, f"`{key}` needs `annotations` beside it."
@@ -214,7 +228,7 @@ class Data(Section):
     @field_validator(TRAIN, INLIERS)
     @classmethod
     def _not_outliers(cls, source: Source | None) -> Source | None:
-        keys = [key for key in ("role", "corruption") if source and getattr(source, key)]
+        keys = [key for key in ("role", "corruption", "anomaly") if source and getattr(source, key)]
         if keys:
             raise Mistakes({key: f"`{key}` is only for the sets under `ood`." for key in keys})
         return source

@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from safety_case.errors import suggestion
+from safety_case.metrics.catalogue import TaskName
 from safety_case.values.fields import AlsoTyped, Many, Mistakes, Number, Section, Text, Whole
 from safety_case.values.scalars import as_typed, read_whole
 
@@ -17,9 +18,19 @@ AUTO = "auto"
 
 OutputKind = Literal["logits", "probabilities", "log_probabilities"]
 
-_KINDS = ("factory", "file", "scores")
-_TABLE_KEYS = {*_KINDS, "confidence_column", "log", "artifact", "output_kind"}
+_KINDS = ("factory", "file", "scores", "detections")
+_OF_ONE_TASK: dict[str, TaskName] = {
+    "scores": "classification",
+    "training": "classification",
+    "alarm": "segmentation",
+    "decode": "detection",
+    "detections": "detection",
+    "min_confidence": "detection",
+}
+_RESULTS_KEYS = {*_KINDS, "task", "min_confidence", "artifact"}
+_TABLE_KEYS = {*_KINDS, "confidence_column", "log", "artifact", "output_kind", "task"}
 _FILE_KEYS = {*_KINDS, "output", "output_kind", "features", "input", "input_from", "log"}
+_FILE_KEYS |= {"task", *_OF_ONE_TASK} - {"training"}
 
 
 class Input(Section):
@@ -32,6 +43,8 @@ class Input(Section):
     """Height and width that the network takes; one number for a square. Without it, unchanged."""
     resize: Whole | tuple[Whole, Whole] | None = None
     """Resize the shorter side (or both) to this first, then crop `size` from the centre."""
+    pad: Annotated[Whole, Field(ge=0, le=255)] | None = None
+    """Keep the aspect ratio, and fill `size` to the right and below with this value of 0 to 255."""
     interpolation: Literal["bilinear", "bicubic", "lanczos", "nearest"] = "bilinear"
     channels: Literal[1, 3] = 3
     """By default 1 where `mean` or `std` is a list of one value, else 3."""
@@ -81,6 +94,8 @@ class Input(Section):
             yield "std", "Every deviation must be above 0."
         if self.transform is not None and ":" not in self.transform:
             yield "transform", "Write it as `file.py:callable`."
+        if self.pad is not None and (self.size is None or self.resize is not None):
+            yield "pad", "It fits the whole image into `size`. Give `size`, and no `resize`."
         if isinstance(self.resize, int) and self.size is None:
             yield "resize", "Resizing the shorter side leaves unequal shapes. Add `size`."
         elif self.resize and self.size and not self._crop_fits(self.resize, self.size):
@@ -117,7 +132,19 @@ class Training(Section):
             yield "drop_after", f"Name epochs from 1 to below `epochs`, which is {self.epochs}."
 
 
+class Alarm(Section):
+    """When the scores of a segmenter's pixels amount to a warning."""
+
+    patch: Whole = Field(default=9, ge=1, le=LONGEST_SIDE)
+    """The side, in the image's pixels, of a square whose scores must all reach the threshold."""
+    min_area: Whole = Field(default=100, ge=1)
+    """An unknown object with fewer pixels is left out, and counted."""
+    region: Text | None = None
+    """An image that is black where alarms do not count. It is stretched to each scene."""
+
+
 class Model(Section):
+    task: TaskName = "classification"
     factory: Text | None = None
     """`file.py:callable`, `package.module:callable` or a built-in name. It gives an nn.Module."""
     file: Many[Text] = ()
@@ -153,12 +180,24 @@ class Model(Section):
     """A column of the score table in which higher means more normal, in place of `score`."""
 
     artifact: Text | None = None
-    """The file that produced the score table on its target."""
+    """The file that produced the score table, or the detections, on its target."""
+    alarm: Alarm = Alarm()
+    decode: Text | None = None
+    """`file.py:callable` from a detector's raw outputs for one image to its boxes."""
+    detections: dict[str, Text] = Field(default_factory=dict)
+    """A COCO results file for each data set, in place of a network."""
+    min_confidence: Number = Field(default=0.0, ge=0, lt=1)
+    """Boxes below it are not part of the detector's output. `map` still reads them all."""
+
+    @property
+    def is_network(self) -> bool:
+        """Whether we run it. If not, its results were computed elsewhere."""
+        return self.scores is None and not self.detections
 
     @property
     def source(self) -> str:
         """Its table, factory or files, in the case file's words."""
-        return self.scores or self.factory or ", ".join(self.file)
+        return self.scores or self.factory or ", ".join(self.file or self.detections.values())
 
     @model_validator(mode="before")
     @classmethod
@@ -187,12 +226,42 @@ class Model(Section):
         return typed
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
-        if sum(getattr(self, key) not in (None, ()) for key in _KINDS) != 1:
+        if sum(getattr(self, key) not in (None, (), {}) for key in _KINDS) != 1:
             raise ValueError(
                 "Give exactly one of `factory` (a network), `file` (an exported one) and `scores` "
-                "(a table)."
+                "(a table)." + " A detector may give `detections`." * (self.task == "detection")
             )
-        if self.scores is not None:
+        yield from list(self._of_other_tasks()) or self._foreign_keys()
+
+    def _of_other_tasks(self) -> Iterator[tuple[str, str]]:
+        for key, task in _OF_ONE_TASK.items():
+            if (
+                key in self.model_fields_set
+                and getattr(self, key) is not None
+                and task != self.task
+            ):
+                yield key, f"It is for `task: {task}`, and this model's task is {self.task}."
+        if self.task == "classification":
+            return
+        if self.input.resize or self.input.transform or self.input_from:
+            yield (
+                "input",
+                "Results are mapped back onto the whole image, so none of it may be cropped. Write "
+                "`input` out with `size` and perhaps `pad`, without `resize` or `transform`.",
+            )
+        if self.task == "detection":
+            for key in sorted(self.model_fields_set & {"output", "output_kind", "features"}):
+                yield key, "A detector's outputs are read by `decode`. Remove it."
+            if self.file and not self.decode:
+                yield "file", "Add `decode`, the function that turns the file's outputs into boxes."
+        if self.decode is not None and ":" not in self.decode:
+            yield "decode", "Write it as `file.py:callable`."
+
+    def _foreign_keys(self) -> Iterator[tuple[str, str]]:
+        if self.detections:
+            for key in sorted(self.model_fields_set - _RESULTS_KEYS):
+                yield key, f"`detections` stand in place of a network. Remove `{key}`."
+        elif self.scores is not None:
             for key in sorted(self.model_fields_set - _TABLE_KEYS - {"input_from"}):
                 yield key, f"A table of `scores` has no network. Remove `{key}`."
         elif self.confidence_column is not None or self.artifact is not None:

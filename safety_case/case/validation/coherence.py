@@ -1,6 +1,6 @@
 """Checks that the sections of a case, each valid by itself, can work together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from safety_case.case.parsing.problems import Keys
@@ -10,10 +10,9 @@ from safety_case.case.sections.models import Model
 from safety_case.case.sections.narrative import Hazard, conditions_of
 from safety_case.case.sections.requirements import SCOPES, Release, Requirement, Waiver
 from safety_case.case.sections.supervisors import SupervisorSpec
+from safety_case.case.validation.task_needs import Conflicts, task_conflicts, unserved_by
 from safety_case.names import ATTEMPTS, INDEPENDENCE, INLIERS
 from safety_case.supervisors.protocol import TRAINING_NEEDS
-
-Conflicts = Iterator[tuple[Keys, str]]
 
 NO_GRADIENTS = (
     "`{name}` changes each image along the network's gradient, and an ONNX graph computes no "
@@ -48,6 +47,11 @@ def conflicts(case: Sections) -> Conflicts:
             f"the network `{case.networks[0]}` has no supervisor. Add `supervisors`, such as "
             "`supervisors: [baseline]`.",
         )
+    yield from task_conflicts(case.models, case.data, case.requirements)
+    for name, spec in case.supervisors.items():
+        causes = (unserved_by(model, spec) for model in case.models.values())
+        if cause := next(filter(None, causes), None):
+            yield case.supervisor_places[name], cause
     for index, requirement in case.requirements.items():
         yield from _candidate_needs(case, ("requirements", index), requirement)
         yield from _harm_needs(case, ("requirements", index), requirement)
@@ -102,6 +106,10 @@ def not_exportable(
     model, spec = models.get(release.model), supervisors.get(release.supervisor_name or "")
     if model is not None and model.scores is not None:
         return f"`{release.model}` is a table, so there is no network to export. Remove `export`."
+    if model is not None and model.task == "detection":
+        return "a detector's `decode` is Python code, which no graph can hold. Remove `export`."
+    if model is not None and model.task == "segmentation" and model.input.pad is not None:
+        return "the graph enlarges the logits as a whole, so it cannot undo `pad`. Remove one."
     if model is not None and model.input.transform is not None:
         return (
             "`input.transform` is Python code, which cannot go into the graph. Say what it does "

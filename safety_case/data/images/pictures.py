@@ -99,6 +99,12 @@ def opened(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """Height and width as `from_pil` gives them."""
+    turned = image.getexif().get(_ORIENTATION, 1) in (5, 6, 7, 8)
+    return image.size if turned else (image.height, image.width)
+
+
 def from_pil(image: Image.Image, pixel_range: PixelRange | None = None) -> Picture:
     """Upright, in grey or RGB. Alpha is dropped, as torchvision's loaders drop it."""
     check_size(image.height, image.width)

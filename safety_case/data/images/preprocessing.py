@@ -37,7 +37,9 @@ def fit(picture: Picture, spec: Input) -> Picture:
         eight_bit = picture.dtype == np.uint8
         grey = np.asarray(to_pil(picture).convert("L")) if eight_bit else picture @ _LUMA
         picture = grey[:, :, None]
-    if isinstance(spec.resize, int):
+    if spec.pad is not None and spec.size:
+        picture = _padded(_resized(picture, filled(picture.shape[:2], spec), spec), spec)
+    elif isinstance(spec.resize, int):
         height, width = picture.shape[:2]
         shorter = min(height, width)
         sides = spec.resize * height // shorter, spec.resize * width // shorter
@@ -49,11 +51,24 @@ def fit(picture: Picture, spec: Input) -> Picture:
     return picture if picture.shape[2] == spec.channels else picture.repeat(3, axis=2)
 
 
+def filled(size: tuple[int, ...], spec: Input) -> tuple[int, int]:
+    """The height and width that an image of this size takes up in what the network is given."""
+    height, width = spec.size or size
+    if spec.pad is None:
+        return height, width
+    if height * size[1] <= width * size[0]:
+        return height, max(size[1] * height // size[0], 1)
+    return max(size[0] * width // size[1], 1), width
+
+
 def describe(spec: Input) -> str:
     """The steps of `prepare` in words, for the report."""
     steps = ["converted to " + ("grey" if spec.channels == 1 else "RGB")]
     method = f"with Pillow's {spec.interpolation} filter"
-    if isinstance(spec.resize, int):
+    if spec.pad is not None and spec.size:
+        steps.append(f"fitted into {spec.size[0]} x {spec.size[1]} {method}")
+        steps.append(f"padded right and below with {spec.pad}")
+    elif isinstance(spec.resize, int):
         steps.append(f"shorter side resized to {spec.resize} {method}")
     elif target := spec.resize or spec.size:
         steps.append(f"resized to {target[0]} x {target[1]} {method}")
@@ -99,6 +114,13 @@ def _narrowed(
         strip = strip.resize((size[1], strip.height), method)
         narrow[top : top + strip.height] = np.atleast_3d(np.asarray(strip))
     return narrow
+
+
+def _padded(picture: Picture, spec: Input) -> Picture:
+    value = (spec.pad or 0) / (1 if picture.dtype == np.uint8 else 255)
+    whole = np.full((*(spec.size or ()), picture.shape[2]), value, picture.dtype)
+    whole[: picture.shape[0], : picture.shape[1]] = picture
+    return whole
 
 
 def _cropped(picture: Picture, size: tuple[int, int]) -> Picture:

@@ -111,3 +111,12 @@ def _sweep(folder: Path) -> None:
         with suppress(OSError):
             if time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                 scratch.unlink()
+
+
+def make_cache(cache: Path) -> None:
+    """Create the folder, marked so that git and backups pass it by. One in use is left as it is."""
+    with writing_cache(cache):
+        cache.mkdir(parents=True, exist_ok=True)
+        if not any(cache.iterdir()):
+            (cache / ".gitignore").write_text("*\n")
+            (cache / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")

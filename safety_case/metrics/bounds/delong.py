@@ -14,7 +14,7 @@ class Aurocs:
     """Several AUROCs on the same samples, such as one for each checkpoint."""
 
     def __init__(self, series: Sequence[Observations]) -> None:
-        inliers = np.stack([_placements(obs.inlier_side, obs.outlier_side) for obs in series])
+        inliers = _lined_up(series)
         outliers = np.stack([_placements(obs.outlier_side, obs.inlier_side) for obs in series])
         inliers, outliers = _in_fixed_order(inliers), _in_fixed_order(outliers)
         self.values: F64 = outliers.mean(axis=1)
@@ -44,6 +44,21 @@ def _placements(side: Side, other: Side) -> F64:
     left = np.searchsorted(other.scores, side.scores, side="left")
     right = np.searchsorted(other.scores, side.scores, side="right")
     return side.unit_means((other.share_below[left] + other.share_below[right]) / 2)
+
+
+def _lined_up(series: Sequence[Observations]) -> F64:
+    """The inliers' placements. A group that one measurement lacks has no influence on that one."""
+    each = [_placements(obs.inlier_side, obs.outlier_side) for obs in series]
+    groups = [obs.inlier_groups for obs in series if obs.inlier_groups is not None]
+    if len(groups) < len(series) or all(np.array_equal(one, groups[0]) for one in groups):
+        return np.stack(each)
+    every = np.unique(np.concatenate(groups))
+    table = np.empty((len(series), len(every)))
+    for row, own, names, obs in zip(table, each, groups, series, strict=True):
+        units = np.unique(names) if obs.inlier_side.grouped else names
+        row[:] = own.mean()
+        row[np.searchsorted(every, units)] += (own - own.mean()) * len(every) / len(own)
+    return table
 
 
 def _in_fixed_order(placements: F64) -> F64:

@@ -12,7 +12,9 @@ from safety_case.errors import MeasurementError
 from safety_case.metrics.bounds.bootstrap import coverage_bounds, precision_bounds
 from safety_case.metrics.bounds.delong import Aurocs
 from safety_case.metrics.bounds.fisher import fpr_bounds
+from safety_case.metrics.bounds.pooled import pooled_draws
 from safety_case.metrics.bounds.rates import rate_bounds
+from safety_case.metrics.bounds.resampling import upper_quantile
 from safety_case.metrics.bounds.scan import selective_bounds
 from safety_case.metrics.bounds.sequence import selective_lower
 from safety_case.metrics.catalogue import Metric
@@ -38,6 +40,9 @@ BOUND_METHODS: dict[str, str] = {
     "worst-case phantom added to each side. Checked by simulation.",
     "approximate bootstrap": "A seeded Bayesian bootstrap with one worst-case phantom on each "
     "side. It is approximate: it may pass more often than the stated confidence allows.",
+    "image bootstrap": "A seeded Bayesian bootstrap over images or their groups, widened by the "
+    "share of them that a sample can miss. It is approximate: it may pass more often than the "
+    "stated confidence allows.",
     "threshold scan": "The risk is tested at every threshold at a much stricter level, and the "
     "coverage is bounded at those that pass. Conservative in simulation.",
     "threshold sequence": "The risk is tested at ever looser thresholds in a fixed order, each "
@@ -148,6 +153,12 @@ def _aupr(metric: Metric, obs: Observations, value: float, alpha: float) -> Inte
     return enclosing(value, bounds, "approximate bootstrap", "approximate")
 
 
+def _pooled(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
+    low, high = pooled_draws(metric, obs, value, alpha)
+    bounds = -float(upper_quantile(-low, alpha)), float(upper_quantile(high, alpha))
+    return enclosing(value, bounds, "image bootstrap", "approximate")
+
+
 def _fpr(metric: Metric, obs: Observations, value: float, alpha: float) -> Interval:
     positives, negatives = classes(metric, obs)
     bounds = fpr_bounds(positives, negatives, float(metric.level or 0), alpha)
@@ -185,6 +196,7 @@ BOUNDS: dict[tuple[str, int], Callable[[Metric, Observations, float, float], Int
     ("auroc_bound", 1): _auroc,
     ("aupr_bound", 1): _aupr,
     ("fpr_bound", 1): _fpr,
+    ("pooled_bound", 1): _pooled,
     ("coverage_bound", 1): _coverage,
     ("selective_coverage_bound", 1): _coverage,
     ("selective_coverage_bound", 2): _selective,

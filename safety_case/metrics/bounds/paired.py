@@ -14,13 +14,12 @@ from safety_case.metrics.bounds.bootstrap import precision_draws, precision_knot
 from safety_case.metrics.bounds.crossings import crossing_draws
 from safety_case.metrics.bounds.dirichlet import upper_mean
 from safety_case.metrics.bounds.intervals import Rigour
+from safety_case.metrics.bounds.pooled import pooled_draws
 from safety_case.metrics.bounds.resampling import LEAST_ALPHA, shared_draws, upper_quantile
 from safety_case.metrics.catalogue import Metric
-from safety_case.metrics.estimates.points import classes, rate_events
+from safety_case.metrics.estimates.points import MEANS, classes, rate_events
 from safety_case.metrics.observations import Observations
 from safety_case.metrics.sides import F64
-
-_MEANS = ("accuracy", "miss_rate", "false_rejection_rate")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +36,13 @@ def paired_differences(
     metric: Metric, series: Sequence[Observations], values: F64, alpha: float
 ) -> Differences | None:
     """For any metric but AUROC, with its measured `values`. None if draws cannot reach `alpha`."""
-    if metric.family in _MEANS:
+    if metric.family in MEANS:
         return _of_means(metric, series, alpha)
     if alpha < LEAST_ALPHA:
         return None
-    if metric.approximate:
+    if metric.family == "pooled":
+        draws = [pooled_draws(metric, *one, alpha) for one in zip(series, values, strict=True)]
+    elif metric.approximate:
         alpha /= 2  # The rule of thumb of its own bound.
         draws = _precisions(metric, series, values, alpha)
     elif metric.family == "accepted_error_rate":
@@ -53,7 +54,8 @@ def paired_differences(
     luck = (values[:, None] - low).max(axis=0) + (high - values[:, None]).max(axis=0)
     least = float(np.ptp(values) - upper_quantile(luck, alpha))
     rigour: Rigour = "approximate" if metric.approximate else "simulated"
-    return Differences(upper, least, "paired bootstrap", rigour)
+    method = "image bootstrap" if metric.family == "pooled" else "paired bootstrap"
+    return Differences(upper, least, method, rigour)
 
 
 def _of_means(metric: Metric, series: Sequence[Observations], alpha: float) -> Differences:

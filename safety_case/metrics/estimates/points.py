@@ -8,10 +8,12 @@ import numpy as np
 from safety_case.errors import MeasurementError
 from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.estimates.curves import Sweep
+from safety_case.metrics.estimates.pools import pooled_value
 from safety_case.metrics.observations import Observations, checked_side, require
 from safety_case.metrics.sides import F64, Bool, Side, as_typed, widened
 
-RATES = ("accuracy", "miss_rate", "false_rejection_rate", "accepted_error_rate")
+MEANS = ("accuracy", "miss_rate", "false_rejection_rate", "acceptance_rate")
+RATES = (*MEANS, "accepted_error_rate")
 
 
 def estimate(metric: Metric, obs: Observations) -> float:
@@ -61,6 +63,8 @@ def exact_estimate(metric: Metric, obs: Observations) -> Fraction:
     if metric.family in RATES:
         side, events, trials = rate_events(metric, obs)
         return side.share(events) / side.share(trials)
+    if metric.family == "pooled":
+        return Fraction(pooled_value(metric, obs))
     if metric.family == "auroc":
         return _auroc(obs.inlier_side, obs.outlier_side)
     if metric.family in ("coverage", "selective_coverage"):
@@ -79,7 +83,7 @@ def rate_events(metric: Metric, obs: Observations) -> tuple[Side, Bool, Bool]:
         return side, ~side.wrong, everything
     accepted = side.accepted(obs.deployed_threshold)
     if metric.family != "accepted_error_rate":
-        return side, accepted if metric.family == "miss_rate" else ~accepted, everything
+        return side, ~accepted if metric.family == "false_rejection_rate" else accepted, everything
     if not accepted.any():
         raise MeasurementError(
             f"The threshold accepts none of the {len(side)} inliers, so `accepted_error_rate` is "

@@ -10,9 +10,8 @@ from torch import Tensor
 from safety_case.errors import InputError
 from safety_case.files import file_digest, file_stamp
 from safety_case.guard.scorer import Scorer
-from safety_case.models.backends.files.choice import file_backend
+from safety_case.models.backends.choice import file_backend, module_backend
 from safety_case.models.backends.files.contents import ModelFile
-from safety_case.models.backends.module.network import Network
 from safety_case.models.backends.protocol import Backend
 from safety_case.models.checkpoints.loading import load_weights
 from safety_case.models.code import code_digest, dependency_digests
@@ -25,7 +24,7 @@ from safety_case.scoring.schedule.jobs import Job
 PROBE_IMAGES = 3
 
 # Importing a user's module changes the state of the whole process, as do libraries' loaders.
-_ONE_AT_A_TIME = threading.RLock()
+ONE_AT_A_TIME = threading.RLock()
 
 
 def open_backend(job: Job, device: torch.device) -> Backend:
@@ -36,9 +35,9 @@ def open_backend(job: Job, device: torch.device) -> Backend:
     if spec.file and path is not None:
         if (file := ModelFile(path)).digest != job.file_digest:
             raise InputError(changed)
-        with _ONE_AT_A_TIME:
+        with ONE_AT_A_TIME:
             return file_backend(file, spec, device, any_device=job.any_device, tf32=job.tf32)
-    with _ONE_AT_A_TIME:
+    with ONE_AT_A_TIME:
         module = build_model(case, job.model)
         now = code_digest(case, job.model), dependency_digests(case, job.model)
         if now != (job.code, job.dependencies):
@@ -48,11 +47,11 @@ def open_backend(job: Job, device: torch.device) -> Backend:
             )
     if path is not None:
         before = file_stamp(path)
-        with _ONE_AT_A_TIME:
+        with ONE_AT_A_TIME:
             load_weights(module, path, key=spec.state_key)
         if file_digest(path) != job.file_digest or file_stamp(path) != before:
             raise InputError(changed)
-    backend = Network.of(module, spec, device)
+    backend = module_backend(module, spec, device)
     if backend.weights_digest is None and not job.dependencies:
         raise InputError(
             f"{case.place('models', job.model, 'factory')}: `{spec.factory}` gives a module "
@@ -65,7 +64,7 @@ def open_backend(job: Job, device: torch.device) -> Backend:
 def inspected(job: Job, device: torch.device, on_pass: Callable[[int], None]) -> Scorer:
     scorer = Scorer(open_backend(job, device), job.case.models[job.model].input)
     scorer.backend.on_pass = on_pass
-    with _ONE_AT_A_TIME:
+    with ONE_AT_A_TIME:
         scorer.backend.inspect(scorer.normalised(probe_of(job.feeds[INLIERS])))
     return scorer
 

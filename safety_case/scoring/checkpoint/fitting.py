@@ -28,6 +28,7 @@ from safety_case.supervisors import protocol
 from safety_case.supervisors.needs import unserved
 from safety_case.supervisors.registry import create, is_ours, restored, supervisor_class
 from safety_case.supervisors.state import checked_state
+from safety_case.tasks.classification import check_labels
 
 State = Mapping[str, Tensor]
 _SEEDING = threading.Lock()
@@ -70,7 +71,7 @@ class Fitter:
     def _fit(self, supervisor: protocol.Supervisor, data: protocol.FitData) -> State:
         ours = is_ours(self.cls)
         try:
-            with torch.no_grad(), nullcontext() if ours else _seeded():
+            with torch.no_grad(), nullcontext() if ours else seeded():
                 if not (ours and self._fits_on_device(supervisor, data)):
                     supervisor.fit(data)
         except MeasurementError as error:
@@ -105,7 +106,7 @@ class Fitter:
             if "labels" in needs:
                 if samples.labels is None:
                     raise MeasurementError(f"`{self.name}` needs labels, and `{TRAIN}` has none.")
-                self._job.task.check_labels(self._job.case.data, samples, outputs.classes)
+                check_labels(self._job.case.data, samples, outputs.classes)
                 labels = torch.tensor(samples.labels)
             logits = torch.cat([outputs.finite_logits(block) for block in training.blocks])
             if "features" in needs:
@@ -146,7 +147,7 @@ class Fitter:
 
 
 @contextmanager
-def _seeded() -> Iterator[None]:
+def seeded() -> Iterator[None]:
     """So that a fit that draws random numbers gives no second chance to a second run."""
     with _SEEDING, torch.random.fork_rng(devices=[]), ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())

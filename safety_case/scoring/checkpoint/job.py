@@ -22,8 +22,10 @@ from safety_case.scoring.checkpoint.passes import PassCounter
 from safety_case.scoring.checkpoint_choice import tuning_accuracy
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.records import CheckpointScores, PairScores
+from safety_case.scoring.scenes.job import score_scenes
 from safety_case.scoring.schedule.jobs import Job, Outcome
 from safety_case.supervisors.state import dump_state
+from safety_case.tasks.classification import check_labels, predict
 
 
 def run_job(
@@ -39,7 +41,10 @@ def run_job(
             if job.logits is not None:
                 return _score(job, TableOutputs(job, counter))
             feeder.keep_only({block.key for feed in job.feeds.values() for block in feed.blocks})
-            outcome = _from_network(job, NetworkOutputs(job, feeder, cache, counter))
+            if job.scenes:
+                outcome = score_scenes(job, _blank(job), feeder.computes_on, counter)
+            else:
+                outcome = _from_network(job, NetworkOutputs(job, feeder, cache, counter))
     if tried.error is not None:
         outcome = failed(job, tried.error)
     return replace(outcome, passes=counter.for_results, check_passes=counter.for_checks)
@@ -80,7 +85,7 @@ def failed(job: Job, error: str) -> Outcome:
 def _score(job: Job, outputs: Outputs) -> Outcome:
     inliers = job.feeds[INLIERS]
     scores = replace(_blank(job), classes=outputs.classes)
-    job.task.check_labels(job.case.data, inliers.samples, outputs.classes)
+    check_labels(job.case.data, inliers.samples, outputs.classes)
     if job.survey:
         return Outcome(replace(scores, tuning_accuracy=_tuning_accuracy(job, outputs, inliers)))
     pairs = Pairs(job, outputs)
@@ -91,7 +96,7 @@ def _score(job: Job, outputs: Outputs) -> Outcome:
     for name, feed in job.feeds.items():
         if name != TRAIN:
             with attempt(f"Scoring `{name}`") as tried:
-                scores.predictions[name] = _predictions(job, outputs, feed)
+                scores.predictions[name] = _predictions(outputs, feed)
             if name == INLIERS:
                 scores = replace(scores, error=tried.error)
     if scores.error is not None:
@@ -101,10 +106,10 @@ def _score(job: Job, outputs: Outputs) -> Outcome:
     return Outcome(scores, pairs.choices(), dump_state(candidate) if candidate else None)
 
 
-def _predictions(job: Job, outputs: Outputs, feed: Feed) -> NDArray[np.int64]:
+def _predictions(outputs: Outputs, feed: Feed) -> NDArray[np.int64]:
     predictions = np.full(len(feed.samples), -1, dtype=np.int64)
     for block in feed.blocks:
-        predictions[block.rows] = job.task.predict(outputs.finite_logits(block)).numpy()
+        predictions[block.rows] = predict(outputs.finite_logits(block)).numpy()
     return predictions
 
 
@@ -125,7 +130,7 @@ def _tuning_predictions(job: Job, outputs: Outputs, inliers: Feed) -> NDArray[np
     for block in inliers.tuning:
         logits = outputs.logits(block)
         finite = logits.isfinite().all(dim=1)
-        predictions[block.rows] = torch.where(finite, job.task.predict(logits), -1).numpy()
+        predictions[block.rows] = torch.where(finite, predict(logits), -1).numpy()
     return predictions
 
 

@@ -45,7 +45,7 @@ class HeadStart:
         case = self._case
         # The user's code for images and that for the network may not be fit to run side by side.
         own_code = any(one.factory or one.torchvision for one in case.data.sources.values())
-        idle = own_code or self._options.scheduler is not None
+        idle = own_code or self._options.scheduler is not None or case.task != "classification"
         inputs = {name: case.models[name].input for name in models if not idle}
         models = [name for name, spec in inputs.items() if spec.size and not spec.transform]
         pool = ThreadPoolExecutor(1, thread_name_prefix="safety-case-ahead")

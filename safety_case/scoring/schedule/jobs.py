@@ -12,9 +12,8 @@ from safety_case.data.labels.other_orders import Reading
 from safety_case.models.checkpoints.discovery import CheckpointFile
 from safety_case.scoring.checkpoint.blocks import Feed
 from safety_case.scoring.records import CheckpointScores, Search
+from safety_case.scoring.scenes.sets import SceneSet
 from safety_case.supervisors.protocol import NETWORK_NEEDS, Need
-from safety_case.tasks import task_of
-from safety_case.tasks.protocol import Task
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class PlannedSupervisor:
     needs: frozenset[Need] = frozenset()
     is_ours: bool = True
     takes_probabilities: bool = False
+    takes_confidences: bool = False
     error: str | None = None
 
 
@@ -80,10 +80,8 @@ class Job:
     """About how many network passes it takes when nothing is cached."""
     ahead: str | None = None
     """Only the network's outputs on this set are wanted, and only for the cache."""
-
-    @property
-    def task(self) -> Task:
-        return task_of(self.case.models[self.model])
+    scenes: Mapping[str, SceneSet] = field(default_factory=dict)
+    """For a segmenter or a detector: the images and labels behind each feed."""
 
     @property
     def runs_foreign_code(self) -> bool:

@@ -18,6 +18,7 @@ from safety_case.progress import Progress
 from safety_case.scoring.checkpoint.blocks import Feed, feed_of
 from safety_case.scoring.faults import attempt
 from safety_case.scoring.records import ModelOutline
+from safety_case.scoring.scenes.sets import SceneSet, scene_sets
 from safety_case.scoring.schedule.jobs import Job, PlannedSupervisor
 from safety_case.scoring.tables import LogitTable
 from safety_case.supervisors.protocol import TRAINING_NEEDS
@@ -32,7 +33,8 @@ def plan_supervisors(case: Case, names: Sequence[str]) -> dict[str, PlannedSuper
             code = source_digest(case, spec.method)
             cls = supervisor_class(spec.method, partial(load_object, case))
             needs = frozenset().union(*(create(cls, setting).needs for setting in spec.settings))
-            planned[name] = PlannedSupervisor(code, needs, is_ours(cls), cls.takes_probabilities)
+            takes = cls.takes_probabilities, cls.takes_confidences
+            planned[name] = PlannedSupervisor(code, needs, is_ours(cls), *takes)
         if tried.error is not None:
             planned[name] = PlannedSupervisor(error=tried.error)
     return planned
@@ -45,9 +47,15 @@ def network_jobs(
     supervisors = plan_supervisors(case, outline.supervisors)
     training = any(one.needs & TRAINING_NEEDS for one in supervisors.values())
     feeds: dict[str, Feed] = {}
-    unread = dict(opened.errors)
+    scenes, unread = dict[str, SceneSet](), dict(opened.errors)
+    if case.task != "classification":
+        scenes, unread = scene_sets(case, model, opened, progress)
     for name, images in opened.sets.items():
-        if name != TRAIN or training:
+        if name in unread or (name == TRAIN and not training):
+            continue
+        if name in scenes:
+            feeds[name] = feed_of(images.samples, name)
+        else:
             with attempt(f"Preparing `{name}`") as tried:
                 pixels = images.pixels(case.models[model].input, progress=progress)
                 feeds[name] = feed_of(images.samples, pixels.digest, pixels)
@@ -58,7 +66,7 @@ def network_jobs(
 
     code, dependencies = code_digest(case, model), dependency_digests(case, model)
     files = {file.name: file for file in find_checkpoints(case, model)}
-    readings = other_readings(case.data, opened.sets[INLIERS].samples)
+    readings = () if scenes else other_readings(case.data, opened.sets[INLIERS].samples)
     jobs = []
     # Those of the outline and no others: a training run may have written more since.
     for planned in outline.checkpoints:
@@ -71,7 +79,7 @@ def network_jobs(
                 raise InputError(f"The file of checkpoint `{file.name}` is no longer there.")
             if file.path is not None:
                 job = replace(job, file_digest=file_digest(file.path))
-        jobs.append(replace(job, readings=readings, error=tried.error))
+        jobs.append(replace(job, readings=readings, scenes=scenes, error=tried.error))
     return jobs
 
 

@@ -16,6 +16,7 @@ from safety_case.metrics import Observations
 from safety_case.metrics.bounds.delong import Aurocs
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
+from safety_case.tasks import TASKS
 
 ALPHA = 0.05
 """The chance that sampling noise alone raises a given kind of finding anywhere in a run."""
@@ -50,10 +51,12 @@ class Study:
         candidate: Candidate | None,
     ) -> None:
         self.case, self.evidence, self.candidate = case, evidence, candidate
+        self.quality = TASKS[case.task].quality
+        """The metric that stands for accuracy."""
         self.accuracies: dict[str, dict[str, float]] = {model: {} for model in evidence.outline}
         """By model and checkpoint, where it is known."""
         for found in measurements:
-            if found.metric == "accuracy" and found.value is not None:
+            if found.metric == self.quality and found.value is not None:
                 self.accuracies.setdefault(found.model, {})[found.checkpoint] = found.value
         self.pairs: dict[tuple[str, str], list[Series]] = {}
         """By model and supervisor. No list is empty."""
@@ -105,7 +108,8 @@ class Study:
                 obs = observe(self.case, self.evidence, model, checkpoint.name, supervisor, dataset)
             except MeasurementError:
                 continue  # The checks that need it report the cause.
-            found[checkpoint.name] = obs
+            if obs.inliers is not None and len(obs.inliers):
+                found[checkpoint.name] = obs
         if not found:
             return None
         return Series(model, supervisor, dataset, tuple(found), Aurocs(list(found.values())))

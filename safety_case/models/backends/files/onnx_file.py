@@ -26,11 +26,12 @@ _INPUT_TYPES = {
     TensorProto.UINT8: torch.uint8,
     TensorProto.INT8: torch.int8,
 }
-_TRIED_IMAGES = 16
 _ROUNDING, _HALF_ROUNDING = 1e-4, 5e-3
 
 
 class OnnxFile(FileBackend):
+    _tried_images = 16
+
     def __init__(
         self, file: ModelFile, spec: Model, device: torch.device, *, any_device: bool, tf32: bool
     ) -> None:
@@ -39,11 +40,13 @@ class OnnxFile(FileBackend):
         self._tf32, self.computes_on = tf32, provider_device(device, any_device=any_device)
         # As it is, first: what ONNX Runtime says of the file matters more than what we cannot find.
         self._untouched: Session | None = self._session(graph.model)
-        self.runtime, self.form = self._untouched.runtime, _form_of(graph, str(file.path))
+        self.runtime, self.form = self._untouched.runtime, form_of(graph, str(file.path))
         kinds = {tensor.data_type for tensor in graph.model.graph.initializer}
         self.has_halves = TensorProto.FLOAT16 in kinds
         self.is_quantised = graph.has("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
-        self._output = graph.output(spec.output, logits=spec.output_kind == "logits")
+        self._output = graph.output(
+            spec.output, logits=spec.output_kind == "logits", maps=spec.task == "segmentation"
+        )
         self._layer = graph.last_linear(self._output)
         features = spec.features and graph.named("features", spec.features)
         features = features or (self._layer and graph.features_of(self._layer))
@@ -77,7 +80,7 @@ class OnnxFile(FileBackend):
 
     def _explore(self, probe: Tensor) -> Head | None:
         """Reading an inner tensor can stop a fusion, and in int8 that changes the results."""
-        shares = torch.linspace(0, 1, _TRIED_IMAGES // len(probe) + 1)[:-1]
+        shares = torch.linspace(0, 1, self._tried_images // len(probe) + 1)[:-1]
         images = torch.cat([torch.lerp(probe, probe.roll(1, 0), float(share)) for share in shares])
         fed = [self.form.fed(one) for one in torch.split(images, self.form.batch or len(probe))]
         batches = [{self._graph.input.name: one.cpu().numpy()} for one in fed]
@@ -129,7 +132,7 @@ class OnnxFile(FileBackend):
         return Session(model, self.computes_on, str(self._path), tf32=self._tf32)
 
 
-def _form_of(graph: Graph, subject: str) -> InputForm:
+def form_of(graph: Graph, subject: str) -> InputForm:
     kind = graph.input.type.tensor_type
     shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in kind.shape.dim)
     if len(shape) not in (0, 4) or kind.elem_type not in _INPUT_TYPES:

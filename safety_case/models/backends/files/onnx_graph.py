@@ -104,11 +104,11 @@ class Graph:
             )
         return name
 
-    def output(self, named: str | None, *, logits: bool) -> str:
+    def output(self, named: str | None, *, logits: bool, maps: bool = False) -> str:
         """With `logits`, the input of a final Softmax stands for its output."""
         if named is not None:
             self.named("output", named)
-        own = [one for one in self.model.graph.output if self._may_hold_classes(one)]
+        own = [one for one in self.model.graph.output if self._may_hold_classes(one, maps)]
         names = [named] if named else [one.name for one in own]
         ends = {name: self._made_by.get(self.origin(name)) for name in names}
         squashed = {name: end for name, end in ends.items() if end and end.op_type in _SOFTMAX}
@@ -122,13 +122,14 @@ class Graph:
         layers = filter(None, (self.last_linear(one.name) for one in self.model.graph.output))
         features = set() if named else {self.origin(self.features_of(one)) for one in layers}
         likely = [name for origin, name in distinct.items() if origin not in features]
-        if len(likely) != 1 and "logits" not in likely:
+        likely = [name for name in likely if name in ("logits", "out")[: 1 + maps]] or likely
+        if len(likely) != 1:
             listed = quoted(one.name for one in self.model.graph.output)
             raise InputError(
                 f"{self._subject}: which of its outputs ({listed}) has a column for each class "
                 "cannot be told. Name that tensor with `output` in the model's section."
             )
-        chosen = "logits" if "logits" in likely else likely[0]
+        chosen = likely[0]
         if logits:
             self._require_logits(chosen)
         return chosen
@@ -249,9 +250,10 @@ class Graph:
             name = node.input[0]
         return list(node.input[1:]) if node and node.op_type == "QuantizeLinear" else None
 
-    def _may_hold_classes(self, output: Any) -> bool:
+    def _may_hold_classes(self, output: Any, maps: bool) -> bool:
         kind = output.type.tensor_type
         lengths = [axis.dim_value for axis in kind.shape.dim]
         rows = not lengths or (len(lengths) > 1 and lengths[1] != 1 and max([1, *lengths[2:]]) == 1)
+        rows = len(lengths) in (0, 4) if maps else rows
         quantised = kind.elem_type in _BYTES and self._scale_of(output.name) is not None
         return rows and (kind.elem_type in _REAL or quantised)

@@ -16,6 +16,12 @@ from safety_case.models.devices import holds_values
 Calls = Mapping[str, tuple[nn.Module, Tensor]]
 """Linear layers by name, in the order they ran, each with its input."""
 
+UNSTEADY = (
+    "The network gives other outputs each time it sees the same images, even in eval mode, so no "
+    "score of it can be repeated. Look for `F.dropout` without `training=self.training`, for added "
+    "noise, or for state kept between calls."
+)
+
 _PROBE_IMAGES = 4
 # Of the largest logit. Kernels differ with the batch size, by about 1e-6 in float32 and by up to
 # 1e-3 with TF32.
@@ -36,7 +42,7 @@ def identical(one: Tensor, other: Tensor) -> bool:
     return not holds_values(one) or torch.allclose(one, other, rtol=0, atol=0, equal_nan=True)
 
 
-def _close(one: Tensor, other: Tensor) -> bool:
+def close(one: Tensor, other: Tensor) -> bool:
     if one.shape != other.shape or not holds_values(one):
         return one.shape == other.shape
     # Non-finite logits are left for scoring, which can name the sample.
@@ -83,12 +89,8 @@ def require_kind(outputs: Tensor, kind: OutputKind, calls: Calls, slack: float =
 
 
 def refuse_unsteady(network: Callable[[Tensor], Tensor], probe: Tensor, logits: Tensor) -> None:
-    if not _close(network(probe.clone()), logits):
-        raise MeasurementError(
-            "The network gives other outputs each time it sees the same images, even in eval mode, "
-            "so no score of it can be repeated. Look for `F.dropout` without "
-            "`training=self.training`, for added noise, or for state kept between calls."
-        )
+    if not close(network(probe.clone()), logits):
+        raise MeasurementError(UNSTEADY)
     depends = (
         "so an image has no score of its own. Look for BatchNorm with `track_running_stats=False`, "
         "for statistics over the whole batch, or for `squeeze()` without an axis."
@@ -101,7 +103,7 @@ def refuse_unsteady(network: Callable[[Tensor], Tensor], probe: Tensor, logits: 
         raise MeasurementError(
             f"The network works on a batch but not on one image ({error}), {depends}"
         ) from error
-    if not _close(torch.cat([logits[:-1], alone]), logits):
+    if not close(torch.cat([logits[:-1], alone]), logits):
         raise MeasurementError(
             f"The network's output for an image depends on the rest of the batch, {depends}"
         )
@@ -144,7 +146,7 @@ def final_layer(
         weight, bias = (part.to(logits.device) for part in linear_parts(layer))
         features = as_features(seen)
         fits = features.shape == (len(logits), weight.shape[1]) and len(weight) == logits.shape[1]
-        if fits and _close(then(features @ weight.T + bias), logits):
+        if fits and close(then(features @ weight.T + bias), logits):
             return name
     return None
 

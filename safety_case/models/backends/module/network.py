@@ -25,7 +25,7 @@ _NOT_INSPECTED = "the network has not been inspected"
 
 
 @dataclass
-class _Tap:
+class Tap:
     """The inputs of some layers during one pass, in the order of their last calls."""
 
     layers: Collection[str | None]
@@ -38,7 +38,7 @@ _PASS = threading.local()
 
 
 def _note_input(name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
-    tap: _Tap | None = getattr(_PASS, "tap", None)
+    tap: Tap | None = getattr(_PASS, "tap", None)
     if tap is not None and name in tap.layers and inputs and isinstance(inputs[0], Tensor):
         tap.seen.pop(name, None)
         tap.seen[name] = inputs[0].clone() if tap.copies else inputs[0]
@@ -147,16 +147,10 @@ class Network(nn.Module):
     def inspect(self, sample: Tensor) -> None:
         """Try the network on a few real, normalised images, and refuse what cannot be scored."""
         probe = inspection.probe_images(sample)
-        layers = dict(self.module.named_modules())
-        linear = {name: layer for name, layer in layers.items() if inspection.is_linear(layer)}
-        named = self._named_layer(layers)
-        for name in {*linear, *filter(None, [named])} - self._tapped:
-            layers[name].register_forward_pre_hook(partial(_note_input, name))
-            self._tapped.add(name)
-
+        linear, named = self._tap_layers()
         gpus = [probe.device] if probe.is_cuda and holds_values(probe) else []
         with torch.no_grad(), torch.random.fork_rng(gpus), inspection.blaming_network(probe):
-            tap, given = _Tap(self._tapped, copies=True), probe.to(self.computes_on, copy=True)
+            tap, given = Tap(self._tapped, copies=True), probe.to(self.computes_on, copy=True)
             outputs, given = self._pass(given, tap), given.to(probe.device)
             self.changes_input |= holds_values(probe) and not inspection.identical(given, probe)
             calls = {
@@ -173,11 +167,21 @@ class Network(nn.Module):
             final = inspection.final_layer(given, calls, FROM_LOGITS[self.output_kind])
             self._find_features(named, tap.seen, final, len(probe))
 
-    def _feature_tap(self) -> _Tap:
-        # A named layer, unlike a linear one, may work in place.
-        return _Tap((self.feature_layer,), copies=self.feature_layer != self._head_layer)
+    def _tap_layers(self) -> tuple[dict[str, nn.Module], str | None]:
+        """The linear layers and the one that the case names. A pass can then note their inputs."""
+        layers = dict(self.module.named_modules())
+        linear = {name: layer for name, layer in layers.items() if inspection.is_linear(layer)}
+        named = self._named_layer(layers)
+        for name in {*linear, *filter(None, [named])} - self._tapped:
+            layers[name].register_forward_pre_hook(partial(_note_input, name))
+            self._tapped.add(name)
+        return linear, named
 
-    def _pass(self, images: Tensor, tap: _Tap) -> dict[str, Tensor]:
+    def _feature_tap(self) -> Tap:
+        # A named layer, unlike a linear one, may work in place.
+        return Tap((self.feature_layer,), copies=self.feature_layer != self._head_layer)
+
+    def _pass(self, images: Tensor, tap: Tap) -> dict[str, Tensor]:
         images = counted(images, self.on_pass)
         if self.channels_last:
             images = images.contiguous(memory_format=torch.channels_last)

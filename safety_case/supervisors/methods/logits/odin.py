@@ -86,6 +86,10 @@ def _direction(batch: Batch, temperature: float) -> Tensor:
     scaled = batch.logits.detach().double() / temperature
     top = scaled.argmax(dim=1, keepdim=True)
     pull = scaled.scatter(1, top, -math.inf).softmax(dim=1).scatter(1, top, -1.0)
+    if len(pull) != len(inputs):
+        # The pixels of a scene share one gradient, so their factors count against each other.
+        doubt = torch.nn.functional.logsigmoid(log_odds_against(scaled))
+        pull *= (doubt - doubt.max()).exp()[:, None]
     gradient = None
     if batch.logits.requires_grad and inputs.requires_grad:
         (gradient,) = torch.autograd.grad(

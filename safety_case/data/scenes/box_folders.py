@@ -1,0 +1,102 @@
+"""Folders with a label file for each image: YOLO text, or Pascal VOC XML."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from safety_case.case.sections.data import MOST_CLASSES
+from safety_case.data.scenes.boxes import BoxLabels, LabelledBox
+from safety_case.data.scenes.label_files import files_in, matched, stem
+from safety_case.errors import InputError
+from safety_case.phrases import quoted
+
+_CLASS_LIST = "classes"
+
+
+def read_box_folder(
+    folder: Path,
+    images: Sequence[str],
+    sizes: Mapping[str, Sequence[int]],
+    names: Mapping[int, str],
+) -> BoxLabels:
+    """`images` are all those of their folder, and `sizes` has those whose labels are wanted.
+
+    `names` are those of YOLO's class numbers, where the case gives them.
+    """
+    texts, markup = files_in(folder, ".txt"), files_in(folder, ".xml")
+    listing = texts.pop(_CLASS_LIST, None)
+    if bool(texts) == bool(markup):
+        found = "both .txt and .xml files" if texts else "no .txt or .xml file"
+        raise InputError(f"{folder}: holds {found}. Give YOLO's labels, or Pascal VOC's.")
+    files = texts or markup
+    keys = dict(zip(images, matched(images, files, folder), strict=True))
+    if stray := sorted(files.keys() - set(keys.values())):
+        raise InputError(
+            f"{files[stray[0]]}: there is no image for these labels ({quoted(stray)}). Restore it, "
+            "or remove the file."
+        )
+    own = {image: files[key] for image in sizes if (key := keys[image]) is not None}
+    if texts:
+        names = names or dict(enumerate(_lines(listing) if listing else ()))
+        boxes = {image: list(_yolo(file, sizes[image], names)) for image, file in own.items()}
+        used = {box.name: box.number for some in boxes.values() for box in some}
+        return BoxLabels(boxes, {name: at for at, name in names.items() if name} | used)
+    if lacking := [image for image in sizes if image not in own]:
+        raise InputError(
+            f"`{lacking[0]}` has no labels: there is no {folder / stem(lacking[0])}.xml. For an "
+            "image without objects, give a file without any."
+        )
+    read = {image: _voc(file) for image, file in own.items()}
+    boxes = {image: found for image, (found, _) in read.items()}
+    stated = {image: (own[image], *size) for image, (_, size) in read.items() if all(size)}
+    classes = dict.fromkeys(sorted({box.name for some in boxes.values() for box in some}))
+    return BoxLabels(boxes, classes, sizes=stated)
+
+
+def _lines(path: Path) -> list[str]:
+    return [line.strip() for line in path.read_text("utf-8-sig", "replace").splitlines()]
+
+
+def _yolo(path: Path, size: Sequence[int], names: Mapping[int, str]) -> Iterator[LabelledBox]:
+    height, width = size
+    for at, line in enumerate(_lines(path), 1):
+        if not line:
+            continue
+        try:
+            label, x, y, across, down = map(float, line.split())
+        except ValueError:
+            label = math.nan
+        if not (label.is_integer() and 0 <= label < MOST_CLASSES):
+            raise InputError(
+                f"{path}:{at}: is not a class number followed by a box's centre, width and height."
+            )
+        if not all(0 <= share <= 1.01 for share in (x, y, across, down)):
+            raise InputError(
+                f"{path}:{at}: YOLO's boxes are shares of the image, from 0 to 1, and this one is "
+                "not. Divide by the image's width and height."
+            )
+        if names and int(label) not in names:
+            raise InputError(f"{path}:{at}: the class {label:g} is not among those that are named.")
+        left, top = (x - across / 2) * width, (y - down / 2) * height
+        corners = left, top, left + across * width, top + down * height
+        yield LabelledBox(path, int(label), names.get(int(label), f"{label:.0f}"), corners)
+
+
+def _voc(path: Path) -> tuple[list[LabelledBox], tuple[int, int]]:
+    """Its pixels count from 1, and a box includes its last. `difficult` objects count too."""
+    boxes = []
+    try:
+        root = ElementTree.fromstring(path.read_bytes())
+        if root.tag != "annotation":
+            raise ValueError(f"it starts with <{root.tag}>")
+        height, width = (int(float(root.findtext(f"size/{x}") or 0)) for x in ("height", "width"))
+        for at, one in enumerate(root.findall("object"), 1):
+            texts = [one.findtext(f"bndbox/{key}") for key in ("xmin", "ymin", "xmax", "ymax")]
+            if not (name := (one.findtext("name") or "").strip()) or not all(texts):
+                raise ValueError(f"object {at} lacks its name or a corner")
+            left, top, right, bottom = (float(text or "") for text in texts)
+            boxes.append(LabelledBox(path, None, name, (left - 1, top - 1, right, bottom)))
+    except (ElementTree.ParseError, ValueError, OverflowError) as error:
+        raise InputError(f"{path}: is no Pascal VOC file: {error}.") from error
+    return boxes, (height, width)

@@ -1,0 +1,105 @@
+"""From what a detector returns to its boxes: by the user's `decode`, or as two libraries do it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from safety_case.errors import MeasurementError, blaming
+
+Decode = Callable[[Any], Any]
+
+_KEYS = ("boxes", "labels", "scores", "logits")
+_MOST_PAIRS = 100
+
+
+class Decoded(NamedTuple):
+    """A row for each box."""
+
+    boxes: Tensor
+    """x1, y1, x2 and y2."""
+    labels: Tensor
+    scores: Tensor
+    logits: Tensor | None = None
+
+
+def decoded(returned: Any, decode: Decode | None, size: torch.Size, network: Any) -> Decoded:
+    """In the pixels of the network's input, which has that `size`."""
+    if decode is not None:
+        outputs = _of_one_image(returned)
+        with blaming(MeasurementError, "`decode` raised"):
+            return _checked(decode(outputs), "`decode`")
+    if hasattr(returned, "pred_boxes") and hasattr(network, "config"):
+        return _checked(_of_queries(returned, size, network.config.num_labels), "The network")
+    if (
+        isinstance(returned, list | tuple)
+        and len(returned) == 1
+        and isinstance(returned[0], Mapping)
+    ):
+        return _checked(returned[0], "The network")
+    raise MeasurementError(
+        "The network returns neither torchvision's list of boxes nor Hugging Face's `pred_boxes`. "
+        "Add `decode`, the function that turns its outputs into boxes."
+    )
+
+
+def _of_one_image(returned: Any) -> Any:
+    """On the CPU, and without the batch's axis."""
+    if isinstance(returned, Tensor):
+        batched = returned.ndim > 1 and len(returned) == 1
+        return (returned[0] if batched else returned).detach().cpu()
+    if isinstance(returned, Mapping):
+        return {key: _of_one_image(value) for key, value in returned.items()}
+    if isinstance(returned, list) and len(returned) == 1 and isinstance(returned[0], Mapping):
+        return {key: value.cpu() for key, value in returned[0].items()}
+    return tuple(map(_of_one_image, returned)) if isinstance(returned, list | tuple) else returned
+
+
+def _of_queries(returned: Any, size: torch.Size, classes: int) -> Decoded:
+    """DETR's kind has a softmax with one more class, for no object. Later kinds have sigmoids."""
+    logits, (centres, sides) = returned.logits[0].float(), returned.pred_boxes[0].split(2, dim=1)
+    boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=1)
+    boxes = boxes * boxes.new_tensor([size[1], size[0]] * 2)
+    if logits.shape[1] == classes + 1:
+        scores, labels = logits.softmax(dim=1)[:, :classes].max(dim=1)
+        return Decoded(boxes, labels, scores, logits[:, :classes])
+    scores, pairs = logits.sigmoid().flatten().topk(min(_MOST_PAIRS, logits.numel()))
+    queries = pairs // logits.shape[1]
+    return Decoded(boxes[queries], pairs % logits.shape[1], scores, logits[queries])
+
+
+def _checked(given: Any, subject: str) -> Decoded:
+    parts = [given.get(key) for key in _KEYS] if isinstance(given, Mapping) else given
+    if (
+        not isinstance(parts, list | tuple)
+        or len(parts) not in (3, 4)
+        or any(x is None for x in parts[:3])
+    ):
+        raise MeasurementError(
+            f"{subject} must give `boxes`, `labels`, `scores` and perhaps `logits`, as a "
+            "dictionary or in that order."
+        )
+    boxes, labels, scores, *rest = (
+        torch.as_tensor(x).detach().cpu() for x in parts if x is not None
+    )
+    count, logits = scores.numel(), rest[0].float() if rest else None
+    if not count and not boxes.numel():
+        return Decoded(torch.zeros(0, 4).double(), torch.zeros(0).long(), torch.zeros(0).double())
+    shapes = [tuple(one.shape) for one in (boxes, labels, scores, *rest)]
+    odd_logits = logits is not None and (logits.ndim != 2 or logits.shape[0] != count)
+    if shapes[:3] != [(count, 4), (count,), (count,)] or odd_logits:
+        raise MeasurementError(
+            f"{subject} gives arrays of the shapes {shapes}, where each needs a row for each box: "
+            "four corners, one label, one score, and a logit for each class."
+        )
+    if not all(one.isfinite().all() for one in (boxes, labels, scores, *rest)):
+        raise MeasurementError(f"{subject} gives a box, a score or a logit that is not finite.")
+    faults = {
+        "a box that ends before it starts. Give x1, y1, x2, y2": boxes[:, 2:] < boxes[:, :2],
+        "a label that is no whole number from 0 up": (labels < 0) | (labels != labels.long()),
+        "a score outside 0 to 1": (scores < 0) | (scores > 1),
+    }
+    if fault := next((text for text, wrong in faults.items() if wrong.any()), None):
+        raise MeasurementError(f"{subject} gives {fault}.")
+    return Decoded(boxes.double(), labels.long(), scores.double(), logits)

@@ -1,0 +1,1 @@
+"""Backends for segmenters and detectors. They take one image at a time."""

@@ -1,0 +1,63 @@
+"""The units and pools of a detector's stored results."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from safety_case.case.sections.data import Data
+from safety_case.data.records import SampleSet
+from safety_case.metrics import Metric
+from safety_case.metrics.estimates.pools import MeanPrecision
+from safety_case.tasks.protocol import Results, Rows, Units, groups_of, pooled
+from safety_case.tasks.scenes import NEVER, UNSEEN
+
+
+class Detection:
+    quality: ClassVar[str] = "map"
+    fixed_units: ClassVar[bool] = False
+
+    def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
+        return [label for label, name in enumerate(inliers.classes) if name]
+
+    def units(
+        self,
+        samples: SampleSet,
+        rows: Rows,
+        results: Results,
+        metric: Metric | None = None,
+        label: int | None = None,
+    ) -> Units:
+        name = metric.name if metric else None
+        if name in ("map", "map50"):
+            overlaps = slice(1 if name == "map50" else None)
+            return pooled(samples.images, rows, _precision(samples, results, overlaps, label))
+        if name == "ghost_rate":
+            return Units(results.tallies["ghost"][rows], groups_of(samples.images, rows))
+        if results.scores is None:
+            return Units(None, groups_of(samples, rows))
+        scores = results.scores[rows]
+        seen = scores > UNSEEN
+        if name == "unseen_rate":
+            scores = np.where(seen, NEVER, UNSEEN)
+        elif name in ("mistaken_rate", "recall"):
+            scores = np.where(seen, scores, NEVER)
+        elif samples.kind == "inlier":
+            rows, scores = rows[seen], scores[seen]
+        return Units(scores, groups_of(samples, rows))
+
+
+def _precision(
+    samples: SampleSet, results: Results, overlaps: slice, label: int | None
+) -> MeanPrecision:
+    assert samples.scenes is not None and samples.labels is not None
+    boxes, own = results.tallies, slice(None) if label is None else samples.labels == label
+    order = np.argsort(-boxes["box_confidence"], kind="stable")
+    order = order[boxes["box_ranked"][order]]
+    return MeanPrecision(
+        len(samples.images),
+        (samples.scenes.of[own], samples.labels[own]),
+        (boxes["box_image"][order], boxes["box_label"][order]),
+        boxes["box_matched"][order, overlaps].T,
+        boxes["box_ignored"][order, overlaps].T,
+    )

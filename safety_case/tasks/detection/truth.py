@@ -1,0 +1,118 @@
+"""A set's labelled boxes, and the samples among them."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.records import Case
+from safety_case.data.records import SampleSet, Scenes, Tallies
+from safety_case.data.scenes.box_folders import read_box_folder
+from safety_case.data.scenes.boxes import BoxLabels, Detections, check_detected, check_labelled
+from safety_case.data.scenes.coco import read_coco
+from safety_case.data.sources.folders import list_images
+from safety_case.errors import InputError, suggestion
+from safety_case.files import digest_of
+from safety_case.names import natural_order
+from safety_case.phrases import counted, quoted
+from safety_case.progress import Progress
+from safety_case.tasks.class_names import stated_classes
+from safety_case.tasks.detection.matching import Objects
+from safety_case.tasks.detection.view import KnownView, UnknownView
+from safety_case.tasks.scenes import numbered, samples_in
+
+
+class Boxes:
+    def __init__(
+        self, case: Case, model: str, images: SampleSet, sizes: NDArray[Any], progress: Progress
+    ) -> None:
+        source, spec = case.data.sources[images.name], case.models[model]
+        self._least = spec.min_confidence
+        self.folder: list[str] = list_images(case.path(str(source.path))).names.tolist()
+        """All images of the set's folder, whatever the case keeps of them."""
+        labels = self._read(case, images, sizes)
+        self.ids = labels.ids
+        check_labelled(labels, images.names.tolist(), sizes)
+        numbers = _numbers(case, images, labels, keep_ids=bool(spec.detections and labels.ids))
+        self._objects, areas, counts = [], [], Counter[str]()
+        for name in images.names.tolist():
+            boxes = labels.boxes.get(name, [])
+            own = [box for box in boxes if box.name in numbers]
+            whole = [x for x in own if x.corners[0] < x.corners[2] and x.corners[1] < x.corners[3]]
+            objects = Objects(
+                np.array([box.corners for box in whole], np.float64).reshape(-1, 4),
+                np.array([numbers[box.name] for box in whole], np.int64),
+                np.array([box.crowd for box in whole], np.bool_),
+            )
+            self._objects.append(objects)
+            flat = np.prod(objects.corners[:, 2:] - objects.corners[:, :2], axis=1)
+            areas += [x.area or area for x, area in zip(whole, flat, strict=True) if not x.crowd]
+            counts["images without a label file"] += name not in labels.boxes
+            counts["images without an object"] += bool(objects.crowd.all())
+            counts["boxes of classes that `classes` does not name"] += len(boxes) - len(own)
+            counts["boxes without an area"] += len(own) - len(whole)
+            counts["crowd regions"] += int(objects.crowd.sum())
+        single = [one.single for one in self._objects]
+        of = np.repeat(np.arange(len(images)), [len(one.labels) for one in single])
+        corners = np.concatenate([one.corners for one in single])
+        scenes = Scenes("detection", images, sizes.astype(np.int64), of, corners, dict(counts))
+        content = digest_of([[x.tolist() for x in vars(one).values()] for one in self._objects])
+        self.samples = samples_in(
+            scenes,
+            content,
+            numbered({number: name for name, number in numbers.items()}),
+            (np.concatenate([one.labels for one in single]), np.array(areas)),
+        )
+
+    def view(self, image: int, found: Detections) -> KnownView | UnknownView:
+        kind = KnownView if self.samples.kind == "inlier" else UnknownView
+        return kind(image, self._objects[image], found, self._least)
+
+    def check_classes(self, classes: int) -> None:
+        """A detector does not say which it has."""
+
+    def check_outputs(self, tallies: Tallies, source: str) -> None:
+        if tallies and (scenes := self.samples.scenes):
+            of, corners = tallies["box_image"], tallies["box_corners"].astype(np.float64)
+            names, sizes = scenes.images.names[of], scenes.sizes[of].astype(np.float64)
+            check_detected(source, corners, tallies["box_confidence"], names, sizes)
+
+    def _read(self, case: Case, images: SampleSet, sizes: NDArray[Any]) -> BoxLabels:
+        source = case.data.sources[images.name]
+        path = case.path(str(source.boxes))
+        if path.is_dir():
+            # In an outlier set, a list of `classes` picks some and says nothing of their numbers.
+            picks = (
+                images.kind == "outlier" and isinstance(source.classes, tuple) and source.classes
+            )
+            wanted = dict(zip(images.names.tolist(), sizes.tolist(), strict=True))
+            names = {} if picks else stated_classes(case, images.name)
+            return read_box_folder(path, self.folder, wanted, names)
+        labels = read_coco(path, self.folder)
+        if unlisted := [name for name in images.names.tolist() if name not in labels.boxes]:
+            raise InputError(
+                f"{path}: does not list {counted(len(unlisted), 'image')} of the folder "
+                f"({quoted(unlisted)}). Add them to its `images`, or remove them."
+            )
+        return labels
+
+
+def _numbers(case: Case, images: SampleSet, labels: BoxLabels, *, keep_ids: bool) -> dict[str, int]:
+    """The label of each class that counts. For the inliers it is the one that the model gives."""
+    source, stated = case.data.sources[images.name], stated_classes(case, images.name)
+    place = case.path(str(source.boxes))
+    if images.kind == "outlier":
+        for name in (name for name in source.classes if name not in labels.classes):
+            raise InputError(f"{place}: has no class `{name}`.{suggestion(name, labels.classes)}")
+        names = sorted(source.classes or labels.classes, key=natural_order)
+        return {name: number for number, name in enumerate(names)}
+    own = {name: number for name, number in labels.classes.items() if number is not None}
+    if keep_ids and stated and not isinstance(source.classes, dict):
+        return {name: own[name] for name in stated.values() if name in own}
+    if not stated and labels.classes and not own:
+        raise InputError(
+            f"{place}: names its classes ({quoted(labels.classes)}), and the detector numbers "
+            "them. Add `classes`, in the order of the detector's labels."
+        )
+    return {name: number for number, name in stated.items()} or own

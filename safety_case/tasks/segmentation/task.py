@@ -1,0 +1,56 @@
+"""The units and pools of a segmenter's stored results."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.sections.data import Data
+from safety_case.data.records import SampleSet
+from safety_case.metrics import Metric, histograms
+from safety_case.metrics.estimates.pools import MeanIou, PixelCurves, PixelMetric
+from safety_case.tasks.protocol import Results, Rows, Units, groups_of, pooled
+
+
+class Segmentation:
+    quality: ClassVar[str] = "miou"
+    fixed_units: ClassVar[bool] = True
+
+    def __init__(self) -> None:
+        self._last: tuple[NDArray[Any], PixelCurves] | None = None
+
+    def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
+        ignored = data.in_distribution.ignore if data.in_distribution else ()
+        return [label for label in range(outputs) if label not in ignored]
+
+    def units(
+        self,
+        samples: SampleSet,
+        rows: Rows,
+        results: Results,
+        metric: Metric | None = None,
+        label: int | None = None,
+    ) -> Units:
+        images, tallies, scores = samples.images, results.tallies, results.scores
+        if metric is None or not metric.per_image:
+            return Units(None if scores is None else scores[rows], groups_of(samples, rows))
+        if metric.name == "miou":
+            own = slice(None) if label is None else slice(label, label + 1)
+            both = (tallies[name][:, own] for name in ("intersections", "unions"))
+            return pooled(images, rows, MeanIou(*both))
+        if metric.family == "pooled":
+            return pooled(images, rows, PixelMetric(self._curves(results), metric.name))
+        # Each thousandth of an image stands as a sample, and the image as their group.
+        rows = rows[tallies["covered_pixels"][rows] > 0]
+        groups = rows if (larger := groups_of(images, rows)) is None else larger
+        levels = histograms.unpacked(tallies["cover"][rows]).astype(np.float64)
+        return Units(levels.ravel(), np.repeat(groups, histograms.SHARES))
+
+    def _curves(self, results: Results) -> PixelCurves:
+        """The last are kept, since sorting a set's bins is most of the work of each metric."""
+        packed, last = results.tallies["histograms"], self._last
+        if last is None or last[0] is not packed:
+            counts = histograms.bin_counts(results.tallies["pixels"])
+            self._last = last = packed, PixelCurves(histograms.unpacked(packed), counts)
+        return last[1]

@@ -1,0 +1,90 @@
+"""A set's masks, and the samples that they hold."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safety_case.case.records import Case
+from safety_case.data.images.cores import on_all_cores
+from safety_case.data.records import SampleSet, Scenes, Tallies
+from safety_case.data.scenes.masks import Mask, find_masks, read_mask, read_region
+from safety_case.errors import InputError
+from safety_case.files import digest_of, file_digest
+from safety_case.progress import Progress
+from safety_case.tasks.class_names import stated_classes
+from safety_case.tasks.scenes import numbered, samples_in
+from safety_case.tasks.segmentation.view import Labelled, MaskView, Part
+
+
+class Masks:
+    """Reads every mask once to find the samples, and again whenever an image is scored."""
+
+    def __init__(
+        self, case: Case, model: str, images: SampleSet, sizes: NDArray[Any], progress: Progress
+    ) -> None:
+        self._source = source = case.data.sources[images.name]
+        self._alarm = alarm = case.models[model].alarm
+        self._region = read_region(case.path(alarm.region)) if alarm.region else None
+        self._paths = find_masks(case.path(str(source.masks)), images.names.tolist())
+        self._sizes, self._kind, self._pictured = sizes, images.kind, case.report.gallery
+        self._digests = [file_digest(path) for path in self._paths]
+        self._highest: list[int] = []
+        """Of each mask, the highest value that the case does not declare."""
+        self.samples = images
+        found: list[tuple[int, Part]] = []
+        counts: Counter[str] = Counter()
+        with progress(f"Reading the masks of {images.name}", len(images)) as advance:
+            for image, (highest, parts, left_out) in enumerate(self._surveyed()):
+                self._highest.append(highest)
+                found += [(image, part) for part in parts]
+                counts += left_out
+                advance(1)
+        if images.kind == "train":
+            return
+        of = np.array([image for image, _ in found], np.int64)
+        corners = np.array([part.corners for _, part in found], np.float64).reshape(-1, 4)
+        scenes = Scenes("segmentation", images, sizes.astype(np.int64), of, corners, dict(counts))
+        objects = None
+        if images.kind == "outlier":
+            labels = np.array([part.label for _, part in found], np.int64)
+            objects = labels, np.array([part.area for _, part in found])
+        region = alarm.region and file_digest(case.path(alarm.region))
+        content = digest_of(self._digests, source.ignore, source.anomaly, region)
+        self.samples = samples_in(
+            scenes, content, numbered(stated_classes(case, images.name)), objects
+        )
+
+    def labelled(self, image: int) -> Labelled:
+        path = self._paths[image]
+        mask = read_mask(path, self._sizes[image].tolist())
+        if file_digest(path) != self._digests[image]:
+            raise InputError(f"{path}: the mask changed during the run. Run again.")
+        return Labelled(mask, self._source, self._alarm, self._region)
+
+    def view(self, image: int, found: tuple[Mask, int]) -> MaskView:
+        return MaskView(self.labelled(image), *found, pictured=self._pictured)
+
+    def check_outputs(self, tallies: Tallies, source: str) -> None:
+        """A mask is made at its image's size."""
+
+    def check_classes(self, classes: int) -> None:
+        for path, highest in zip(self._paths, self._highest, strict=True):
+            if highest >= classes:
+                keys = "`ignore` or `anomaly`" if self._kind == "outlier" else "`ignore`"
+                raise InputError(
+                    f"{path}: holds the value {highest}, and the network's classes are 0 to "
+                    f"{classes - 1}. Declare it under {keys}, or correct the mask."
+                )
+
+    def _surveyed(self) -> Iterator[tuple[int, list[Part], Counter[str]]]:
+        def survey(image: int) -> tuple[int, list[Part], Counter[str]]:
+            labelled = self.labelled(image)
+            parts, left_out = ([], Counter[str]()) if self._kind == "train" else labelled.parts
+            highest = int(labelled.mask.max(initial=0, where=labelled.known))
+            return highest, [part._replace(pixels=None) for part in parts], left_out
+
+        return on_all_cores(partial(survey, image) for image in range(len(self._paths)))

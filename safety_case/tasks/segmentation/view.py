@@ -1,0 +1,156 @@
+"""Lays one image's mask against a segmenter's classes and a supervisor's scores."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from safety_case.case.sections.data import Source
+from safety_case.case.sections.models import Alarm
+from safety_case.data.records import Tallies
+from safety_case.data.scenes.masks import Mask
+from safety_case.metrics import histograms
+from safety_case.metrics.histograms import Scores
+from safety_case.tasks.scenes import UNSEEN, Reading
+from safety_case.tasks.segmentation.previews import preview
+
+Pixels = NDArray[np.bool_]
+
+
+class ScoreMaps(Protocol):
+    """A supervisor's view of one image. Outside the region the last two are `UNSEEN`."""
+
+    @property
+    def scores(self) -> Scores: ...
+
+    @property
+    def squares(self) -> Scores:
+        """The lowest score in the square around each pixel: the level at which that is an alarm."""
+
+    @property
+    def cover(self) -> Scores:
+        """The level up to which each pixel lies under an alarm."""
+
+
+class Part(NamedTuple):
+    """One sample of an image."""
+
+    corners: tuple[int, int, int, int]
+    label: int
+    area: int
+    pixels: Pixels | None
+    """Within its corners, the centres of the squares that give it its score."""
+
+    def of(self, image: NDArray[Any]) -> NDArray[Any]:
+        left, top, right, bottom = self.corners
+        return np.asarray(image[top:bottom, left:right][self.pixels])
+
+
+def stretched(region: Any, height: int, width: int, arange: Any = np.arange) -> Any:
+    """To the nearest pixel. With torch's `arange` it takes a tensor, and gives the same."""
+    rows, columns = arange(height) * region.shape[0], arange(width) * region.shape[1]
+    return region[rows // height][:, columns // width]
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    mask: Mask
+    source: Source
+    alarm: Alarm
+    region: Pixels | None
+
+    @cached_property
+    def unknown(self) -> Pixels:
+        return self._among(self.source.anomaly)
+
+    @cached_property
+    def known(self) -> Pixels:
+        return ~(self._among(self.source.ignore) | self.unknown)
+
+    @cached_property
+    def counts(self) -> Pixels:
+        """Where an alarm does."""
+        if self.region is None:
+            return np.ones(self.mask.shape, np.bool_)
+        return np.asarray(stretched(self.region, *self.mask.shape))
+
+    @cached_property
+    def parts(self) -> tuple[list[Part], Counter[str]]:
+        """Its samples, and a count of what gave none."""
+        if self.source.anomaly:
+            return self._objects()
+        clear = self.known
+        if not clear.all():
+            clear = ndimage.minimum_filter(clear, self.alarm.patch, mode="nearest")
+        if not (clear := clear & self.counts).any():
+            return [], Counter(["images without a whole patch of known classes"])
+        return [Part((0, 0, *self.mask.shape[::-1]), 0, self.mask.size, clear)], Counter()
+
+    def _objects(self) -> tuple[list[Part], Counter[str]]:
+        numbers, _ = ndimage.label(self.unknown, np.ones((3, 3)))
+        parts, left_out = [], Counter[str]()
+        for number, (rows, columns) in enumerate(ndimage.find_objects(numbers), 1):
+            own = numbers[rows, columns] == number
+            if (area := int(own.sum())) < self.alarm.min_area:
+                left_out[f"objects under `min_area` ({self.alarm.min_area:,} pixels)"] += 1
+            elif not (reached := own & self.counts[rows, columns]).any():
+                left_out["objects outside the `region`"] += 1
+            else:
+                corners = columns.start, rows.start, columns.stop, rows.stop
+                parts.append(
+                    Part(corners, _commonest(self.mask[rows, columns][own]), area, reached)
+                )
+        left_out["images without an object that counts"] += not parts
+        return parts, left_out
+
+    def _among(self, values: tuple[int, ...]) -> Pixels:
+        found = np.zeros(self.mask.shape, np.bool_)
+        for value in values:
+            found |= self.mask == value
+        return found
+
+
+class MaskView:
+    def __init__(self, labelled: Labelled, found: Mask, classes: int, *, pictured: bool) -> None:
+        self._labelled, self._found, self._classes = labelled, found, classes
+        self._parts, self._pictured = labelled.parts[0], pictured
+
+    def outputs(self) -> Reading:
+        """A sample's class is the one that most of its pixels get."""
+        predictions = np.array([_commonest(x.of(self._found)) for x in self._parts], np.int64)
+        labelled, classes = self._labelled, self._classes
+        if labelled.source.anomaly:
+            return predictions, {}
+        due, found = labelled.mask[labelled.known], self._found[labelled.known]
+        right = np.bincount(due[due == found], minlength=classes)
+        either = np.bincount(due, minlength=classes) + np.bincount(found, minlength=classes) - right
+        either[[value for value in labelled.source.ignore if value < classes]] = 0
+        return predictions, {"intersections": right, "unions": either}
+
+    def scores(self, scored: ScoreMaps) -> NDArray[np.float64]:
+        return np.array([part.of(scored.squares).max() for part in self._parts], np.float64)
+
+    def tallies(self, scored: ScoreMaps) -> Tallies:
+        labelled = self._labelled
+        pictures = preview(scored.cover, scored.cover > UNSEEN / 2) if self._pictured else {}
+        if labelled.source.anomaly:
+            return pictures | pixel_tallies(scored.scores, labelled.known, labelled.unknown)
+        levels = scored.cover[labelled.known & labelled.counts]
+        covered = {"cover": histograms.thousandths(levels), "covered_pixels": np.array(len(levels))}
+        return pictures | covered
+
+
+def pixel_tallies(scores: Scores, ordinary: Pixels, unknown: Pixels) -> Tallies:
+    sides = scores[ordinary], scores[unknown]
+    return {
+        "histograms": np.stack([histograms.histogram(side) for side in sides]),
+        "pixels": np.array([len(side) for side in sides], np.int64),
+    }
+
+
+def _commonest(values: NDArray[Any]) -> int:
+    return int(np.bincount(values).argmax())
