@@ -20,7 +20,8 @@ class NothingToMeasureError(MeasurementError):
 class Pool(Protocol):
     """A figure of some images taken together, such as mIoU."""
 
-    images: int
+    @property
+    def images(self) -> int: ...
 
     def __call__(self, weights: F64) -> F64:
         """For each row of weights, with one for each image. NaN where it is not defined.

@@ -1,4 +1,4 @@
-"""Findings on segmenters and detectors: figures that flatter, and too little that is independent."""
+"""Findings on segmenters and detectors: figures that flatter, and too few independent drives."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -61,7 +61,7 @@ def _flattering(grounds: Grounds, pixels: Measurement, *, ships: bool) -> Iterat
             dataset=pixels.dataset,
             checkpoints=(pixels.checkpoint,),
             numbers={"pixel_auroc": pixels.value, "auroc": objects, "false_alarms": alarms},
-            advice="Gate on `miss_rate` and `false_rejection_rate`, which count objects and images.",
+            advice="Gate on `miss_rate` and `false_rejection_rate`, which count what matters.",
         )
 
 

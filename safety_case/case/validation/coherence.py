@@ -108,8 +108,11 @@ def not_exportable(
         return f"`{release.model}` is a table, so there is no network to export. Remove `export`."
     if model is not None and model.task == "detection":
         return "a detector's `decode` is Python code, which no graph can hold. Remove `export`."
-    if model is not None and model.task == "segmentation" and model.input.pad is not None:
-        return "the graph enlarges the logits as a whole, so it cannot undo `pad`. Remove one."
+    segments = model is not None and model.task == "segmentation"
+    if model is not None and segments and (model.input.pad is not None or not model.input.size):
+        return (
+            "a segmenter's graph needs `input.size`, without `pad`. Give that, or remove `export`."
+        )
     if model is not None and model.input.transform is not None:
         return (
             "`input.transform` is Python code, which cannot go into the graph. Say what it does "

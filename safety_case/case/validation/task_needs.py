@@ -89,9 +89,9 @@ def _of_source(name: str, source: Source, task: TaskName) -> Iterator[tuple[str,
         yield "path", f"`{name}` needs its labels. Add `{_LABELS[task]}`."
     elif source.masks and name not in (TRAIN, INLIERS) and not source.anomaly:
         yield "masks", "say which values mark the unknown objects, as in `anomaly: [1]`."
-    if source.masks and name not in (TRAIN, INLIERS) and source.classes:
-        if not isinstance(source.classes, dict) or {*source.classes.values()} - {*source.anomaly}:
-            yield "classes", "here it names the values under `anomaly`, as in `{cyclist: 10}`."
+    values = {*source.classes.values()} if isinstance(source.classes, dict) else {-1}
+    if source.anomaly and source.classes and values - {*source.anomaly}:
+        yield "classes", "here it names the values under `anomaly`, as in `{cyclist: 10}`."
 
 
 def _of_results(keys: Keys, model: Model, data: Data) -> Conflicts:

@@ -95,7 +95,7 @@ def check_detected(
             "of the image. Give them in pixels."
         )
     starts, ends, limits = corners[:, :2], corners[:, 2:], sizes[:, ::-1]
-    strays = ((starts + ends < 0) | (starts + ends > 2 * limits)).any(axis=1)
+    strays = np.asarray(((starts + ends < 0) | (starts + ends > 2 * limits)).any(axis=1))
     gone = ((ends <= 0) | (starts >= limits)).any(axis=1) & (confidences >= _CONFIDENT)
     if gone.any() or strays.sum() > max(_STRAYS * len(strays), 1):
         at = int(np.argmax(gone if gone.any() else strays))

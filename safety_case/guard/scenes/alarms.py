@@ -18,7 +18,8 @@ class Alarms:
         self.pixel_scores, self._patch = scores, patch
         self._region = None
         if region is not None:
-            self._region = stretched(region.cpu(), *scores.shape, torch.arange).to(scores.device)
+            height, width = scores.shape
+            self._region = stretched(region.cpu(), height, width, torch.arange).to(scores.device)
 
     @cached_property
     def square_levels(self) -> Tensor:

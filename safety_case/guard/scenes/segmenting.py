@@ -98,7 +98,7 @@ class Segmented:
                 whole = Batch(_rows(logits), None, batch.inputs, network, batch.std)
             # A private copy of the network was made for the size of the last image.
             supervisor.move(logits.device)
-            return supervisor.score(whole, {}).float().unflatten(0, logits.shape[2:])
+            return torch.unflatten(supervisor.score(whole, {}).float(), 0, logits.shape[2:])
         if "features" in supervisor.needs and (features := batch.features) is not None:
             # Enlarging hundreds of feature maps would take gigabytes, so the scores are enlarged.
             logits = resized(batch.logits, features.shape[2:])  # type: ignore[arg-type]

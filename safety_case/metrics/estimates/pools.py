@@ -59,7 +59,7 @@ class PixelCurves:
     def __call__(self, weights: F64) -> tuple[F64, F64]:
         """The pixels that each level adds, ordinary and unknown, from the highest score down."""
         if len(weights) > 1:
-            added = (weights @ self._coarse).reshape(len(weights), 2, -1)
+            added: NDArray[Any] = (weights @ self._coarse).reshape(len(weights), 2, -1)
         else:
             cells = self._owners % 2 * self._length + self._levels
             weighed = self._counts * weights[0, self._owners // 2]

@@ -55,7 +55,7 @@ class SceneFitter:
             raise InputError(f"The source of `{self._spec.method}` changed during the run.")
         self._states: dict[str, Mapping[str, Tensor]] = {}
         self.held_out: dict[str, NDArray[np.float64]] = {}
-        """While exploring: tuning scores at settings chosen without them. NaN keeps the exact one."""
+        """While exploring: tuning scores at settings chosen without them, or else NaN."""
 
     def fitted(self, setting: Parameters) -> Supervisor:
         """A new instance with nothing but the fitted state, as the deployed guard makes it."""

@@ -30,7 +30,8 @@ FITTED_PIXELS = 200_000
 def tried_scorer(case: Case, model: str, backend: Backend, inliers: SceneSet) -> SceneScorer:
     spec = case.models[model]
     region = torch.tensor(read_region(case.path(spec.alarm.region))) if spec.alarm.region else None
-    scorer = SceneScorer(backend, spec, spec.decode and load_object(case, spec.decode), region)
+    decode = load_object(case, spec.decode) if spec.decode else None
+    scorer = SceneScorer(backend, spec, decode, region)
     scorer.inspect(torch.from_numpy(next(inliers.prepared(inliers.first, spec.input))[1]))
     return scorer
 

@@ -44,7 +44,7 @@ class SceneSet:
     @property
     def first(self) -> Rows:
         """One image to try a network on. It verifies only if all do."""
-        return np.argmin(self.images.verify, keepdims=True)
+        return np.array([self.images.verify.argmin()], np.intp)
 
     def prepared(
         self, rows: Rows, spec: Input

@@ -88,7 +88,8 @@ class Labelled:
             clear = ndimage.minimum_filter(clear, self.alarm.patch, mode="nearest")
         if not (clear := clear & self.counts).any():
             return [], Counter(["images without a whole patch of known classes"])
-        return [Part((0, 0, *self.mask.shape[::-1]), 0, self.mask.size, clear)], Counter()
+        height, width = self.mask.shape
+        return [Part((0, 0, width, height), 0, self.mask.size, clear)], Counter()
 
     def _objects(self) -> tuple[list[Part], Counter[str]]:
         numbers, _ = ndimage.label(self.unknown, np.ones((3, 3)))

@@ -129,7 +129,7 @@ class Graph:
                 f"{self._subject}: which of its outputs ({listed}) has a column for each class "
                 "cannot be told. Name that tensor with `output` in the model's section."
             )
-        chosen = likely[0]
+        chosen: str = likely[0]
         if logits:
             self._require_logits(chosen)
         return chosen
