@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -80,20 +81,21 @@ class Collected:
 
 def samples_in(
     scenes: Scenes,
+    place: Path,
     content: str,
     classes: Sequence[str],
     objects: tuple[NDArray[np.int64], NDArray[Any]] | None = None,
 ) -> SampleSet:
     """The set of whole scenes, or of `objects` with these labels and areas.
 
-    `content` is a digest of the labels.
+    `content` is a digest of the labels, which lie at `place`.
     """
     images, of = replace(scenes.images, labels=None, classes=tuple(classes)), scenes.of
     counts = {what: count for what, count in scenes.counts.items() if count}
     if not len(of):
         what = {"outlier": "unknown object", "inlier": "known object" if objects else "image"}
         causes = "".join(f" {why[0].upper()}{why[1:]}: {n:,}." for why, n in counts.items())
-        raise InputError(f"its labels leave no {what[images.kind]} to measure on.{causes}")
+        raise InputError(f"{place}: the labels leave no {what[images.kind]} to measure on.{causes}")
     samples = replace(
         images,
         digest=digest_of(images.digest, content, of, scenes.corners.round(3).tolist()),

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from safety_case.api.guard.assembly import rebuilt_guard, rounding_share, trial_device
+from safety_case.api.guard.assembly import rebuilt_guard, rounding_share
+from safety_case.api.guard.scene_exporting import SceneExporter
+from safety_case.api.guard.session import session_of
 from safety_case.assessment.records import Candidate
 from safety_case.bundle.format.layout import GUARD
 from safety_case.errors import MeasurementError
@@ -18,8 +20,7 @@ from safety_case.guard.export.tracing import IMAGES, OUTPUTS
 from safety_case.guard.export.vectors import as_npz, as_plain
 from safety_case.guard.identity import made_up_pixels
 from safety_case.guard.records import ExportedGuard, GuardTrial
-from safety_case.models.backends.files.onnx_runtime import Session, provider_device
-from safety_case.models.devices import with_float64
+from safety_case.models.backends.files.onnx_runtime import Session
 from safety_case.names import INLIERS
 from safety_case.scoring.engine import CaseImages
 from safety_case.scoring.faults import attempt
@@ -36,6 +37,8 @@ _NEAREST, _OTHERS = 3, 3
 def with_export(evidence: Evidence, candidate_of: Choose, images: CaseImages) -> Evidence:
     """If it fails, the scores stay as they were and the guard's trial says why."""
     with attempt("Exporting the guard") as tried, torch.inference_mode(False):
+        if images.case.task == "segmentation":
+            return SceneExporter(evidence, candidate_of, images).run()
         return _Exporter(evidence, candidate_of, images).run()
     return replace(evidence, guard=GuardTrial(error=tried.error))
 
@@ -57,14 +60,14 @@ class _Exporter:
             guard = rebuilt_guard(self._evidence, self._candidate, images, torch.device("cpu"), {})
             graph = guard_graph(guard, shape)
         self._share = rounding_share(guard, images.options, elsewhere=True)
-        evidence, count = self._rescored(self._session(graph))
+        evidence, count = self._rescored(session_of(graph, images.options))
         candidate = self._candidate_of(evidence)
         if not candidate or candidate.pair != self._candidate.pair or candidate.threshold is None:
             raise MeasurementError(
                 "With the graph's predictions, `best` is another checkpoint. Name the checkpoint."
             )
         set_threshold(graph, candidate.threshold)
-        session = self._session(graph)
+        session = session_of(graph, images.options)
         made_up = made_up_pixels(guard.intake, (shape[1], shape[2])).mul(255).round().byte().numpy()
         vectors = self._vectors(session, evidence, candidate.threshold, made_up)
         files = graph.SerializeToString(), as_npz(vectors), as_plain(vectors)
@@ -89,12 +92,6 @@ class _Exporter:
                 "inliers. Add `size` under the model's `input`."
             )
         return pixels
-
-    def _session(self, graph: Any) -> Session:
-        options = self._images.options
-        any_device = options.any_device or options.scheduler is not None
-        device = provider_device(with_float64(trial_device(options)), any_device=any_device)
-        return Session(graph, device, GUARD, tf32=options.tf32)
 
     def _rescored(self, session: Session) -> tuple[Evidence, int]:
         sets = {name: self._model.sets[name] for name in self._pixels}

@@ -8,17 +8,18 @@ import onnx
 from onnx import helper, numpy_helper, version_converter
 
 from safety_case.errors import MeasurementError, blaming
-from safety_case.guard.deployed import Guard
 from safety_case.guard.export import tracing
 from safety_case.models.backends.files.onnx_file import OnnxFile
 from safety_case.models.backends.files.onnx_graph import ancestors
 from safety_case.version import __version__
 
+SIZE = "size"
+
 _OLDEST_OPSET = 18
 _SHAPE = "network_input_shape"
 
 
-def guard_graph(guard: Guard, shape: Sequence[int]) -> Any:
+def guard_graph(guard: tracing.Exportable, shape: Sequence[int]) -> Any:
     """`shape` is that of a prepared image, channels first. The threshold is still 0."""
     network = None
     if isinstance(guard.network, OnnxFile):
@@ -26,7 +27,10 @@ def guard_graph(guard: Guard, shape: Sequence[int]) -> Any:
     model = tracing.traced(guard, shape, max(_opset(network) if network else 0, _OLDEST_OPSET))
     if network is not None:
         _splice(model, network)
+    has_frame = any(one.name == tracing.CANVAS for one in model.graph.input)
     del model.graph.input[1:], model.graph.value_info[:], model.graph.metadata_props[:]
+    if has_frame:
+        _take_size(model.graph)
     model.graph.initializer.append(numpy_helper.from_array(np.array(0.0), tracing.THRESHOLD))
     for part in (*model.graph.node, *model.graph.initializer, *_ends(model)):
         # The exporter's notes hold paths and source lines of this machine.
@@ -41,6 +45,15 @@ def guard_graph(guard: Guard, shape: Sequence[int]) -> Any:
 def set_threshold(model: Any, threshold: float) -> None:
     tensor = numpy_helper.from_array(np.array(threshold, np.float64), tracing.THRESHOLD)
     model.graph.initializer[-1].CopyFrom(tensor)
+
+
+def _take_size(graph: Any) -> None:
+    graph.input.append(helper.make_tensor_value_info(SIZE, onnx.TensorProto.INT64, [2]))
+    blank = numpy_helper.from_array(np.zeros(1, np.uint8))
+    graph.node.insert(0, helper.make_node("ConstantOfShape", [SIZE], [tracing.CANVAS], value=blank))
+    for output in graph.output:
+        for axis, name in zip(output.type.tensor_type.shape.dim[1:], "HW", strict=False):
+            axis.dim_param = name
 
 
 def _splice(model: Any, network: Any) -> None:
@@ -64,7 +77,7 @@ def _splice(model: Any, network: Any) -> None:
         *(node for node in graph.node if node not in before),
     ]
     nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
-    del graph.node[:], graph.output[len(tracing.OUTPUTS) :]
+    del graph.node[:], graph.output[-1]
     graph.node.extend(nodes)
     graph.initializer.extend(inner.initializer)
     graph.sparse_initializer.extend(inner.sparse_initializer)

@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from safety_case.errors import MeasurementError
 from safety_case.guard.deployed import Guard
 from safety_case.guard.export.translations import translations
+from safety_case.guard.scenes.deployed import SegmenterGuard, Segments
+from safety_case.guard.scenes.segmenting import Frame, Segmented
 from safety_case.guard.scorer import Scorer
 from safety_case.models.backends.files.base import FileBackend
 from safety_case.models.backends.files.onnx_file import OnnxFile
@@ -21,18 +23,27 @@ from safety_case.models.backends.output_kinds import as_logits
 from safety_case.supervisors.protocol import Batch
 
 IMAGES, THRESHOLD = "images", "threshold"
-OUTPUTS = ("label", "prediction", "score", "accepted")
+OUTPUTS: tuple[str, ...] = ("label", "prediction", "score", "accepted")
+SEGMENTS = Segments._fields
+CANVAS = "canvas"
+"""Stands in for the size of a segmenter's frame, which a trace can take only from a shape."""
 FED, FROM_NETWORK = "network_input", ("network_output", "network_features")
+
+Exportable = Guard | SegmenterGuard
+
+_TRACED_FRAME = 331, 457
 
 
 class _Whole(nn.Module):
     """From bytes and a threshold to the decision."""
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: Exportable) -> None:
         super().__init__()
         self.guard, self.scorer = guard, Scorer(guard.network, guard.intake.spec)
 
-    def forward(self, images: Tensor, threshold: Tensor, *outputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, images: Tensor, threshold: Tensor, canvas: Tensor | None, *outputs: Tensor
+    ) -> tuple[Tensor, ...]:
         pixels, network, fed = images.permute(0, 3, 1, 2), self.guard.network, []
         if isinstance(network, OnnxFile):
             fed = [network.form.fed(self.scorer.normalised(pixels))]
@@ -40,15 +51,21 @@ class _Whole(nn.Module):
             batch = Batch(as_logits(given, network.spec.output_kind), features)
         else:
             batch = self.scorer.shared_pass(pixels.contiguous())
+        if isinstance(self.guard, SegmenterGuard):
+            assert canvas is not None
+            scorer, size = self.guard.scorer, (canvas.shape[0], canvas.shape[1])
+            scene = Segmented(batch, Frame(size, scorer.model.input), scorer.model, scorer.region)
+            return (*self.guard.judge(scene, True, threshold), *fed)
         finite = torch.ones(1, dtype=torch.bool)
         decided = self.guard.judge(batch.logits, self.guard.supervise(batch), finite, threshold)
         return (*(getattr(decided, name) for name in OUTPUTS), *fed)
 
 
-def traced(guard: Guard, shape: Sequence[int], opset: int) -> Any:
+def traced(guard: Exportable, shape: Sequence[int], opset: int) -> Any:
     """For any number of images where the network and the supervisor allow it, else for one."""
     network = guard.network
     fixed = isinstance(network, FileBackend) and network.form.batch is not None
+    fixed |= isinstance(guard, SegmenterGuard)
     if isinstance(network, OnnxFile) and any(one.runs_network for one in guard.supervisors):
         raise MeasurementError(
             "A supervisor that runs the network itself cannot be exported around an ONNX file. "
@@ -71,7 +88,7 @@ def traced(guard: Guard, shape: Sequence[int], opset: int) -> Any:
     )
 
 
-def _traced(guard: Guard, shape: Sequence[int], opset: int, images: int) -> Any:
+def _traced(guard: Exportable, shape: Sequence[int], opset: int, images: int) -> Any:
     module, network = _Whole(guard), guard.network
     pixels = torch.zeros(images, *shape, dtype=torch.uint8)
     outputs: list[Tensor] = []
@@ -80,8 +97,13 @@ def _traced(guard: Guard, shape: Sequence[int], opset: int, images: int) -> Any:
         outputs = [one for one in found[: 1 + needs_features(guard)] if one is not None]
     inputs = (pixels.permute(0, 2, 3, 1).contiguous(), torch.zeros((), dtype=torch.float64))
     free = {0: torch.export.Dim.DYNAMIC} if images > 1 else None
-    shapes = (free, None, (free,) * len(outputs)) if outputs else (free, None)
-    program = torch.export.export(module, (*inputs, *outputs), dynamic_shapes=shapes, strict=False)
+    canvas, sides, names = None, None, OUTPUTS
+    if isinstance(guard, SegmenterGuard):
+        canvas, names = torch.zeros(_TRACED_FRAME, dtype=torch.uint8), SEGMENTS
+        sides = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+    shapes = (free, None, sides, *[(free,) * len(outputs)] * bool(outputs))
+    given = (*inputs, canvas, *outputs)
+    program = torch.export.export(module, given, dynamic_shapes=shapes, strict=False)
     if isinstance(network, TorchFile):
         # A traced convolution carries settings for cuDNN, and the exporter does not know it.
         aten = torch.ops.aten
@@ -90,8 +112,13 @@ def _traced(guard: Guard, shape: Sequence[int], opset: int, images: int) -> Any:
         )
     exported = torch.onnx.export(
         program,
-        input_names=[IMAGES, THRESHOLD, *FROM_NETWORK[: len(outputs)]],
-        output_names=[*OUTPUTS, *[FED] * bool(outputs)],
+        input_names=[
+            IMAGES,
+            THRESHOLD,
+            *[CANVAS] * (canvas is not None),
+            *FROM_NETWORK[: len(outputs)],
+        ],
+        output_names=[*names, *[FED] * bool(outputs)],
         opset_version=opset,
         custom_translation_table=translations(),
         dynamo=True,
@@ -101,7 +128,7 @@ def _traced(guard: Guard, shape: Sequence[int], opset: int, images: int) -> Any:
     return exported.model_proto
 
 
-def needs_features(guard: Guard) -> bool:
+def needs_features(guard: Exportable) -> bool:
     return any("features" in one.needs for one in guard.supervisors)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Vectors = Mapping[str, NDArray[Any]]
 
-MAGIC = b"SCGV0001"
+MAGIC, OF_SEGMENTS = b"SCGV0001", b"SCSV0001"
 
 
 def as_npz(vectors: Vectors) -> bytes:
@@ -27,9 +27,13 @@ def as_npz(vectors: Vectors) -> bytes:
 def as_plain(vectors: Vectors) -> bytes:
     """Little-endian, without padding. docs/shipping.md gives the layout."""
     images = vectors["images"]
-    fields = [("images", "u1", images.shape[1:]), ("label", "<i8"), ("prediction", "<i8")]
+    magic, own = MAGIC, list[Any]([("label", "<i8"), ("prediction", "<i8")])
+    if "mask" in vectors:
+        frame = images.shape[1:3]
+        magic, own = OF_SEGMENTS, [("mask", "<u2", frame), ("alarms", "u1", frame)]
+    fields = [("images", "u1", images.shape[1:]), *own]
     fields += [("score", "<f8"), ("tolerance", "<f8"), ("accepted", "u1")]
     records = np.zeros(len(images), fields)
     for name in records.dtype.names or ():
         records[name] = vectors[name]
-    return MAGIC + struct.pack("<4Id", *images.shape, vectors["threshold"]) + records.tobytes()
+    return magic + struct.pack("<4Id", *images.shape, vectors["threshold"]) + records.tobytes()

@@ -60,6 +60,7 @@ class Boxes:
         content = digest_of([[x.tolist() for x in vars(one).values()] for one in self._objects])
         self.samples = samples_in(
             scenes,
+            case.path(str(source.boxes)),
             content,
             numbered({number: name for name, number in numbers.items()}),
             (np.concatenate([one.labels for one in single]), np.array(areas)),

@@ -29,7 +29,8 @@ class Masks:
         self._source = source = case.data.sources[images.name]
         self._alarm = alarm = case.models[model].alarm
         self._region = read_region(case.path(alarm.region)) if alarm.region else None
-        self._paths = find_masks(case.path(str(source.masks)), images.names.tolist())
+        folder = case.path(str(source.masks))
+        self._paths = find_masks(folder, images.names.tolist())
         self._sizes, self._kind, self._pictured = sizes, images.kind, case.report.gallery
         self._digests = [file_digest(path) for path in self._paths]
         self._highest: list[int] = []
@@ -55,7 +56,7 @@ class Masks:
         region = alarm.region and file_digest(case.path(alarm.region))
         content = digest_of(self._digests, source.ignore, source.anomaly, region)
         self.samples = samples_in(
-            scenes, content, numbered(stated_classes(case, images.name)), objects
+            scenes, folder, content, numbered(stated_classes(case, images.name)), objects
         )
 
     def labelled(self, image: int) -> Labelled:
