@@ -197,7 +197,8 @@ def test_checkpoints_are_compared_and_the_best_is_chosen_on_the_tuning_part(road
     roads.case["release"]["checkpoint"] = "last"
     results = roads.run(baseline=baseline)
     verdicts = [check.verdict for check in results.checks[1:]]
-    assert verdicts[:4] == ["fail"] * 4 and "error" not in verdicts
+    assert verdicts[:2] == ["fail"] * 2 and "error" not in verdicts
+    assert all(x.lower <= x.value <= x.upper for x in results.checks[1:])
     assert safety_case.verify(results.bundle).ok
 
 

@@ -12,13 +12,15 @@ from safety_case.metrics import Metric, histograms
 from safety_case.metrics.estimates.pools import MeanIou, PixelCurves, PixelMetric
 from safety_case.tasks.protocol import Results, Rows, Units, groups_of, pooled
 
+_KEPT_IMAGES = 1000
+
 
 class Segmentation:
     quality: ClassVar[str] = "miou"
     fixed_units: ClassVar[bool] = True
 
     def __init__(self) -> None:
-        self._last: tuple[NDArray[Any], PixelCurves] | None = None
+        self._kept: dict[int, tuple[NDArray[Any], PixelCurves]] = {}
 
     def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
         ignored = data.in_distribution.ignore if data.in_distribution else ()
@@ -48,9 +50,11 @@ class Segmentation:
         return Units(levels.ravel(), np.repeat(groups, histograms.SHARES))
 
     def _curves(self, results: Results) -> PixelCurves:
-        """The last are kept, since sorting a set's bins is most of the work of each metric."""
-        packed, last = results.tallies["histograms"], self._last
-        if last is None or last[0] is not packed:
+        """The latest are kept, since sorting a set's bins is most of the work of each metric."""
+        packed, kept = results.tallies["histograms"], self._kept
+        if (found := kept.get(id(packed))) is None:
+            if len(packed) + sum(len(one) for one, _ in kept.values()) > _KEPT_IMAGES:
+                kept.clear()
             counts = histograms.bin_counts(results.tallies["pixels"])
-            self._last = last = packed, PixelCurves(histograms.unpacked(packed), counts)
-        return last[1]
+            kept[id(packed)] = found = packed, PixelCurves(histograms.unpacked(packed), counts)
+        return found[1]
