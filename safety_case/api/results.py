@@ -65,7 +65,10 @@ class Measured:
         supervisor: str | None = None,
         part: Part = "verify",
     ) -> NDArray[np.float64]:
-        """A copy of the scores of one `part` of `dataset`. Higher is more anomalous."""
+        """A copy of the scores of one `part` of `dataset`. Higher is more anomalous.
+
+        An object that a detector gave no box has -1e30.
+        """
         model, checkpoint = self._checkpoint(model, checkpoint)
         supervisor = self._supervisor(model, supervisor)
         scores = all_scores(self._evidence, model, checkpoint, supervisor, dataset)

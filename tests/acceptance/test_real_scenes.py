@@ -37,14 +37,14 @@ def _in_own_folder(tmp_path, monkeypatch):
     Path("factories.py").write_text(FACTORIES)
 
 
-def run(model, data, supervisors):
+def run(model, data, supervisors, check="auroc >= 0.99"):
     case = {
         "safety_case": 1,
         "models": {"net": model},
         "data": data | {"split": "none"},
         "supervisors": supervisors,
         "release": {"supervisor": supervisors[0], "threshold": {"value": -0.5}},
-        "requirements": [{"id": "R", "check": "auroc >= 0.99", "checkpoints": "release"}],
+        "requirements": [{"id": "R", "check": check, "checkpoints": "release"}],
     }
     Path("case.yaml").write_text(json.dumps(case))
     results = safety_case.run("case.yaml", device="cpu", progress=False)
@@ -133,5 +133,6 @@ def test_the_libraries_detectors_need_no_decode(shared):
     results = run(model, data, ["confidence", "energy"])
     assert measured(results)[None, "map50"] > 0.5
     assert measured(results)["kangaroos", "unseen_rate"] == 0
-    untrained = run({"task": "detection", "factory": "factories.py:ssd"}, data, ["confidence"])
+    model = {"task": "detection", "factory": "factories.py:ssd"}
+    untrained = run(model, data, ["confidence"], "recall >= 0.99")
     assert measured(untrained)[None, "map50"] < 0.05

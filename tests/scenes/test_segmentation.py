@@ -228,3 +228,15 @@ def test_exploring_reads_no_other_image(roads):
     for name in roads.run().samples():
         save(Path("known/images", name), 255 - np.array(Image.open(f"known/images/{name}")))
     assert safety_case.explore(roads.write(), progress=False).rows == first.rows
+
+
+def test_leaving_out_what_was_missed_shows_in_the_diff_and_the_ledger(roads):
+    roads.model["alarm"]["min_area"] = 1
+    blocked = roads.run()
+    roads.model["alarm"]["min_area"] = 20
+    released = roads.run()
+    warned = {
+        one.subject for one in safety_case.diff(blocked.bundle, released.bundle) if one.warning
+    }
+    assert {"net min_area", "odd"} <= warned
+    assert (released.decision, released.looks.number) == ("release", 2)

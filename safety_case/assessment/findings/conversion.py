@@ -7,7 +7,7 @@ import numpy as np
 
 from safety_case.assessment.checks.back_to_back import REJECTED, BackToBack
 from safety_case.assessment.checks.grounds import Grounds
-from safety_case.assessment.checks.observations import all_scores, sample_set
+from safety_case.assessment.checks.observations import observe, sample_set
 from safety_case.assessment.checks.plan import Pair, PlannedCheck, leading_checkpoint, reference_of
 from safety_case.assessment.records import Comparison, Disagreement, Finding
 from safety_case.errors import MeasurementError
@@ -72,8 +72,8 @@ def saturation_findings(grounds: Grounds) -> Iterator[Finding]:
             continue
         for supervisor in evidence.outline[name].supervisors:
             with suppress(MeasurementError):
-                scores = all_scores(evidence, name, checkpoint, supervisor, INLIERS)
-                scores = scores[sample_set(evidence, name, INLIERS).verify]
+                units = observe(grounds.case, evidence, name, checkpoint, supervisor, None)
+                scores = np.asarray(units.inliers)
                 ties = int(np.unique(scores, return_counts=True)[1].max(initial=0))
                 if ties >= max(_FEWEST_TIES, _MANY_TIES * len(scores)):
                     yield Finding(

@@ -19,9 +19,11 @@ def requirement_findings(case: Case) -> Iterator[Finding]:
         for requirement, check in checks
         if check.form == "value" and blocking_rule(case, requirement) != "none"
     }
+    if limited & {"recall", "pixel_rejection_rate"}:
+        limited.add("false_rejection_rate")
     counterweights = (
         (
-            ("miss_rate", "harm_rate"),
+            ("miss_rate", "harm_rate", "mistaken_rate", "ghost_rate"),
             "false_rejection_rate",
             "a supervisor that rejects everything",
         ),

@@ -8,6 +8,7 @@ from safety_case.bundle.contents import data_digests
 from safety_case.bundle.diff.rules import changed, rule_changes
 from safety_case.bundle.exports.escaping import one_line
 from safety_case.bundle.records import Bundle, Change
+from safety_case.case.sections.models import Model
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.data.records import SampleSet
 from safety_case.phrases import listed
@@ -97,6 +98,10 @@ def _sets(prefix: str, old: ModelScores, new: ModelScores) -> Iterator[Change]:
 
 
 def _thinned(was: SampleSet, now: SampleSet) -> str | None:
+    if was.scenes and now.scenes and (warning := _thinned(was.images, now.images)):
+        return warning
+    if was.scenes and was.digest != now.digest and was.images.digest == now.images.digest:
+        return "The same images have other labels, or other parts of those count."
     if was.groups is not None and (now.groups is None or _regrouped(was, now)):
         return "Its groups were dropped or divided, which narrows the bounds."
     if was.fingerprints is not None and now.fingerprints is not None:
@@ -129,6 +134,17 @@ def _models(old: Bundle, new: Bundle) -> Iterator[Change]:
         yield from _membership(f"{model} supervisors", *supervisors)
         if (was := old.evidence.models.get(model)) and (now := new.evidence.models.get(model)):
             yield from _model(model, was, now)
+        yield from _units(model, old.case.models[model], new.case.models[model])
+
+
+def _units(model: str, old: Model, new: Model) -> Iterator[Change]:
+    warning = (
+        "It decides what counts as an object, an alarm or a box, and so what every rate means."
+    )
+    before, after = (vars(x.alarm) | {"min_confidence": x.min_confidence} for x in (old, new))
+    for key in before:
+        texts = (None if one[key] is None else str(one[key]) for one in (before, after))
+        yield from changed("model", f"{model} {key}", *texts, warning=warning)
 
 
 def _membership(subject: str, old: Iterable[str], new: Iterable[str]) -> Iterator[Change]:

@@ -9,6 +9,7 @@ from safety_case.case.sections.data import Data
 from safety_case.data.records import SampleSet
 from safety_case.metrics import Metric
 from safety_case.metrics.estimates.pools import MeanPrecision
+from safety_case.metrics.observations import NothingToMeasureError
 from safety_case.tasks.protocol import Results, Rows, Units, groups_of, pooled
 from safety_case.tasks.scenes import NEVER, UNSEEN
 
@@ -43,6 +44,11 @@ class Detection:
         elif name in ("mistaken_rate", "recall"):
             scores = np.where(seen, scores, NEVER)
         elif samples.kind == "inlier":
+            if len(rows) and not seen.any():
+                raise NothingToMeasureError(
+                    f"None of the {len(rows):,} known objects has a matched box. Check that the "
+                    "detector's labels are the numbers of their classes, and `min_confidence`."
+                )
             rows, scores = rows[seen], scores[seen]
         return Units(scores, groups_of(samples, rows))
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from safety_case.assessment.checks.messages import figure
+from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.findings.stability.series import Study
 from safety_case.assessment.findings.stability.signals import Signal
 from safety_case.assessment.records import CheckResult
@@ -33,6 +34,10 @@ def late_verdict_flips(study: Study, checks: Sequence[CheckResult]) -> Iterator[
             continue
         late = timeline[-math.ceil(len(timeline) / 3) :]
         own = (c for c in checks if c.model == model and c.kind in ("value", "drop"))
+        if study.case.threshold_rule.value is not None:
+            # Only the candidate has that threshold, so a flip there would not be due to training.
+            ours = study.candidate
+            own = (c for c in own if c.threshold is None or not (ours and is_on(c, ours)))
         judged = grouped((c for c in own if c.verdict != "error"), lambda c: c.checkpoint)
         in_order = (check for name in late for check in judged.get(name, ()))
         courses = grouped(in_order, lambda c: (c.supervisor, c.requirement, c.dataset))
