@@ -77,27 +77,26 @@ class Side:
     def unit_sizes(self) -> Index:
         return np.bincount(self.unit) if self.grouped else self.weights
 
-    @cached_property
+    @property
     def weights(self) -> Integers:
         """Whole numbers, so that a share exactly on a limit compares as equal to it."""
         if not self.grouped:
             return np.broadcast_to(np.int64(1), len(self))
-        each = math.lcm(*np.unique(self.unit_sizes).tolist())
-        weights: Integers = (each // widened(self.unit_sizes, each * self.units))[self.unit]
-        return weights
+        weights: Integers = self.total // self.units // widened(self.unit_sizes, self.total)
+        return weights[self.unit]
 
-    @cached_property
+    @property
     def weight_below(self) -> Integers:
         """Entry k is the weight of the k lowest samples."""
         return running_total(self.weights) if self.grouped else np.arange(len(self) + 1)
 
-    @cached_property
+    @property
     def wrong_below(self) -> Integers:
         return running_total(self.weights * self.wrong)
 
-    @property
+    @cached_property
     def total(self) -> int:
-        return int(self.weight_below[-1]) if self.grouped else len(self)
+        return self.units * (math.lcm(*np.unique(self.unit_sizes).tolist()) if self.grouped else 1)
 
     @property
     def error_rate(self) -> Fraction:
@@ -122,16 +121,21 @@ class Side:
         means: F64 = np.bincount(self.unit, weights=values) / self.unit_sizes
         return means
 
-    def power_sums(self, values: NDArray[Any], powers: tuple[int, ...]) -> list[F64]:
-        """For each power p and each k, the sum over units of (unit mean) ** p, where all but the
-        k lowest samples count as zero."""
-        values = values.astype(np.float64)
-        if not self.grouped:
-            return [running_total(values**power) for power in powers]
+    def power_sums(self, values: F64 | float, powers: tuple[int, ...], lowest: Index) -> list[F64]:
+        """For each power p and each k in `lowest`, the sum over units of (unit mean) ** p, where
+        all but the k lowest samples count as zero."""
         step = values / self.unit_sizes[self.unit]
+        if not self.grouped:
+            return [running_total(step**power)[lowest] for power in powers]
+        before = self._total_before(step)
+        after = np.add(before, step, out=step)
+        return [running_total(after**power - before**power)[lowest] for power in powers]
+
+    def _total_before(self, values: F64) -> F64:
+        """For each sample, over the lower ones of its unit."""
         by_unit = np.argsort(self.unit, kind="stable")
-        totals = running_total(step[by_unit])
-        starts = running_total(self.unit_sizes)[:-1]
+        totals = running_total(values[by_unit])[:-1]
+        totals -= np.repeat(totals[running_total(self.unit_sizes)[:-1]], self.unit_sizes)
         before = np.empty(len(self))
-        before[by_unit] = totals[:-1] - np.repeat(totals[starts], self.unit_sizes)
-        return [running_total((before + step) ** power - before**power) for power in powers]
+        before[by_unit] = totals
+        return before

@@ -55,13 +55,13 @@ def _lots(samples: SampleSet, part: Part) -> NDArray[np.uint64]:
 def _sketched(samples: SampleSet, part: Part) -> _Sketched:
     """The part's distinct lots in order, and what a later run will know of it."""
     if part not in (known := _KNOWN.setdefault(samples, {})):
-        lots, rows = _lots(samples, part), getattr(samples, part)
+        lots, rows = _lots(samples, part), np.flatnonzero(getattr(samples, part))
         order = np.argsort(lots)
         if (repeated := np.diff(lots[order]) == 0).any():
             order = np.argsort(lots, kind="stable")
         lots = lots[order]
         keys = np.delete(lots, np.flatnonzero(repeated))
-        traits = (x if x is None else x[rows][order] for x in (samples.labels, samples.groups))
+        traits = (x if x is None else x[rows[order]] for x in (samples.labels, samples.groups))
         sketch = base64.b64encode(keys[:_SKETCHED].astype(">u8").tobytes()).decode()
         known[part] = keys, Seen(samples.name, len(keys), digest_of(lots, *traits), sketch)
     return known[part]

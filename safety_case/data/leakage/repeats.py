@@ -59,12 +59,11 @@ def repeated_rows(sets: Mapping[str, TableRows]) -> dict[str, Firsts | None]:
     They are repeats where too many of them occur a multiple of one number of times, as in a table
     appended to itself. Where no name tells two samples apart, so are ties too exact for accidents.
     """
-    views = zip(*(_views(rows.series) for rows in sets.values()), strict=False)
     found = {name: [_exact_ties(rows)] for name, rows in sets.items()}
-    for view in views:
-        everywhere = _copies(np.concatenate([np.bincount(kinds) for kinds in view]))
-        for name, kinds in zip(sets, view, strict=True):
-            counts = np.bincount(kinds)
+    for view in zip(*(_views(rows.series) for rows in sets.values()), strict=False):
+        tallies = [np.bincount(kinds).astype(np.int32) for kinds in view]
+        everywhere = _copies(np.concatenate(tallies))
+        for name, kinds, counts in zip(sets, view, tallies, strict=True):
             copies = everywhere if np.mean(counts % everywhere == 0) > 0.5 else 1
             if (copies := max(copies, _copies(counts))) > 1:
                 found[name].append(_in_copies(kinds, copies, sets[name].traits))
@@ -99,12 +98,15 @@ def split_names(names: Names, repeats: Firsts | None) -> Names:
 def _views(series: Sequence[NDArray[np.float64]]) -> Iterator[Kinds]:
     """By all values at once; then by each series, and within rounding, as a second export gives."""
     yield _tally(np.hstack(series))
-    for values in (one[:, 0] for one in series):
-        order, kinds = np.argsort(values), np.zeros(len(values), np.intp)
-        with np.errstate(invalid="ignore"):
-            apart = ~(np.diff(values[order]) <= _ROUNDING * np.abs(values[order[1:]]))
-        kinds[order[1:]] = np.cumsum(apart)
-        yield kinds
+    yield from (_within_rounding(one[:, 0]) for one in series)
+
+
+def _within_rounding(values: NDArray[np.float64]) -> Kinds:
+    order, kinds = np.argsort(values), np.zeros(len(values), np.intp)
+    with np.errstate(invalid="ignore"):
+        apart = ~(np.diff(values[order]) <= _ROUNDING * np.abs(values[order[1:]]))
+    kinds[order[1:]] = np.cumsum(apart)
+    return kinds
 
 
 def _tally(rows: NDArray[Any]) -> Kinds:
@@ -116,7 +118,7 @@ def _tally(rows: NDArray[Any]) -> Kinds:
     return np.unique(whole, return_inverse=True)[1]
 
 
-def _copies(counts: NDArray[np.intp]) -> int:
+def _copies(counts: NDArray[np.int32]) -> int:
     """The number that divides the most counts beyond chance, or 1."""
     surprise, tied = {1: _SURPRISE}, counts[counts > 1]
     common = math.gcd(*np.unique(tied).tolist()) if len(tied) == len(counts) else 1

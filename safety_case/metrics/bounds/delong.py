@@ -41,9 +41,9 @@ class Aurocs:
 
 def _placements(side: Side, other: Side) -> F64:
     """For each unit of `side`, the share of `other` that scores below it, ties counting half."""
-    left = np.searchsorted(other.scores, side.scores, side="left")
-    right = np.searchsorted(other.scores, side.scores, side="right")
-    return side.unit_means((other.share_below[left] + other.share_below[right]) / 2)
+    shares = other.share_below[np.searchsorted(other.scores, side.scores, side="left")]
+    shares += other.share_below[np.searchsorted(other.scores, side.scores, side="right")]
+    return side.unit_means(shares / 2)
 
 
 def _lined_up(series: Sequence[Observations]) -> F64:

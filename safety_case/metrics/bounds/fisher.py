@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from safety_case.metrics.bounds.rates import RateLaw
-from safety_case.metrics.sides import Side
+from safety_case.metrics.sides import F64, Index, Side
 
 _STRIDE = 32
 
@@ -40,15 +40,16 @@ def _upper(
     pivot: Side, counted: Side, share: float, critical: float, ties: Literal["left", "right"]
 ) -> float:
     """Bounds the share of `counted` above the score below which `share` of `pivot` lies."""
-    distinct = np.flatnonzero(np.diff(pivot.scores) != 0) + 1
-    passed = np.concatenate([[0], distinct, [len(pivot)]])
-    law = RateLaw.above(pivot.mirrored, len(pivot) - passed)
+    passed = np.flatnonzero(np.concatenate([[True], np.diff(pivot.scores) != 0, [True]]))
+
+    def chances(passed: Index) -> F64:
+        return RateLaw.above(pivot.mirrored, len(pivot) - passed).chance_above(share)
 
     # The chance rises from 0 to 1 over a narrow range, which a coarse look finds cheaply.
-    coarse = law.at(slice(None, None, _STRIDE)).chance_above(share)
+    coarse = chances(passed[::_STRIDE])
     start = _STRIDE * max(int(np.argmax(np.append(coarse, 1) > critical)) - 1, 0)
     stop = _STRIDE * int(np.argmax(np.append(coarse, 1) > 1 - 1e-9)) + 1
-    passed, chance = passed[start:stop], law.at(slice(start, stop)).chance_above(share)
+    chance = chances(passed := passed[start:stop])
     chance[-1] = 1
 
     passed, chance = passed[chance > critical], chance[chance > critical]

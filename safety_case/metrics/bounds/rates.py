@@ -47,11 +47,7 @@ class RateLaw:
         """For the share of a side that is not among its `lowest` samples."""
         if not side.grouped:
             return cls.of_counts(lowest, len(side))
-        sums = side.power_sums(np.ones(len(side)), (1, 2, 3))
-        return cls.of_groups([total[lowest] for total in sums], side.units)
-
-    def at(self, where: Index | slice) -> "RateLaw":
-        return RateLaw(self.good[where], self.bad[where], self.reach[where])
+        return cls.of_groups(side.power_sums(1.0, (1, 2, 3), lowest), side.units)
 
     def upper(self, alpha: F64 | float) -> F64:
         quantile = special.betaincinv(np.where(self.good > 0, self.good, 1), self.bad, alpha)

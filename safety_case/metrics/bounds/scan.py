@@ -67,5 +67,5 @@ def pooled(obs: Observations, sweep: Sweep, per_inlier: F64, per_outlier: float)
 
 def _moments(side: Side, values: F64, accepted: Index) -> tuple[F64, F64]:
     """The mean over units, and the variance of that mean."""
-    first, second = (total[accepted] / side.units for total in side.power_sums(values, (1, 2)))
+    first, second = (total / side.units for total in side.power_sums(values, (1, 2), accepted))
     return first, np.maximum(second - first**2, 0) / max(side.units - 1, 1)

@@ -109,12 +109,14 @@ def precision_area(found: F64, mistaken: F64) -> F64:
 
 def _auroc(inliers: Side, outliers: Side) -> Fraction:
     whole = 2 * inliers.total * outliers.total
-    below = widened(inliers.weight_below, whole)
-    beaten = (
-        below[np.searchsorted(inliers.scores, outliers.scores, side="left")]
-        + below[np.searchsorted(inliers.scores, outliers.scores, side="right")]
-    )
-    return Fraction(int((beaten * widened(outliers.weights, whole)).sum()), whole)
+    below, weights, won, at_once = inliers.weight_below, outliers.weights, 0, 1 << 16
+    # In pieces, since Python's own integers take five times the memory.
+    for start in range(0, len(outliers), at_once):
+        piece = slice(start, start + at_once)
+        for ties in ("left", "right"):
+            beaten = np.searchsorted(inliers.scores, outliers.scores[piece], side=ties)
+            won += int((widened(below[beaten], whole) * weights[piece]).sum())
+    return Fraction(won, whole)
 
 
 def _false_positive_rate(positives: Side, negatives: Side, *, caught: Fraction) -> Fraction:
@@ -139,11 +141,12 @@ def _coverage(metric: Metric, obs: Observations) -> Fraction:
     largest = whole * limit.denominator
     per_inlier = (share.denominator - share.numerator) * outliers.total
     per_outlier = share.numerator * inliers.total
+    wrong_in, below_in, below_out = inliers.wrong_below, inliers.weight_below, outliers.weight_below
 
     for sweep in Sweep.in_pieces(inliers, outliers):
-        missed = widened(outliers.weight_below[sweep.second], whole) * per_outlier
-        accepted = widened(inliers.weight_below[sweep.first], whole) * per_inlier + missed
-        errors = widened(inliers.wrong_below[sweep.first], whole) * per_inlier + missed
+        missed = widened(below_out[sweep.second], whole) * per_outlier
+        accepted = widened(below_in[sweep.first], whole) * per_inlier + missed
+        errors = widened(wrong_in[sweep.first], whole) * per_inlier + missed
         selective = metric.family == "selective_coverage"
         # Errors only grow, so a piece whose fewest are too many for its widest is passed over.
         if int(errors[0]) > limit * (int(accepted[-1]) if selective else whole):

@@ -156,8 +156,9 @@ class ScoreTable:
             compared = one.rows.reshape(-1, len(one.samples))[:_SERIES_COMPARED]
             series = [narrowed(self.values, rows) for rows in compared]
             labels = self._labelled.codes[one.rows].max(axis=(0, 1))
-            traits = [labels, self._groups(one), *dict(self._annotations(one)).values()]
-            sets[name] = TableRows(series, [x for x in traits if x is not None], one.named)
+            groups = self._agreed(one, self._coded["group"], "group")
+            traits = [labels, groups, *dict(self._annotations(one)).values()]
+            sets[name] = TableRows(series, traits, one.named)
         return repeated_rows(sets)
 
     def _line_up(self, name: str, chosen: NDArray[np.bool_]) -> SetRows:

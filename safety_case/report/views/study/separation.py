@@ -39,11 +39,11 @@ def separation_figure(bundle: Bundle) -> Figure | None:
     rows = []
     for dataset in datasets[:MOST_SETS]:
         try:
-            observed = observe(bundle.case, bundle.evidence, *pair, dataset, threshold)
-            rows.append(PanelRow(dataset, _panels(observed)))
+            panels = _panels(observe(bundle.case, bundle.evidence, *pair, dataset, threshold))
         except MeasurementError:
             # The check on this set has the verdict `error`, and gives the cause.
             continue
+        rows.append(PanelRow(dataset, panels))
     if not rows:
         return None
     pens = [("inliers", _INLIERS), ("outliers", _OUTLIERS)]
@@ -73,6 +73,8 @@ def _panels(observed: Observations) -> tuple[Panel, ...]:
         raise MeasurementError("a side is missing")
     labelled = observed.correct is not None
     columns = 3 if labelled else 2
+    # First, while the sides do not yet take up memory.
+    distributions = _distributions(observed.inliers, observed.outliers, observed.threshold, columns)
     rejected, missed = _rate(observed, "false_rejection_rate"), _rate(observed, "miss_rate")
     at_threshold = [] if rejected is None or missed is None else [(rejected, missed)]
 
@@ -86,10 +88,7 @@ def _panels(observed: Observations) -> tuple[Panel, ...]:
         Curve([(100 * r, 100 * (1 - m)) for r, m in at_threshold], RING),
     ]
     x, y = Axis("inliers rejected, %", -2, 102), Axis("outliers rejected, %", -3, 103)
-    panels = [
-        _distributions(observed.inliers, observed.outliers, observed.threshold, columns),
-        Panel("", x, y, roc, columns=columns),
-    ]
+    panels = [distributions, Panel("", x, y, roc, columns=columns)]
     if labelled:
         share = observed.outlier_share
         accepted = [(1 - share) * (1 - r) + share * m for r, m in at_threshold]
