@@ -35,13 +35,16 @@ def as_typed(number: float) -> Fraction:
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """A *unit* is what is drawn independently: a group where there are groups, else a sample."""
+    """A *unit* is what is drawn independently: a group where there are groups, else a sample.
+
+    What has a value for each sample is not cached, since there may be millions.
+    """
 
     scores: F64
     """Ascending."""
     wrong: Bool
     """Misclassified. All False where nothing is known of labels."""
-    unit: Index
+    unit: NDArray[np.signedinteger[Any]]
     """Each sample's group, numbered by name, or else its position before sorting."""
     units: int
 
@@ -54,6 +57,7 @@ class Side:
         if groups is not None:
             names, unit = np.unique(groups, return_inverse=True)
             if len(names) < len(scores):
+                unit = unit.astype(np.int32)
                 # A full ordering, so that sums of floats do not depend on the order of the rows.
                 order = np.lexsort((wrong, unit, scores))
                 return cls(scores[order], wrong[order], unit[order], len(names))
@@ -69,7 +73,7 @@ class Side:
     def grouped(self) -> bool:
         return self.units < len(self)
 
-    @cached_property
+    @property
     def mirrored(self) -> "Side":
         return Side(-self.scores[::-1], self.wrong[::-1], self.unit[::-1], self.units)
 
@@ -102,11 +106,11 @@ class Side:
     def error_rate(self) -> Fraction:
         return self.share(self.wrong)
 
-    @cached_property
+    @property
     def share_below(self) -> F64:
         return np.asarray(self.weight_below / self.total, dtype=np.float64)
 
-    @cached_property
+    @property
     def wrong_share_below(self) -> F64:
         return np.asarray(self.wrong_below / self.total, dtype=np.float64)
 
@@ -124,18 +128,20 @@ class Side:
     def power_sums(self, values: F64 | float, powers: tuple[int, ...], lowest: Index) -> list[F64]:
         """For each power p and each k in `lowest`, the sum over units of (unit mean) ** p, where
         all but the k lowest samples count as zero."""
-        step = values / self.unit_sizes[self.unit]
+
+        def steps() -> F64:
+            return values / self.unit_sizes[self.unit]
+
         if not self.grouped:
-            return [running_total(step**power)[lowest] for power in powers]
-        before = self._total_before(step)
-        after = np.add(before, step, out=step)
-        return [running_total(after**power - before**power)[lowest] for power in powers]
+            return [running_total(steps() ** power)[lowest] for power in powers]
+        before = self._total_before(steps())
+        return [running_total((before + steps()) ** p - before**p)[lowest] for p in powers]
 
     def _total_before(self, values: F64) -> F64:
-        """For each sample, over the lower ones of its unit."""
-        by_unit = np.argsort(self.unit, kind="stable")
-        totals = running_total(values[by_unit])[:-1]
+        """For each sample, over the lower ones of its unit. `values` is overwritten."""
+        by_unit = np.argsort(self.unit, kind="stable").astype(np.int32)
+        values[:] = values[by_unit]
+        totals = running_total(values)[:-1]
         totals -= np.repeat(totals[running_total(self.unit_sizes)[:-1]], self.unit_sizes)
-        before = np.empty(len(self))
-        before[by_unit] = totals
-        return before
+        values[by_unit] = totals
+        return values

@@ -15,7 +15,7 @@ from safety_case.scoring.records import CheckpointScores, Evidence, ModelScores
 from safety_case.tasks import task_of
 from safety_case.tasks.protocol import Units
 
-Rows = NDArray[np.intp]
+Rows = NDArray[np.signedinteger[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def verifying(
     evidence: Evidence, model: str, dataset: str | None, metric: Metric | None = None
 ) -> Selection:
     def rows(name: str) -> Rows:
-        found = np.flatnonzero(counted_set(evidence, model, name, metric).verify)
+        found = np.flatnonzero(counted_set(evidence, model, name, metric).verify).astype(np.int32)
         if not len(found):
             raise MeasurementError(f"data set `{name}` has no verification samples")
         return found

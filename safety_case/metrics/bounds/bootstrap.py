@@ -131,7 +131,7 @@ def _draw_side(side: Side, cuts: Index, random: np.random.RandomState, draws: in
     cells = 2 * len(cuts)
     cell = np.repeat(np.arange(len(cuts)), np.diff(cuts, prepend=0)) + len(cuts) * side.wrong
     if side.grouped:
-        counts = np.bincount(side.unit * cells + cell, minlength=side.units * cells)
+        counts = np.bincount(side.unit * np.intp(cells) + cell, minlength=side.units * cells)
         profiles, alike = _distinct_rows(counts.reshape(-1, cells) / side.unit_sizes[:, None])
         weights = np.zeros((cells, draws))
         for start in range(0, len(alike), 256):

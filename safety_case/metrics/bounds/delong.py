@@ -43,7 +43,7 @@ def _placements(side: Side, other: Side) -> F64:
     """For each unit of `side`, the share of `other` that scores below it, ties counting half."""
     shares = other.share_below[np.searchsorted(other.scores, side.scores, side="left")]
     shares += other.share_below[np.searchsorted(other.scores, side.scores, side="right")]
-    return side.unit_means(shares / 2)
+    return side.unit_means(shares) / 2
 
 
 def _lined_up(series: Sequence[Observations]) -> F64:
