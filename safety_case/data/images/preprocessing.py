@@ -8,15 +8,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from safety_case.case.sections.models import Input
-from safety_case.data.images.pictures import LARGE, Picture, check_size, to_pil
+from safety_case.data.images.pictures import Picture, check_size, to_pil
+from safety_case.data.images.resampling import resized_at_centre
 from safety_case.errors import InputError, blaming
 
 Transform = Callable[[Image.Image], Any]
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_STRIP = 128
-# In rows of the result. The widest filter, Lanczos, reaches three.
-_FILTER_REACH = 4
 
 
 def prepare(picture: Picture, spec: Input, transform: Transform | None = None) -> NDArray[Any]:
@@ -87,33 +85,12 @@ def _resized(picture: Picture, size: tuple[int, int], spec: Input) -> Picture:
     check_size(*size)
     method = Image.Resampling[spec.interpolation.upper()]
     if picture.dtype == np.uint8:
-        picture = _narrowed(picture, size, (spec.size or size)[0], method)
-        return np.asarray(to_pil(picture).resize(size[::-1], method)).reshape(*size, -1)
+        return resized_at_centre(picture, size, spec.size or size, method)
     planes = [
         np.asarray(Image.fromarray(np.ascontiguousarray(plane)).resize(size[::-1], method))
         for plane in picture.transpose(2, 0, 1)
     ]
     return np.asarray(np.stack(planes, axis=2).clip(0, 1), dtype=np.float32)
-
-
-def _narrowed(
-    picture: Picture, size: tuple[int, int], kept: int, method: Image.Resampling
-) -> Picture:
-    """Pillow resizes across and then down, so strips that stay in the cache give the same.
-
-    Rows that cannot reach the `kept` ones at the centre of the result are left black.
-    """
-    rows, columns, channels = picture.shape
-    # Where an image loses over twice as many rows as columns, a recent Pillow goes down first.
-    if rows * columns < LARGE or not 0 < rows - size[0] <= 1.5 * (columns - size[1]):
-        return picture
-    narrow = np.zeros((rows, size[1], channels), np.uint8)
-    unseen = max(0, (size[0] - kept) // 2 - _FILTER_REACH) * rows // size[0]
-    for top in range(unseen, rows - unseen, _STRIP):
-        strip = to_pil(picture[top : min(top + _STRIP, rows - unseen)])
-        strip = strip.resize((size[1], strip.height), method)
-        narrow[top : top + strip.height] = np.atleast_3d(np.asarray(strip))
-    return narrow
 
 
 def _padded(picture: Picture, spec: Input) -> Picture:
