@@ -12,7 +12,7 @@ from safety_case.data.records import SampleSet
 from safety_case.metrics import Metric
 from safety_case.metrics.observations import Pool
 
-Rows = NDArray[np.intp]
+Rows = NDArray[np.signedinteger[Any]]
 
 
 @dataclass(frozen=True, eq=False)
