@@ -13,44 +13,67 @@ Scores = NDArray[np.float32]
 Packed = NDArray[np.uint8]
 
 BINS = 2048
+"""Of the ordinary pixels. Twice as many follow them, of the unknown ones."""
 SHARES = 1000
 
 
-def histogram(scores: Scores) -> Packed:
-    """Their number must be kept beside it, for `bin_counts`."""
-    edges = _edges(np.array(len(scores)))
-    return _packed(scores, (edges[:-1] + edges[1:]) // 2)
+def histogram(ordinary: Scores, unknown: Scores) -> Packed:
+    """For `bins` to read."""
+    ordinary, unknown = np.sort(ordinary), np.sort(unknown)
+    first = _binned(ordinary, _edges(ordinary))
+    # Where unknown pixels are sparse, one bin could span most ordinary ones, and FPR95 with them.
+    between = np.searchsorted(unknown, first[0], side="right")
+    second = _binned(unknown, np.sort(np.append(_edges(unknown), between)))
+    scores, counts = (np.concatenate(both) for both in zip(first, second, strict=True))
+    # An empty bin repeats the score before it, which takes no room.
+    scores = scores[np.maximum.accumulate(np.arange(len(counts)) * (counts > 0))]
+    return np.stack([_packed(scores), _planes(counts)])
 
 
-def bin_counts(pixels: NDArray[Any]) -> NDArray[np.int64]:
-    """With the bins as a further axis."""
-    return np.diff(_edges(pixels))
+def bins(packed: Packed) -> tuple[Scores, NDArray[np.int32]]:
+    """The score and the number of pixels of each bin, for any number of histograms."""
+    return unpacked(packed[..., 0, :, :]), _numbers(packed[..., 1, :, :])
 
 
 def thousandths(scores: Scores) -> Packed:
     """The highest score of each thousandth, so that a share of them is never too low."""
-    return _packed(scores, -(-np.arange(1, SHARES + 1) * len(scores) // SHARES) - 1)
+    ranks = -(-np.arange(1, SHARES + 1) * len(scores) // SHARES) - 1
+    return _packed(_at(np.sort(scores), ranks))
 
 
 def unpacked(packed: Packed) -> Scores:
-    """The ascending scores of any number of histograms."""
-    steps = np.ascontiguousarray(np.swapaxes(packed, -1, -2)).view("<i4")[..., 0]
-    return _in_order(steps.cumsum(axis=-1, dtype=np.int32)).view(np.float32)
+    return _in_order(_numbers(packed).cumsum(axis=-1, dtype=np.int32)).view(np.float32)
 
 
-def _edges(pixels: NDArray[Any]) -> NDArray[np.int64]:
+def _edges(ascending: Scores) -> NDArray[np.int64]:
+    """Each moves to the nearer end of its tie, so that a large tie is counted exactly."""
     step = np.arange(BINS + 1, dtype=np.int64)
-    edges: NDArray[np.int64] = pixels[..., None] * step**2 * (3 * BINS - 2 * step) // BINS**3
-    return edges
+    ranks = len(ascending) * step**2 * (3 * BINS - 2 * step) // BINS**3
+    scores = _at(ascending, ranks)
+    start, end = ascending.searchsorted(scores, "left"), ascending.searchsorted(scores, "right")
+    return np.where(ranks - start < end - ranks, start, end)
 
 
-def _packed(scores: Scores, ranks: NDArray[Any]) -> Packed:
-    """The steps between the scores' bits, byte by byte, which deflate to under half."""
-    if not len(scores):
-        return np.zeros((4, len(ranks)), np.uint8)
-    kept = np.sort(scores)[np.clip(ranks, 0, len(scores) - 1)]
-    steps = np.diff(_in_order(kept.view(np.int32)), prepend=np.int32(0))
-    return np.ascontiguousarray(steps.astype("<i4").view(np.uint8).reshape(-1, 4).T)
+def _binned(ascending: Scores, edges: NDArray[Any]) -> tuple[Scores, NDArray[Any]]:
+    return _at(ascending, (edges[:-1] + edges[1:]) // 2), np.diff(edges)
+
+
+def _at(scores: Scores, ranks: NDArray[Any]) -> Scores:
+    return scores.take(ranks, mode="clip") if len(scores) else np.zeros(len(ranks), np.float32)
+
+
+def _packed(scores: Scores) -> Packed:
+    """The steps between the scores' bits, which are small."""
+    return _planes(np.diff(_in_order(scores.view(np.int32)), prepend=np.int32(0)))
+
+
+def _planes(numbers: NDArray[Any]) -> Packed:
+    """Byte by byte, small numbers deflate to under half."""
+    return np.ascontiguousarray(numbers.astype("<i4").view(np.uint8).reshape(-1, 4).T)
+
+
+def _numbers(planes: Packed) -> NDArray[np.int32]:
+    return np.ascontiguousarray(np.swapaxes(planes, -1, -2)).view("<i4")[..., 0]
 
 
 def _in_order(bits: NDArray[np.int32]) -> NDArray[np.int32]:

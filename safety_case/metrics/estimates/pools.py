@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from safety_case.metrics import histograms
 from safety_case.metrics.catalogue import Metric
 from safety_case.metrics.observations import NothingToMeasureError, Observations
 from safety_case.metrics.sides import F64, Bool, Index, Side
@@ -48,12 +49,12 @@ class MeanIou:
 class PixelCurves:
     """The share of pixels at or above each score, from each image's histograms."""
 
-    def __init__(self, scores: NDArray[np.float32], counts: NDArray[Any]) -> None:
-        """Both are images x 2 x bins: the ordinary pixels, then those of unknown objects."""
-        self.images = len(counts)
-        filled = np.flatnonzero(counts)
-        self._counts, self._owners = counts.ravel()[filled], filled // counts.shape[2]
-        levels, self._levels = np.unique(-scores.ravel()[filled], return_inverse=True)
+    def __init__(self, packed: histograms.Packed) -> None:
+        scores, counts = histograms.bins(packed)
+        self.images, filled = len(counts), counts.nonzero()
+        self._counts = counts[filled]
+        self._owners = 2 * filled[0] + (filled[1] >= histograms.BINS)
+        levels, self._levels = np.unique(-scores[filled], return_inverse=True)
         self._length = len(levels)
 
     def __call__(self, weights: F64) -> tuple[F64, F64]:

@@ -55,6 +55,5 @@ class Segmentation:
         if (found := kept.get(id(packed))) is None:
             if len(packed) + sum(len(one) for one, _ in kept.values()) > _KEPT_IMAGES:
                 kept.clear()
-            counts = histograms.bin_counts(results.tallies["pixels"])
-            kept[id(packed)] = found = packed, PixelCurves(histograms.unpacked(packed), counts)
+            kept[id(packed)] = found = packed, PixelCurves(packed)
         return found[1]

@@ -146,11 +146,7 @@ class MaskView:
 
 
 def pixel_tallies(scores: Scores, ordinary: Pixels, unknown: Pixels) -> Tallies:
-    sides = scores[ordinary], scores[unknown]
-    return {
-        "histograms": np.stack([histograms.histogram(side) for side in sides]),
-        "pixels": np.array([len(side) for side in sides], np.int64),
-    }
+    return {"histograms": histograms.histogram(scores[ordinary], scores[unknown])}
 
 
 def _commonest(values: NDArray[Any]) -> int:
