@@ -23,18 +23,21 @@ _BATCH = 4
 _PIXELS_KEPT = 1009
 
 
-def made_up_pixels(intake: Intake, size: tuple[int, int]) -> Tensor:
+def made_up_picture(number: int, size: tuple[int, int], channels: int) -> NDArray[np.uint8]:
     """Noise, patches and ramps, dark to bright. Bundles depend on them, so they never change."""
-    number, y, x, channel = np.ogrid[:_IMAGES, : size[0], : size[1], : intake.spec.channels]
-    across = np.maximum(1, max(size) >> number % 4 * 2)
+    y, x, channel = np.ogrid[: size[0], : size[1], :channels]
+    across = max(1, max(size) >> number % 4 * 2)
     noise = _scrambled(number * 7919 + y // across * 1543 + x // across * 389 + channel * 10007)
     ramp = (y * (number % 3) * 255 // size[0] + x * (channel + 1) * 85 // size[1]) % 256
     fine = _scrambled(number * 31 + y * 3571 + x * 59 + channel * 6007)
-    pictures = np.choose(
-        number // 4, [noise, (noise + fine) // 2, (noise + ramp) // 5, fine | ramp]
-    )
+    kinds = noise, (noise + fine) // 2, (noise + ramp) // 5, fine | ramp
+    return np.asarray(kinds[number // 4], np.uint8)
+
+
+def made_up_pixels(intake: Intake, size: tuple[int, int]) -> Tensor:
+    pictures = [made_up_picture(number, size, intake.spec.channels) for number in range(_IMAGES)]
     plain = Intake(intake.spec, intake.transform, channels_last=True)
-    return plain(pictures.astype(np.uint8), torch.device("cpu"))[0]
+    return plain(np.stack(pictures), torch.device("cpu"))[0]
 
 
 def real_outputs(guard: Guard, images: Iterable[Tensor]) -> NDArray[np.float64] | None:

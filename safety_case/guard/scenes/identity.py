@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from safety_case.case.sections.models import Input
-from safety_case.guard.identity import made_up_pixels
+from safety_case.guard.identity import made_up_picture
 from safety_case.guard.intake import Intake
 from safety_case.guard.records import Identity
 from safety_case.guard.rounding import JUMPING, outputs_differ, scores_differ
@@ -18,8 +17,7 @@ _MADE_UP = [1, 6, 11]
 
 def made_up_scenes(channels: int, size: tuple[int, int]) -> NDArray[np.uint8]:
     """Images x height x width x channels."""
-    pixels = made_up_pixels(Intake(Input.model_validate({"channels": channels})), size)[_MADE_UP]
-    return pixels.mul(255).round().byte().permute(0, 2, 3, 1).numpy()
+    return np.stack([made_up_picture(number, size, channels) for number in _MADE_UP])
 
 
 def scene_identity(guard: SceneGuard, size: tuple[int, int], real: NDArray[Any] | None) -> Identity:
