@@ -1,10 +1,10 @@
 """How often a check passes when the true value is on its limit.
 
-    python -m benchmarks.false_passes [--scale 1.0] [--keep FILE]
+    python -m benchmarks.false_passes [--scale 1.0] [--keep FILE] [--only classifiers scenes]
 
 Prints the figures of docs/metrics.md, and exits 1 if a bound breaks its promise by more than
-simulation error, or has too little power. True rates are computed exactly; other true values come
-from a million independent samples a side.
+simulation error, or has too little power. For classifiers, true rates are computed exactly, and
+other true values come from a million independent samples a side.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
+from benchmarks import false_passes_scenes
 from benchmarks.false_passes_scenarios import (
     QUANTITIES,
     SCENARIOS,
@@ -47,11 +48,29 @@ def simulate(
     """For each quantity in `trials`, the rates of each outcome over that many samples."""
     true = true_values(scenario, size, trials, population)
     random = np.random.default_rng([seed, size, zlib.crc32(scenario.name.encode())])
+
+    def drawn():
+        series = draw(random, scenario, size)
+        return lambda name: series
+
+    return _outcomes(drawn, true, trials)
+
+
+def simulate_scenes(
+    task: str, scenery, images: int, trials: dict[str, int], *, seed=1, population=1000
+) -> dict[str, dict[str, float]]:
+    world = false_passes_scenes.World(task, scenery, images, population)
+    random = np.random.default_rng([seed, images, zlib.crc32(f"{task} {scenery.name}".encode())])
+    return _outcomes(functools.partial(world.draw, random), world.true_values(trials), trials)
+
+
+def _outcomes(drawn, true: dict[str, float], trials: dict[str, int]):
     found = {quantity: [] for quantity in trials}
     for trial in range(max(trials.values())):
-        series = draw(random, scenario, size)
+        series_of = drawn()
         for quantity in (name for name, count in trials.items() if trial < count):
             try:
+                series = series_of(quantity.rstrip(")").rpartition("(")[2])
                 found[quantity].append(measure(quantity, series, CONFIDENCE))
             except MeasurementError:
                 found[quantity].append((np.nan,) * 3)  # The verdict `error`: no pass, no fail.
@@ -83,6 +102,12 @@ def planned_trials(quantity: str) -> int:
     return 300 if quantity in ("aupr_out", "aupr_in", "cbpl", "cov10") else 1000
 
 
+def planned_scene_trials(quantity: str) -> int:
+    if re.search(r"pixel|miou|map|\(fpr", quantity):
+        return 100
+    return 200 if re.search("auroc|fpr", quantity) else 400
+
+
 def breaks_promise(rate: float, trials: int, *, looks: int) -> bool:
     """Whether the rate is above ALPHA by more than chance gives in any of so many looks."""
     events = round(rate * trials)
@@ -95,23 +120,8 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
     print()
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of trials")
-    parser.add_argument("--keep", type=Path, help="a file of finished cells, to resume from")
-    options = parser.parse_args()
-    trials = {q: math.ceil(options.scale * planned_trials(q)) for q in QUANTITIES}
-    kept = json.loads(options.keep.read_text()) if options.keep and options.keep.exists() else {}
-
-    def remembered(name, run, wanted, seed=1):
-        key = json.dumps([name, seed, wanted])
-        if key not in kept:
-            start = time.process_time()
-            kept[key] = {"rates": run(wanted, seed=seed), "seconds": time.process_time() - start}
-            print(f"{name}: done", file=sys.stderr)
-            if options.keep:
-                options.keep.write_text(json.dumps(kept))
-        return kept[key]["rates"]
+def classifiers(remembered, scale: float) -> bool:
+    trials = {q: math.ceil(scale * planned_trials(q)) for q in QUANTITIES}
 
     def cell(scenario, size, wanted, seed=1):
         run = functools.partial(simulate, scenario, size)
@@ -122,15 +132,12 @@ def main() -> int:
         return remembered(f"{case.check}, {case.family}, {case.variant}", run, count, seed)
 
     cells = {(s, size): cell(s, size, trials) for s in SCENARIOS for size in SIZES}
-    others = {c: special_cell(c, math.ceil(options.scale * c.trials)) for c in specials()}
+    others = {c: special_cell(c, math.ceil(scale * c.trials)) for c in specials()}
     # Power is held against a target, so it gets the full number of trials.
-    close = {q: math.ceil(options.scale * 2000) for q in LEAST_POWER}
+    close = {q: math.ceil(scale * 2000) for q in LEAST_POWER}
     powers = cell(SCENARIOS[0], SIZES[-1], close, seed=3)
 
-    def worst(quantity, outcome, sizes=SIZES):
-        rate = max(rates[quantity][outcome] for (_, n), rates in cells.items() if n in sizes)
-        return f"{rate:.1%}"
-
+    worst = functools.partial(_worst, cells)
     smooth = [cells[SCENARIOS[0], size] for size in SIZES]
     smooth[-1] = smooth[-1] | powers
     print_table(
@@ -160,7 +167,6 @@ def main() -> int:
         rows.append([family, f"`{check}`", f"{len(found)} × {found[0]['trials']:,}", *worsts])
     print_table(["Scenario", "Check", "Cells × trials", "False pass", "False fail"], rows)
 
-    # The worst of many cells is high by chance, so each one above ALPHA is measured afresh.
     suspects = [
         (quantity, f"{s.name}, {size:,}", found, cell(s, size, {quantity: more}, 2)[quantity])
         for (s, size), rates in cells.items()
@@ -171,6 +177,50 @@ def main() -> int:
         for case, found in others.items()
         if (more := _more_trials(found))
     ]
+    kept = _hold_when_measured_again(suspects)
+    weak = [q for q, least in LEAST_POWER.items() if powers[q]["power"] < least]
+    print(f"Too little power: {', '.join(weak)}." if weak else "Every target for power is met.")
+    return kept and not weak
+
+
+def scenes(remembered, scale: float) -> bool:
+    sizes, suspects = false_passes_scenes.IMAGES, []
+    for task, quantities in false_passes_scenes.QUANTITIES.items():
+        trials, cells = {q: math.ceil(scale * planned_scene_trials(q)) for q in quantities}, {}
+        for scenery, size in itertools.product(false_passes_scenes.SCENERIES, sizes):
+            run = functools.partial(simulate_scenes, task, scenery, size)
+            name = f"{task}, {scenery.name}, {size}"
+            cells[scenery, size] = rates = remembered(name, run, trials)
+            more = {
+                quantity: count
+                for quantity, found in rates.items()
+                if quantity not in false_passes_scenes.POOLED[task]
+                and (count := _more_trials(found))
+            }
+            again = remembered(name, run, more, 2) if more else {}
+            suspects += [(quantity, name, rates[quantity], again[quantity]) for quantity in more]
+        columns = [
+            *(("false pass", (size,)) for size in sizes),
+            ("point", sizes),
+            ("false fail", sizes),
+        ]
+        usual = cells[false_passes_scenes.SCENERIES[0], sizes[-1]]
+        print_table(
+            [task, *(f"False pass, {n}" for n in sizes), "Point estimate", "False fail", "Power"],
+            [
+                [f"`{q}`", *(_worst(cells, q, *x) for x in columns), f"{usual[q]['power']:.0%}"]
+                for q in quantities
+            ],
+        )
+    return _hold_when_measured_again(suspects)
+
+
+def _worst(cells, quantity: str, outcome: str, sizes=SIZES) -> str:
+    return f"{max(rates[quantity][outcome] for (_, n), rates in cells.items() if n in sizes):.1%}"
+
+
+def _hold_when_measured_again(suspects) -> bool:
+    """The worst of many cells is high by chance, so each one above ALPHA is measured afresh."""
     rows, broken = [], False
     for (check, where, first, again), outcome in itertools.product(suspects, OUTCOMES):
         if first[outcome] > ALPHA:
@@ -178,11 +228,32 @@ def main() -> int:
             rates = (f"{found[outcome]:.1%}" for found in (first, again))
             rows.append([f"`{check}`", where, outcome, *rates])
     print_table(["Check", "Cell", "Outcome", "First", "With ten times the trials"], rows)
-    weak = [q for q, least in LEAST_POWER.items() if powers[q]["power"] < least]
-    print(f"{sum(entry['seconds'] for entry in kept.values()):.0f} s of CPU time")
     print("A bound breaks its promise." if broken else "Every bound keeps its promise.")
-    print(f"Too little power: {', '.join(weak)}." if weak else "Every target for power is met.")
-    return int(broken or bool(weak))
+    return not broken
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (classifiers, scenes)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of trials")
+    parser.add_argument("--keep", type=Path, help="a file of finished cells, to resume from")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    kept = json.loads(options.keep.read_text()) if options.keep and options.keep.exists() else {}
+
+    def remembered(name, run, wanted, seed=1):
+        key = json.dumps([name, seed, wanted])
+        if key not in kept:
+            start = time.process_time()
+            kept[key] = {"rates": run(wanted, seed=seed), "seconds": time.process_time() - start}
+            print(f"{name}: done", file=sys.stderr)
+            if options.keep:
+                options.keep.write_text(json.dumps(kept))
+        return kept[key]["rates"]
+
+    met = [parts[name](remembered, options.scale) for name in options.only]
+    print(f"{sum(entry['seconds'] for entry in kept.values()):.0f} s of CPU time")
+    return int(not all(met))
 
 
 def _more_trials(found: dict[str, float]) -> int:
