@@ -6,6 +6,7 @@ that may block are worked out here, and those of a trial by the task's own `unit
 
 import functools
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from scipy import special
@@ -150,7 +151,7 @@ class Set:
         listed, corners = image_set(len(images), self.kind, named), np.zeros((len(of), 0))
         scenes = Scenes(self.task, listed, np.ones((len(images), 2), int), of, corners)
         known = None if self.of_images else (self.labels[objects], np.ones(len(of)))
-        samples, task = samples_in(scenes, "", (), known), type(TASKS[self.task])()
+        samples, task = samples_in(scenes, Path(), "", (), known), type(TASKS[self.task])()
 
         @functools.cache
         def results(checkpoint, *, pooled):
