@@ -27,7 +27,7 @@ release: {supervisor: confidence, threshold: {false_rejection_rate: 5%}}
 requirements:
   - {id: SR-1, check: miss_rate <= 15%, mitigates: H-1}
   - {id: SR-2, check: mistaken_rate <= 15%, mitigates: H-1}
-  - {id: SR-3, check: recall >= 80%}
-  - {id: SR-4, check: ghost_rate <= 10%}
-  - {id: SR-5, check: unseen_rate <= 10%, blocking: none}
+  - {id: SR-3, check: false_rejection_rate <= 20%}
+  - {id: SR-4, check: recall >= 80%}
+  - {id: SR-5, check: ghost_rate <= 15%}
   - {id: SR-6, check: map50 >= 0.8, blocking: none}

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-CLASSES = ["car", "sign"]
+CLASSES = 2
 CELL = 8
 
 
@@ -14,7 +14,7 @@ def build():
         nn.ReLU(),
         nn.Conv2d(16, 32, 6, stride=2, padding=2),
         nn.ReLU(),
-        nn.Conv2d(32, 5 + len(CLASSES), 1),
+        nn.Conv2d(32, 5 + CLASSES, 1),
     )
 
 
@@ -23,7 +23,7 @@ def decode(cells):
     objectness = cells[0].sigmoid()
     peaks = objectness == nn.functional.max_pool2d(objectness[None], 3, 1, 1)[0]
     rows, columns = (peaks & (objectness > 0.01)).nonzero().T
-    offsets, log_sides, logits = cells[1:, rows, columns].T.split([2, 2, len(CLASSES)], dim=1)
+    offsets, log_sides, logits = cells[1:, rows, columns].T.split([2, 2, CLASSES], dim=1)
     centres = (torch.stack([columns, rows], dim=1) + offsets) * CELL
     sides = log_sides.exp() * CELL
     probabilities, labels = logits.softmax(dim=1).max(dim=1)

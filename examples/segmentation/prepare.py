@@ -11,7 +11,7 @@ GENERATED = Path(__file__).parent / "generated"
 HEIGHT, WIDTH = 48, 64
 SKY, VERGE, ROAD, CAR, CARGO, VOID = 0, 1, 2, 3, 4, 255
 COLOURS = {SKY: (130, 180, 235), VERGE: (70, 135, 60), ROAD: (95, 95, 100), CAR: (190, 40, 40)}
-CARGO_COLOURS = [(235, 200, 40), (170, 60, 200), (30, 50, 200), (240, 240, 230)]
+CARGO_COLOURS = [(250, 220, 20), (220, 40, 220), (20, 30, 230)]
 
 
 def scene(random, *, cargo):

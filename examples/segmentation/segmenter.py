@@ -2,15 +2,15 @@
 
 from torch import nn
 
-CLASSES = ["sky", "verge", "road", "car"]
+CLASSES = 4
 
 
 def build():
     """Gives logits at half the image's size. The input of the last layer is the feature map."""
     return nn.Sequential(
-        nn.Conv2d(3, 12, 4, stride=2, padding=1),
+        nn.Conv2d(3, 24, 4, stride=2, padding=1),
         nn.ReLU(),
-        nn.Conv2d(12, 12, 1),
+        nn.Conv2d(24, 24, 1),
         nn.ReLU(),
-        nn.Conv2d(12, len(CLASSES), 1),
+        nn.Conv2d(24, CLASSES, 1),
     )

@@ -90,7 +90,9 @@ def test_a_new_user_gets_a_pdf_and_the_docs_work(tmp_path):
     copy = shutil.copytree(tool.project, tmp_path / "docstrings", symlinks=True)
     tool.run("python", "-c", DOCSTRING_EXAMPLES, cwd=copy)
 
-    for number, page in enumerate(PAGES):
+    # The pages on scenes need a clone's examples, and tests/scenes/test_examples.py runs them.
+    pages = [page for page in PAGES if page.stem not in ("segmentation", "detection")]
+    for number, page in enumerate(pages):
         copy = shutil.copytree(tool.project, tmp_path / f"{number} {page.stem}", symlinks=True)
         for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
             words = shlex.split(line, comments=True)
