@@ -7,6 +7,7 @@ from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.checks.observations import all_scores
 from safety_case.assessment.checks.plan import blocking_rule, is_on
 from safety_case.assessment.records import Candidate, CheckResult, Decision
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.errors import MeasurementError
 from safety_case.metrics.versions import version_of
 from safety_case.names import INLIERS
@@ -21,7 +22,7 @@ def decide(grounds: Grounds, checks: Sequence[CheckResult]) -> tuple[Decision, s
     if unrun := [check for check in blocking if not check.ran]:
         return "incomplete", f"{len(unrun):,} of {among} did not run."
     if release is not None and release.checkpoint is None:
-        return "incomplete", "The most accurate checkpoint could not be chosen."
+        return "incomplete", f"The {WORDS[case.task].best} checkpoint could not be chosen."
     if errors := [check for check in blocking if check.verdict == "error"]:
         return "incomplete", f"{len(errors):,} of {among} could not be measured."
     enforced = {check.requirement for check in blocking if not check.is_built_in}

@@ -9,6 +9,7 @@ from safety_case.assessment.argument import budget, statements, traceability
 from safety_case.assessment.checks.messages import tally
 from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.records import Argument, Assessment, CheckResult, Node, NodeKind, Trace
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.case.records import Case
 from safety_case.case.sections.requirements import Requirement
 from safety_case.names import ATTEMPTS, INDEPENDENCE, grouped
@@ -68,7 +69,7 @@ class _Builder:
 
     def build(self) -> None:
         case, candidate = self.case, self.assessment.candidate
-        subject = "Every assessed classifier and supervisor"
+        subject = f"Every assessed {WORDS[case.task].network} and supervisor"
         if candidate is not None:
             subject = "{} at {}, supervised by {},".format(*candidate.pair)
         top = self.add("goal", f"{subject} meets its requirements on out-of-distribution inputs.")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from safety_case.assessment.records import WORST_FIRST, CheckResult, Finding
 from safety_case.case.sections.checks import Expression
 from safety_case.figures import per_hour, percent
+from safety_case.metrics import find_metric
 from safety_case.phrases import counted
 
 
@@ -36,13 +37,20 @@ def severity_tally(findings: Iterable[Finding]) -> str:
     return ", ".join(f"{n} {name}" for name, n in Counter(f.severity for f in findings).items())
 
 
+def counts_images(check: CheckResult) -> bool:
+    """Whether its counts are of whole scenes, and not of the objects in them."""
+    metric = find_metric(check.metric or "")
+    return metric is not None and metric.per_image
+
+
 def sample_counts(check: CheckResult) -> str:
     sides = (
         (check.inliers, "inlier", check.inlier_groups),
         (check.outliers, "outlier", check.outlier_groups),
     )
     text = " and ".join(
-        counted(count, noun) + ("" if groups is None else f" in {counted(groups, 'group')}")
+        counted(count, "image" if counts_images(check) else noun)
+        + ("" if groups is None else f" in {counted(groups, 'group')}")
         for count, noun, groups in sides
         if count is not None
     )

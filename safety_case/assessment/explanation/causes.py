@@ -14,6 +14,7 @@ from safety_case.assessment.explanation.threshold_range import ThresholdRange
 from safety_case.assessment.explanation.weak_spots import weak_spots
 from safety_case.assessment.looks.records import LookCount
 from safety_case.assessment.records import WORST_FIRST, CheckResult
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.errors import MeasurementError
 from safety_case.figures import per_hour
 from safety_case.names import grouped
@@ -107,9 +108,8 @@ def _cause(grounds: Grounds, kind: CauseKind, some: list[Judged]) -> Cause:
         return Cause(first.requirement, ids, kind, first.message, *_PROCESS[first.kind])
     candidate = grounds.candidate
     whose = candidate is None or not all(is_on(result, candidate) for result in results)
-    what = what_is_unmet(
-        results, check.requirement.slice if check.requirement else None, whose=whose
-    )
+    column = check.requirement.slice if check.requirement else None
+    what = what_is_unmet(results, column, WORDS[grounds.case.task], whose=whose)
     return Cause(first.requirement, ids, kind, what, *_reason(grounds, kind, results))
 
 

@@ -21,6 +21,7 @@ class Report:
     def __init__(self, bundle: Bundle) -> None:
         self.title = bundle.case.title
         self.case = bundle.case.name
+        self.task = bundle.case.task
         self.texts = tuple(bundle.case.texts)
         """Every text that the case file holds."""
         self.run = bundle.run

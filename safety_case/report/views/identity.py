@@ -3,15 +3,16 @@
 from dataclasses import dataclass, replace
 
 from safety_case.assessment.records import Candidate, Threshold, threshold_of
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import TABLE_TYPE, shorten
-from safety_case.report.views.lookup import scores_at, used_parameters
+from safety_case.report.views.lookup import is_table, scores_at, used_parameters
 from safety_case.report.wording import exact_percent, joined, score, setting
 
 _CHOICES = {
     "last": "the last",
-    "best": "the most accurate on the tuning data",
+    "best": "the {best} on the tuning data",
     "name": "named in the case",
 }
 _UNKNOWN_CHECKPOINT = "Declared in the case, but the run could not tell which checkpoint it is."
@@ -69,18 +70,22 @@ def _of_candidate(bundle: Bundle, candidate: Candidate) -> tuple[Fact, ...]:
     best = ", chosen as the best on the tuning data" if outline and outline.best_supervisor else ""
     parameters = used_parameters(bundle, *candidate.pair, candidate.parameters)
     source = f", from {source_of(bundle, candidate.model)}" if model else ""
-    known = scores is not None and model is not None and not model.from_table
+    known = scores is not None and model is not None and not is_table(bundle, candidate.model)
+    words = WORDS[bundle.case.task]
     rewrites = ", ".join(scores.rewrites) if scores else ""
     one_file = candidate.file_digest and candidate.file_digest == candidate.weights_digest
     export = bundle.evidence.export
     facts = facts_of(
         ("Model", candidate.model + source),
-        ("Checkpoint", f"{candidate.checkpoint} ({_CHOICES[candidate.chosen_by]})"),
+        (
+            "Checkpoint",
+            f"{candidate.checkpoint} ({_CHOICES[candidate.chosen_by].format(best=words.best)})",
+        ),
         ("Weights SHA-256", None if one_file else candidate.weights_digest or "not known"),
         ("File SHA-256", candidate.file_digest),
         ("guard.onnx SHA-256", export.digest if export else None),
         ("Runtime", export.runtime if export else scores.runtime if scores else None),
-        ("Table SHA-256", model.source_digest if model and model.from_table else None),
+        (words.stored_digest, model.source_digest if model and model.from_table else None),
         ("Supervisor", candidate.supervisor + method + members + best),
         ("Parameters", setting(parameters) or ("none" if known else "not known")),
         ("Threshold", _threshold(bundle, candidate)),

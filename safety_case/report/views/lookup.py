@@ -1,12 +1,15 @@
 """Questions that several sections ask of a bundle."""
 
 from safety_case.assessment.checks.grounds import Coordinates
+from safety_case.assessment.checks.measurements import known_metric
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.requirements import NamedCheckpoint
 from safety_case.case.sections.supervisors import Parameters
 from safety_case.metrics import PAPER_METRICS, find_metric
+from safety_case.metrics.catalogue import OF_SCENES
 from safety_case.scoring.checkpoint_choice import chosen_checkpoint
 from safety_case.scoring.records import CheckpointScores
+from safety_case.tasks import TASKS
 
 
 def measured(bundle: Bundle) -> dict[tuple[*Coordinates, str], float]:
@@ -24,9 +27,21 @@ def metric_title(name: str) -> str:
 
 
 def metrics_in_use(bundle: Bundle) -> list[str]:
-    """The paper's four, and those that a requirement names."""
+    """Those of the paper's four and of pixels that the task has, and what requirements name."""
+    pixels = (one.name for one in OF_SCENES if one.needs_outliers and not one.needs_threshold)
+    usual = (x for x in (*PAPER_METRICS, *pixels) if known_metric(x).serves(bundle.case.task))
     named = [each.check.metric for each in bundle.case.requirements if each.check]
-    return list(dict.fromkeys([*PAPER_METRICS, *named]))
+    return list(dict.fromkeys([*usual, *named]))
+
+
+def quality_of(bundle: Bundle) -> str:
+    """The metric of the network alone."""
+    return TASKS[bundle.case.task].quality
+
+
+def is_table(bundle: Bundle, model: str) -> bool:
+    """A detector's results files were computed elsewhere too, but their images are at hand."""
+    return bundle.evidence.models[model].from_table and not bundle.case.models[model].detections
 
 
 def scores_at(bundle: Bundle, model: str, checkpoint: str | None) -> CheckpointScores | None:

@@ -57,11 +57,13 @@ def find_onset(study: Study, model: str, log: TrainingLog) -> Onset | None:
     noise = _Noise(max(inliers.size.verifying or 0, 1), len(study.evidence.models))
     known, epochs = study.accuracies[model], log.places(study.epochs(model)).items()
     measured = {float(epoch): known[name] for name, epoch in epochs if name in known}
-    held_out = measured if len(measured) >= 3 else log.curve("validation_accuracy")
+    held_out, quality = measured, study.words.quality
+    if len(measured) < 3:
+        held_out, quality = log.curve("validation_accuracy"), "accuracy"
     signs = (
         _validation_loss_rises(log, noise),
-        _training_runs_ahead(log, held_out, noise),
-        _accuracy_falls(log, measured, noise),
+        _training_runs_ahead(log, held_out, quality, noise),
+        _accuracy_falls(log, measured, quality, noise),
     )
     return min(filter(None, signs), key=lambda sign: not sign.stands_alone, default=None)
 
@@ -107,13 +109,15 @@ def _validation_loss_rises(log: TrainingLog, noise: _Noise) -> Onset | None:
     return Onset(epochs[lowest], reason, _ends("validation_loss", losses[lowest], losses[-1]))
 
 
-def _training_runs_ahead(log: TrainingLog, held_out: Curve, noise: _Noise) -> Onset | None:
+def _training_runs_ahead(
+    log: TrainingLog, held_out: Curve, quality: str, noise: _Noise
+) -> Onset | None:
     epochs, best = list(held_out), max(held_out.values(), default=0)
     start = next((e for e in epochs[:-2] if held_out[e] >= best - _PLATEAU), None)
     if start is None:
         return None
     before, after = held_out[start], held_out[epochs[-1]]
-    stalls = f"accuracy on unseen data only goes from {before:.1%} to {after:.1%}"
+    stalls = f"{quality} on unseen data only goes from {before:.1%} to {after:.1%}"
     numbers = _ends("accuracy", before, after)
     accuracy = _between(log.curve("train_accuracy"), start, epochs[-1])
     least = max(_GAP_GROWTH, noise.of_accuracy(held_out, after))
@@ -130,7 +134,7 @@ def _training_runs_ahead(log: TrainingLog, held_out: Curve, noise: _Noise) -> On
     return None
 
 
-def _accuracy_falls(log: TrainingLog, accuracy: Curve, noise: _Noise) -> Onset | None:
+def _accuracy_falls(log: TrainingLog, accuracy: Curve, quality: str, noise: _Noise) -> Onset | None:
     if len(accuracy) < 3:
         return None
     peak, end = max(accuracy, key=accuracy.__getitem__), max(accuracy)
@@ -138,5 +142,5 @@ def _accuracy_falls(log: TrainingLog, accuracy: Curve, noise: _Noise) -> Onset |
     within_noise = before - after <= noise.of_accuracy(accuracy, (before + after) / 2)
     if within_noise or _training_worsens(log, peak, end):
         return None
-    reason = f"accuracy on unseen data falls from {before:.1%} to {after:.1%}"
+    reason = f"{quality} on unseen data falls from {before:.1%} to {after:.1%}"
     return Onset(peak, reason, _ends("accuracy", before, after))

@@ -10,6 +10,7 @@ import numpy as np
 from safety_case.assessment.checks.observations import observe
 from safety_case.assessment.findings.stability.searches import tunings
 from safety_case.assessment.records import Candidate, Measurement, Severity
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.case.records import Case
 from safety_case.errors import MeasurementError
 from safety_case.metrics import Observations
@@ -53,6 +54,7 @@ class Study:
         self.case, self.evidence, self.candidate = case, evidence, candidate
         self.quality = TASKS[case.task].quality
         """The metric that stands for accuracy."""
+        self.words = WORDS[case.task]
         self.accuracies: dict[str, dict[str, float]] = {model: {} for model in evidence.outline}
         """By model and checkpoint, where it is known."""
         for found in measurements:

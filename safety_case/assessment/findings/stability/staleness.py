@@ -77,7 +77,7 @@ def _in_scores(study: Study, model: str, supervisor: str, tuned: Tuning) -> Iter
             )
             numbers["untuned_auroc"] = other_here
         elif study.equally_accurate(model, home, name):
-            evidence += ", at about the same accuracy"
+            evidence += f", at about the same {study.words.quality}"
         else:
             continue
         if loss > max(noise, _SMALLEST):

@@ -35,6 +35,7 @@ class _Fit:
 
 
 def accuracy_trends(study: Study) -> Iterator[Signal]:
+    quality = study.words.quality
     for (model, supervisor), pair in study.pairs.items():
         accuracies, fits = study.accuracies[model], []
         for series in pair:
@@ -47,21 +48,21 @@ def accuracy_trends(study: Study) -> Iterator[Signal]:
         fits.sort(key=lambda fit: (not fit.falls, not fit.moves, round(fit.correlation, 9)))
         weakest = fits[0]
         if weakest.falls:
-            gist = f"gets worse on `{weakest.dataset}` as accuracy rises"
+            gist = f"gets worse on `{weakest.dataset}` as {quality} rises"
         elif not weakest.moves:
-            gist = "hardly moves, whatever the accuracy"
+            gist = f"hardly moves, whatever the {quality}"
         elif weakest.correlation >= _CLOSE:
-            gist = "follows accuracy closely"
+            gist = f"follows {quality} closely"
         elif weakest.correlation >= _LOOSE:
-            gist = f"follows accuracy only loosely on `{weakest.dataset}`"
+            gist = f"follows {quality} only loosely on `{weakest.dataset}`"
         else:
-            gist = f"does not follow accuracy on `{weakest.dataset}`"
+            gist = f"does not follow {quality} on `{weakest.dataset}`"
         each = [f"{fit.correlation:.2f} ({fit.slope:+.2f}) on `{fit.dataset}`" for fit in fits]
         yield Signal(
             "accuracy_trend",
             study.severity(ships=study.ships(model, supervisor)) if weakest.falls else "info",
             f"Over {weakest.checkpoints} checkpoints of `{model}`, the AUROC of `{supervisor}` "
-            f"{gist}. The correlation (and the fitted points of AUROC per point of accuracy) "
+            f"{gist}. The correlation (and the fitted points of AUROC per point of {quality}) "
             f"is {listed(each)}.",
             model=model,
             supervisor=supervisor,
@@ -72,6 +73,7 @@ def accuracy_trends(study: Study) -> Iterator[Signal]:
                 "intercept": weakest.intercept,
                 "checkpoints": weakest.checkpoints,
             },
+            advice=f"Choose a checkpoint by the supervisor's results, not by {quality} alone.",
             size=-weakest.correlation,
             brief=f"correlation {weakest.correlation:.2f} on `{weakest.dataset}`",
         )

@@ -36,7 +36,11 @@ def worse_than_chance(study: Study) -> Iterator[Signal]:
             text += " There are too few samples to rule out bad luck."
             severity = "medium" if study.ships(model, supervisor, checkpoint) else "low"
         always = all(each.aurocs.values.max() < 0.5 for each in pair)
-        if always and study.evidence.models[model].from_table:
+        if (
+            always
+            and study.evidence.models[model].from_table
+            and not study.case.models[model].detections
+        ):
             text += " Check the table's direction: a higher score must mean more anomalous."
         yield Signal(
             "worse_than_chance",

@@ -2,11 +2,12 @@
 
 from safety_case.assessment.findings.conversion import PICTURED
 from safety_case.assessment.records import Comparison, Disagreement
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.bundle.records import Bundle
 from safety_case.names import INLIERS, grouped
 from safety_case.report.embedding import image_address
 from safety_case.report.views.evidence.gallery import class_text, sample_text
-from safety_case.report.views.lookup import measured
+from safety_case.report.views.lookup import measured, quality_of
 from safety_case.report.wording import joined, percent
 
 
@@ -26,9 +27,14 @@ class SetRow:
     def __init__(self, bundle: Bundle, found: Comparison) -> None:
         differing, inliers = found.disagreements, found.dataset == INLIERS
         self.name, self.samples = "inliers" if inliers else found.dataset, f"{found.samples:,}"
-        self.metric, values = "accuracy" if inliers else "AUROC", measured(bundle)
+        self.metric, values = (
+            WORDS[bundle.case.task].quality if inliers else "AUROC",
+            measured(bundle),
+        )
         keys = (
-            (*pair[:2], None, None, "accuracy") if inliers else (*pair, found.dataset, "auroc")
+            (*pair[:2], None, None, quality_of(bundle))
+            if inliers
+            else (*pair, found.dataset, "auroc")
             for pair in (found.theirs, found.ours)
         )
         self.figures = " → ".join(percent(values.get(key)) for key in keys)

@@ -2,14 +2,18 @@
 
 import numpy as np
 
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.bundle.records import Bundle
+from safety_case.case.sections.models import Model
 from safety_case.data.records import Mask, Overlap, SampleSet
 from safety_case.metrics.observations import group_count
+from safety_case.names import INLIERS
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.identity import Fact, facts_of, source_of
-from safety_case.report.views.lookup import leading_checkpoint, scores_at
+from safety_case.report.views.lookup import is_table, leading_checkpoint, scores_at
 from safety_case.report.wording import MISSING, exact_percent, joined, parameter
+from safety_case.tasks.scenes import UNSEEN
 
 _KINDS = {"train": "training", "inlier": "inliers", "outlier": "outliers"}
 _ROLES = {"verify": "never seen in tuning", "tune": "for tuning only"}
@@ -31,15 +35,29 @@ class SetRow:
         role = _ROLES.get(source.role or "") if source else None
         origin = f"made from {samples.derived_from}" if samples.derived_from else None
         self.name, self.digest = samples.name, samples.digest
-        self.source = "; ".join([samples.source, *samples.omissions])
+        self.source = "; ".join([samples.source, *(() if samples.scenes else samples.omissions)])
         self.role = joined(_KINDS[samples.kind], role, origin, by=", ")
-        models = bundle.evidence.models
-        users = [x for x in models if _which(samples) in map(_which, models[x].sets.values())]
-        if len(users) < len(models):
-            self.role += f"; for {listed(users, most=None)}"
+        self.role = joined(self.role, _some_users(bundle, samples), by="; ")
         parts = (np.ones(len(samples), dtype=bool), samples.tune, samples.calibrate, samples.verify)
         self.counts = [Count(samples, part) for part in parts]
         """In all, then for tuning, calibration and verification."""
+
+
+class ScenesRow:
+    def __init__(self, bundle: Bundle, samples: SampleSet) -> None:
+        images = samples.images
+        self.name, self.users = samples.name, _some_users(bundle, samples)
+        objects = MISSING if samples.labels is None else f"{len(samples):,}"
+        self.counts = f"{len(images):,}", f"{len(np.unique(images.units)):,}", objects
+        """Images, groups and objects. An image without a group is one by itself."""
+        self.omissions = samples.omissions
+        for model in _users(bundle, samples) if samples.name == INLIERS else ():
+            at = scores_at(bundle, model, leading_checkpoint(bundle, model))
+            scored = (
+                [x.scores[INLIERS] for x in at.pairs.values() if INLIERS in x.scores] if at else []
+            )
+            if at and scored and (unseen := np.count_nonzero(scored[0] <= UNSEEN)):
+                self.omissions.append(f"known objects unseen by {model} at {at.name}: {unseen:,}")
 
 
 class OverlapRow:
@@ -59,17 +77,29 @@ class DataView:
         checks, distinct = bundle.assessment.checks, {_which(one): one for one in every_set}
         self.split = _split(bundle)
         self.sets = [SetRow(bundle, samples) for samples in distinct.values()]
+        self.scenes = [ScenesRow(bundle, one) for one in distinct.values() if one.scenes]
         self.name_width = column_width((samples.name for samples in every_set), least=33, most=41)
         self.grouped = any(samples.groups is not None for samples in every_set)
         self.overlaps = [OverlapRow(overlap) for overlap in bundle.evidence.overlaps]
         unread = any(c.kind == "independence" and c.verdict == "error" for c in checks)
         self.compared_pixels = not unread and any(s.fingerprints is not None for s in every_set)
-        self.has_table = any(scores.from_table for scores in models.values())
+        self.has_table = any(is_table(bundle, name) for name in models)
         self.models = [ModelFacts(bundle, name) for name in bundle.case.models]
 
 
 def _which(samples: SampleSet) -> tuple[str, str, str]:
     return samples.name, samples.source, samples.digest
+
+
+def _users(bundle: Bundle, samples: SampleSet) -> list[str]:
+    models = bundle.evidence.models
+    return [x for x in models if _which(samples) in map(_which, models[x].sets.values())]
+
+
+def _some_users(bundle: Bundle, samples: SampleSet) -> str:
+    """Empty where every model has the set."""
+    users = _users(bundle, samples)
+    return f"for {listed(users, most=None)}" if len(users) < len(bundle.evidence.models) else ""
 
 
 def _split(bundle: Bundle) -> str:
@@ -97,7 +127,8 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
     ran, spec = scores.checkpoints and not scores.from_table, bundle.case.models[name]
     lead = scores_at(bundle, name, leading_checkpoint(bundle, name))
     own = {lead.file: lead.file_digest, **lead.external} if lead and lead.file else {}
-    kind = "Score table" if scores.from_table else "File" if spec.file else "Factory"
+    words = WORDS[spec.task]
+    kind = words.stored if scores.from_table else "File" if spec.file else "Factory"
     return facts_of(
         (kind, source_of(bundle, name)),
         *(
@@ -107,14 +138,27 @@ def _model_facts(bundle: Bundle, name: str) -> tuple[Fact, ...]:
         ),
         ("Runtime", lead.runtime if lead else None),
         ("Outputs", None if spec.output_kind == "logits" else spec.output_kind.replace("_", "-")),
-        ("Table SHA-256" if scores.from_table else "Code SHA-256", scores.source_digest),
+        (words.stored_digest if scores.from_table else "Code SHA-256", scores.source_digest),
         *(("Depends on", file) for file in files),
         ("Preprocessing", _preprocessing(bundle, name) if scores.preprocessing else None),
+        *_unit_settings(spec),
         ("Not scored", scores.error),
         ("Network rewrite", _rewrites(bundle, name) if ran and not spec.file else None),
         ("Exported guard", _export(bundle, name)),
         ("Cache", _cache_use(bundle, name) if ran else None),
     )
+
+
+def _unit_settings(spec: Model) -> list[tuple[str, str]]:
+    alarm = spec.alarm
+    return {
+        "segmentation": [
+            ("Alarm patch", f"{alarm.patch:,} × {alarm.patch:,} pixels"),
+            ("Alarm min_area", counted(alarm.min_area, "pixel")),
+            ("Alarm region", alarm.region or "the whole image"),
+        ],
+        "detection": [("min_confidence", parameter(spec.min_confidence))],
+    }.get(spec.task, [])
 
 
 def _preprocessing(bundle: Bundle, model: str) -> str:

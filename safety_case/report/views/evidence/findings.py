@@ -6,6 +6,7 @@ from typing import get_args
 from safety_case.assessment.checks.messages import severity_tally
 from safety_case.assessment.findings.digest import Digest, digests
 from safety_case.assessment.records import CommonMisses, Finding, Severity
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.bundle.records import Bundle
 from safety_case.phrases import listed
 from safety_case.report.views.evidence.gallery import gallery
@@ -19,8 +20,9 @@ class FindingRow:
     numbers = ""
     """Always empty. Copies of earlier templates read it."""
 
-    def __init__(self, digest: Digest) -> None:
-        self.severity, self.kind = digest.lead.severity, digest.lead.kind.replace("_", " ")
+    def __init__(self, digest: Digest, quality: str) -> None:
+        self.severity = digest.lead.severity
+        self.kind = digest.lead.kind.replace("_", " ").replace("accuracy", quality)
         self.about_candidate = digest.concerns_candidate
         self.paragraphs, self.advice = (digest.lead.text, *digest.more), digest.advice
         self.text = joined(*self.paragraphs, self.advice, by=" ")
@@ -43,9 +45,12 @@ class Findings:
         every, outlines = digests(bundle.assessment), bundle.evidence.outline.values()
         self.tally = severity_tally(sorted((one.lead for one in every), key=_rank))
         self.single_checkpoint = all(len(outline.checkpoints) < 2 for outline in outlines)
-        self.rows = [FindingRow(one) for one in every]
-        self.stability = [FindingRow(one) for one in every if one.lead.topic == "stability"]
-        self.other = [FindingRow(one) for one in every if one.lead.topic != "stability"]
+        quality = WORDS[bundle.case.task].quality
+        self.rows = [FindingRow(one, quality) for one in every]
+        self.stability = [
+            FindingRow(one, quality) for one in every if one.lead.topic == "stability"
+        ]
+        self.other = [FindingRow(one, quality) for one in every if one.lead.topic != "stability"]
         self.figure = illustration(bundle, [one.lead for one in every])
         self.steadiness = _steadiness(bundle)
         self.misses = [MissRow(each) for each in bundle.assessment.common_misses]

@@ -4,12 +4,15 @@ from safety_case.assessment.records import CheckResult, Threshold, threshold_of
 from safety_case.bundle.records import Bundle
 from safety_case.case.sections.supervisors import SupervisorSpec
 from safety_case.metrics import BOUND_METHODS, Metric, find_metric, harm
+from safety_case.metrics.catalogue import OF_SCENES
 from safety_case.names import grouped
 from safety_case.phrases import counted, listed
 from safety_case.report.drawing.typeface import column_width
 from safety_case.report.views.lookup import (
+    is_table,
     leading_checkpoint,
     metrics_in_use,
+    quality_of,
     scores_at,
     used_parameters,
 )
@@ -65,7 +68,7 @@ class SettingRow:
         self.pair = joined(model, at.name) if supervisor == next(iter(at.pairs)) else ""
         self.supervisor = supervisor
         self.parameters = self.search = "not known"
-        if pair.parameters or not bundle.evidence.models[model].from_table:
+        if pair.parameters or not is_table(bundle, model):
             used = used_parameters(bundle, model, at.name, supervisor, pair.parameters)
             self.parameters = setting(used) or "none"
             self.search = _search(bundle, model, supervisor, pair)
@@ -75,7 +78,10 @@ class SettingRow:
 
 class MethodView:
     def __init__(self, bundle: Bundle) -> None:
-        case, names = bundle.case, dict.fromkeys(["accuracy", *metrics_in_use(bundle)])
+        case = bundle.case
+        of_task = [one.name for one in OF_SCENES if one.serves(case.task)]
+        rates = ["miss_rate", "false_rejection_rate"] if of_task else []
+        names = dict.fromkeys([quality_of(bundle), *rates, *metrics_in_use(bundle), *of_task])
         self.metrics = [MetricRow(metric) for metric in filter(None, map(find_metric, names))]
         bounded = (c for c in bundle.assessment.checks if c.bound and c.rigour and c.confidence)
         alike = grouped(bounded, lambda check: (check.bound, check.bound_version, check.rigour))

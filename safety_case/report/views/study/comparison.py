@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from safety_case.assessment.checks.grounds import Coordinates
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.bundle.records import Bundle
 from safety_case.figures import per_hour
 from safety_case.metrics import find_metric
@@ -15,6 +16,7 @@ from safety_case.report.views.lookup import (
     measured,
     metric_title,
     metrics_in_use,
+    quality_of,
 )
 from safety_case.report.wording import MISSING, chunks, percent
 
@@ -94,10 +96,11 @@ def _pairs(
                 )
                 labels = (dataset,) if across else ("" if position else dataset, together[0])
                 rows.append(GridRow(labels, cells))
-        accuracy = values.get((model, checkpoint, None, None, "accuracy"))
+        quality = values.get((model, checkpoint, None, None, quality_of(bundle)))
         title = f"{model} at {checkpoint}"
-        if accuracy is not None:
-            title += f", accuracy {_cell(bundle, accuracy, 'accuracy')}%"
+        if quality is not None:
+            shown = _cell(bundle, quality, quality_of(bundle))
+            title += f", {WORDS[bundle.case.task].quality} {shown}%"
         if rows:
             groups.append(GridGroup(title, tuple(rows)))
     if not groups:

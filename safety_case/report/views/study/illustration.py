@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from safety_case.assessment.records import Finding
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.bundle.records import Bundle
 from safety_case.report.drawing.plots import COLOURS, RING, Curve, Pen, fitted
-from safety_case.report.views.lookup import measured
+from safety_case.report.views.lookup import measured, quality_of
 from safety_case.report.views.study.figures import Figure, Panel, in_rows, legend
 from safety_case.report.wording import joined
 
@@ -15,7 +16,8 @@ _MOST = 2
 
 
 def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
-    values = measured(bundle)
+    values, quality = measured(bundle), WORDS[bundle.case.task].quality
+    of_network = None, None, quality_of(bundle)
     plots: dict[str, tuple[str, list[Curve]]] = {}
     for finding in findings:
         outline = bundle.evidence.outline.get(finding.model or "")
@@ -27,7 +29,7 @@ def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
                 for name, epoch in outline.epochs.items()
                 if (value := values.get((finding.model, name, *what))) is not None
             }
-            for what in ((finding.supervisor, finding.dataset, "auroc"), (None, None, "accuracy"))
+            for what in ((finding.supervisor, finding.dataset, "auroc"), of_network)
         )
         if len(auroc) > 2 and finding.severity in ("high", "medium"):
             series = [
@@ -36,17 +38,19 @@ def illustration(bundle: Bundle, findings: Sequence[Finding]) -> Figure | None:
                 Curve([auroc[name] for name in finding.checkpoints if name in auroc], RING),
             ]
             subject = joined(finding.model, finding.supervisor, finding.dataset)
-            plots.setdefault(subject, (finding.kind.replace("_", " "), series))
+            plots.setdefault(
+                subject, (finding.kind.replace("_", " ").replace("accuracy", quality), series)
+            )
     if not plots:
         return None
     columns = min(len(plots), _MOST)
     panels = []
     for subject, (kind, series) in list(plots.items())[:_MOST]:
         x = fitted("epoch", (x for each in series for x, _ in each.points), whole=True)
-        y = fitted("AUROC, accuracy, %", (y for each in series for _, y in each.points))
+        y = fitted(f"AUROC, {quality}, %", (y for each in series for _, y in each.points))
         panels.append(Panel(f"{kind}: {subject}", x, y, series, columns=columns))
     return Figure(
         "The course of training behind the foremost findings.",
         in_rows(panels, columns),
-        legend([("AUROC", _AUROC), ("accuracy", _ACCURACY), ("what the finding is about", RING)]),
+        legend([("AUROC", _AUROC), (quality, _ACCURACY), ("what the finding is about", RING)]),
     )

@@ -18,6 +18,7 @@ from safety_case.report.drawing.svg import Point
 from safety_case.report.views.lookup import hardest_sets_first
 from safety_case.report.views.study.figures import MOST_SETS, Figure, Panel, PanelRow, legend
 from safety_case.report.wording import joined
+from safety_case.tasks.scenes import UNSEEN
 
 _CURVE = Pen(COLOURS[0], width=0.4)
 _OVER_ALL = Pen(COLOURS[2], dash="1.3 0.7", width=0.35)
@@ -39,11 +40,12 @@ def separation_figure(bundle: Bundle) -> Figure | None:
     rows = []
     for dataset in datasets[:MOST_SETS]:
         try:
-            panels = _panels(observe(bundle.case, bundle.evidence, *pair, dataset, threshold))
+            observed = observe(bundle.case, bundle.evidence, *pair, dataset, threshold)
+            scenes = bundle.evidence.models[pair[0]].sets[dataset].scenes
+            rows.append(_row(dataset, observed, UNSEEN if scenes else -np.inf))
         except MeasurementError:
             # The check on this set has the verdict `error`, and gives the cause.
             continue
-        rows.append(PanelRow(dataset, panels))
     if not rows:
         return None
     pens = [("inliers", _INLIERS), ("outliers", _OUTLIERS)]
@@ -68,13 +70,21 @@ def _pair(bundle: Bundle) -> tuple[str, str, str] | None:
     return None
 
 
-def _panels(observed: Observations) -> tuple[Panel, ...]:
-    if observed.inliers is None or observed.outliers is None:
+def _row(title: str, observed: Observations, unseen: float) -> PanelRow:
+    """An outlier with the score `unseen` counts in the curves, and has no place among scores."""
+    if observed.inliers is None or observed.outliers is None or not len(observed.inliers):
         raise MeasurementError("a side is missing")
+    scored = observed.outliers
+    if lacking := np.count_nonzero(scored <= unseen):
+        scored = scored[scored > unseen]
+        title += (
+            f": {lacking:,} of {len(observed.outliers):,} objects are unseen. They have no score to "
+            "draw, and no threshold rejects them."
+        )
     labelled = observed.correct is not None
     columns = 3 if labelled else 2
     # First, while the sides do not yet take up memory.
-    distributions = _distributions(observed.inliers, observed.outliers, observed.threshold, columns)
+    distributions = _distributions(observed.inliers, scored, observed.threshold, columns)
     rejected, missed = _rate(observed, "false_rejection_rate"), _rate(observed, "miss_rate")
     at_threshold = [] if rejected is None or missed is None else [(rejected, missed)]
 
@@ -93,7 +103,7 @@ def _panels(observed: Observations) -> tuple[Panel, ...]:
         share = observed.outlier_share
         accepted = [(1 - share) * (1 - r) + share * m for r, m in at_threshold]
         panels.append(_risk(observed, sweep, accepted))
-    return tuple(panels)
+    return PanelRow(title, tuple(panels))
 
 
 def _rate(observed: Observations, name: str) -> float | None:
@@ -127,12 +137,13 @@ def _distributions(
     inliers, outliers = (np.clip(side, -_FARTHEST, _FARTHEST) for side in (inliers, outliers))
     threshold = None if threshold is None else min(max(threshold, -_FARTHEST), _FARTHEST)
     # A few extreme scores would squeeze the rest into one bar; they join the outermost bars.
-    ends = [float(q) for side in (inliers, outliers) for q in np.quantile(side, [0.002, 0.998])]
+    sides = [(x, pen) for x, pen in ((inliers, _INLIERS), (outliers, _OUTLIERS)) if len(x)]
+    ends = [float(q) for side, _ in sides for q in np.quantile(side, [0.002, 0.998])]
     x = fitted("score", ends if threshold is None else [*ends, threshold])
     bins = int(np.clip(1.5 * min(len(inliers), len(outliers)) ** 0.5, 10, 48))
     edges = np.linspace(x.low, x.high, bins + 1)
     series, peak = [], 0.0
-    for scores, pen in ((inliers, _INLIERS), (outliers, _OUTLIERS)):
+    for scores, pen in sides:
         shares = 100 * np.histogram(np.clip(scores, x.low, x.high), edges)[0] / len(scores)
         heights = [0, *np.repeat(shares, 2).tolist(), 0]
         series.append(Curve(list(zip(np.repeat(edges, 2).tolist(), heights, strict=True)), pen))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.bundle.records import Bundle
 from safety_case.data.records import TrainingLog
 from safety_case.metrics import PAPER_METRICS, find_metric
@@ -14,6 +15,7 @@ from safety_case.report.views.lookup import (
     measured,
     metric_title,
     metrics_in_use,
+    quality_of,
 )
 from safety_case.report.views.study.figures import (
     MOST_SETS,
@@ -46,6 +48,7 @@ class TrainingFigures:
             plots.across_training(model, metrics[:1] if crowded and model != foremost else metrics)
             for model in trained
         )
+        self.quality = plots.quality_name
         self.curves = plots.curves()
         self.against_accuracy = list(filter(None, map(plots.against_accuracy, PAPER_METRICS)))
         self.across_training = list(filter(None, across))
@@ -54,6 +57,7 @@ class TrainingFigures:
 class _Plots:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
+        self.quality, self.quality_name = quality_of(bundle), WORDS[bundle.case.task].quality
         self.outline = bundle.evidence.outline
         self.candidate = bundle.assessment.candidate
         self.values = {key: 100 * value for key, value in measured(bundle).items()}
@@ -70,18 +74,24 @@ class _Plots:
 
     def curves(self) -> Figure | None:
         panels, readings = [], ""
+        titles = {
+            self.quality: f"{self.quality_name}, %",
+            "accuracy": "accuracy, %",
+            "loss": "loss",
+        }
         for model, outline in self.outline.items():
             places, x_title = self._places(model)
             if log := self._log(model):
                 places, x_title = log.places(outline.epochs), log.unit
                 readings += f" The log of {model}: {log.reading}" * bool(log.reading)
-            for quantity, scale, y_title in (("accuracy", 100, "accuracy, %"), ("loss", 1, "loss")):
+            for quantity, y_title in titles.items():
+                scale = 1 if quantity == "loss" else 100
                 series = [
                     Curve([(e, v * scale) for e, v in log.curve(f"{part}_{quantity}").items()], pen)
                     for part, pen in (("train", _TRAIN), ("validation", _VALIDATION))
                     if log
                 ]
-                if quantity == "accuracy":
+                if quantity == self.quality:
                     series.append(Curve(self._course(model, places, None, None, quantity), _TEST))
                 points = [point for each in series for point in each.points]
                 if len(points) > 1:
@@ -95,16 +105,16 @@ class _Plots:
             ("training, from the log", _TRAIN),
             ("validation, from the log", _VALIDATION),
         )
-        columns = 4 if len(panels) > 4 else 2
+        columns = 4 if len(panels) > 4 else len(titles)
         return Figure(
-            "Training curves. Test accuracy is measured on the checkpoints; the rest is the log's."
-            + readings.replace("`", ""),
+            f"Training curves. Test {self.quality_name} is measured on the checkpoints; the rest is "
+            "the log's." + readings.replace("`", ""),
             in_rows([Panel(*each, columns=columns) for each in panels], columns),
             legend((label, pen) for label, pen in pens if pen in used),
         )
 
     def against_accuracy(self, metric: str) -> Figure | None:
-        if sum(key[4] == "accuracy" for key in self.values) < 2:
+        if sum(key[4] == self.quality for key in self.values) < 2:
             return None
         panels = list(filter(None, (self._scatter(each, metric) for each in self.datasets)))
         if not panels:
@@ -115,7 +125,8 @@ class _Plots:
             pens = [(name, replace(pen, colour=RING.colour, fill=None)) for name, pen in pens]
             pens += [(m, replace(self._dot(m, self.supervisors[0]), size=2)) for m in self.outline]
         return Figure(
-            f"{metric_title(metric)} against accuracy; a mark is a checkpoint.{self.omission}",
+            f"{metric_title(metric)} against {self.quality_name}; a mark is a checkpoint."
+            + self.omission,
             in_rows(panels, self.columns),
             legend([*pens, *([("candidate", RING)] if self.candidate else [])]),
         )
@@ -160,7 +171,7 @@ class _Plots:
         points = [point for each in series for point in each.points]
         if not points:
             return None
-        x = fitted("accuracy, %", (a for a, _ in points))
+        x = fitted(f"{self.quality_name}, %", (a for a, _ in points))
         y = fitted(f"{metric_title(metric)}, %", (b for _, b in points))
         return Panel(dataset, x, y, series, columns=self.columns)
 
@@ -212,7 +223,7 @@ class _Plots:
         return [(x, self.values[key]) for key, x in keys.items() if key in self.values]
 
     def _accuracies(self, model: str, checkpoints: Sequence[str]) -> dict[str, float]:
-        keys = {name: (model, name, None, None, "accuracy") for name in checkpoints}
+        keys = {name: (model, name, None, None, self.quality) for name in checkpoints}
         return {name: self.values[key] for name, key in keys.items() if key in self.values}
 
     def _stroke(self, supervisor: str) -> Pen:
