@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from safety_case.api.exploring.tuning_run import with_best_supervisor
+from safety_case.api.photographs import photographs
 from safety_case.api.results import Results
 from safety_case.assessment.argument.goals import build_argument
 from safety_case.assessment.assess import Assessor
@@ -194,12 +195,19 @@ class Gate:
     def _thumbnails(
         self, evidence: Evidence, assessment: Assessment
     ) -> dict[tuple[str, int], bytes]:
-        candidate, wanted = assessment.candidate, []
-        if self.case.task != "classification":
+        from safety_case.report.scenes.mistakes import worst_scenes
+
+        if not self.case.report.gallery:
             return {}
+        candidate, wanted = assessment.candidate, []
+        if any(samples.scenes for samples in evidence.sets):
+            found = worst_scenes(evidence, candidate)
+            return photographs(
+                self._images, ((x.samples.name, at) for x in found for at in x.worst)
+            )
         if assessment.exhibits and candidate and not evidence.models[candidate.model].from_table:
             wanted = [(exhibit.dataset, exhibit.index) for exhibit in assessment.exhibits]
-        for compared in assessment.comparisons if self.case.report.gallery else ():
+        for compared in assessment.comparisons:
             first = compared.disagreements[:PICTURED]
             wanted += [(compared.dataset, one.index) for one in first if one.index is not None]
         return self._images.thumbnails(wanted)

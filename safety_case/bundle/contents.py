@@ -83,7 +83,9 @@ def index_of(bundle: Bundle) -> tuple[Json, dict[str, bytes]]:
         "templates": {name: attach("templates", name, content) for name, content in templates},
         "thumbnails": tuple(
             StoredThumbnail(
-                dataset=name, index=row, file=attach("thumbnails", f"{name}-{row}.png", content)
+                dataset=name,
+                index=row,
+                file=attach("thumbnails", f"{name}-{row}.{_suffix(content)}", content),
             )
             for (name, row), content in sorted(bundle.thumbnails.items())
         ),
@@ -115,3 +117,7 @@ def data_digests(evidence: Evidence, first: str | None = None) -> dict[str, str]
             if digests.setdefault(name, samples.digest) != samples.digest:
                 digests[f"{model}/{name}"] = samples.digest
     return digests
+
+
+def _suffix(picture: bytes) -> str:
+    return "jpg" if picture.startswith(b"\xff\xd8") else "png"

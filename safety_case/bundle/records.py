@@ -50,7 +50,7 @@ class Bundle:
     changes: tuple[Change, ...] = ()
     """Since the baseline."""
     thumbnails: dict[tuple[str, int], bytes] = field(default_factory=dict)
-    """PNG files by data set and index, for the exhibits."""
+    """By data set and the row of an image: PNG files for the exhibits, JPEG files for scenes."""
     templates: dict[str, bytes] = field(default_factory=dict)
     """The files of the project's own `templates/`, by relative path."""
     logo: tuple[str, bytes] | None = None

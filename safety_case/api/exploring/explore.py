@@ -11,6 +11,7 @@ import numpy as np
 from safety_case.api.exploring.summary import release_section, summary_lines
 from safety_case.api.exploring.tuning_run import explored
 from safety_case.api.gate import now
+from safety_case.api.photographs import photographs
 from safety_case.api.run_case import absolute
 from safety_case.api.terminal import shown_as
 from safety_case.assessment.checks.plan import check_selectors, deciding_checkpoints, plan_checks
@@ -120,10 +121,13 @@ def explore(
 
     def pictures(model: str, dataset: str, rows: list[int]) -> dict[int, bytes]:
         """By the row in the tuning part."""
-        if evidence.models[model].from_table or not loaded.report.gallery:
+        scores = evidence.models[model]
+        scenes, own = scores.sets[dataset].scenes, np.flatnonzero(scores.sets[dataset].tune)[rows]
+        if (scores.from_table and not scenes) or not loaded.report.gallery:
             return {}
-        whole = np.flatnonzero(evidence.models[model].sets[dataset].tune)[rows].tolist()
-        found = images.thumbnails((dataset, row) for row in whole)
+        whole = (scenes.of[own] if scenes else own).tolist()
+        read = partial(photographs, images) if scenes else images.thumbnails
+        found = read((dataset, row) for row in whole)
         return {
             row: found[dataset, at]
             for row, at in zip(rows, whole, strict=True)

@@ -34,8 +34,9 @@ def common_misses(grounds: Grounds) -> Iterator[CommonMisses]:
 
 
 def exhibits(grounds: Grounds) -> Iterator[Exhibit]:
-    candidate = grounds.candidate
-    if candidate is None or candidate.threshold is None:
+    """None for scenes: the report picks whole images, since their objects make no picture."""
+    candidate, scenes = grounds.candidate, any(one.scenes for one in grounds.evidence.sets)
+    if candidate is None or candidate.threshold is None or scenes:
         return
     for dataset in (*grounds.evidence.outline[candidate.model].datasets, INLIERS):
         with suppress(MeasurementError):

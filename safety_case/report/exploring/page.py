@@ -18,13 +18,19 @@ from safety_case.figures import chance
 from safety_case.report.exploring.curves import Curves
 from safety_case.report.exploring.pictures import Pictures, chosen_pictures
 from safety_case.report.exploring.samples import Json, predictions_of, samples_of
+from safety_case.report.exploring.scenes import overlays_of
 from safety_case.report.exploring.tables import definitions, ranking_table
+from safety_case.report.exploring.wording import PAGE_WORDS
+from safety_case.report.scenes.marks import ALARM, STYLES
 
 _Names = tuple[str, ...]
 
-_SCRIPTS = ("elements", "ranking", "checks", "chart", "threshold", "sheets", "main")
+_SCRIPTS = ("elements", "ranking", "checks", "chart", "threshold", "scenes", "sheets", "main")
 _ROOM = 16_000_000
-"""Characters of JSON for samples and curves. In the file they take little more than half."""
+"""Characters of JSON for samples and curves. In the file they take little more than half.
+
+What is drawn over scenes gets as much again.
+"""
 
 
 def explore_page(
@@ -38,18 +44,25 @@ def explore_page(
     """`release` gives the section to paste for a pair."""
     assert outlook.suggested is not None
     curves, details = _details(tuning, outlook)
+    pictured, words = chosen_pictures(tuning, curves, pictures), PAGE_WORDS[tuning.case.task]
+    _add_overlays(tuning, curves, pictured, details)
     data = {
         "warnings": warnings,
         "suggested": outlook.ranking.index(outlook.suggested),
         "pairs": list(ranking_table(tuning, outlook, release)),
         "alternatives": [(x.false_rejection_rate, chance(x.chance)) for x in outlook.alternatives],
-        "definitions": definitions(outlook),
-        "pictures": list(chosen_pictures(tuning, curves, pictures).items()),
+        "definitions": definitions(tuning, outlook),
+        "pictures": list(pictured.items()),
+        "kinds": list(words.kinds.items()),
+        "styles": STYLES,
+        "alarm": ALARM,
         "details": list(details.items()),
     }
     style, script = _source("page.css"), "\n".join(_source(f"{name}.js") for name in _SCRIPTS)
     return Template(_source("page.html")).substitute(
         title=html.escape(one_line(tuning.case.title)),
+        aim=words.aim,
+        rule=words.rule,
         style=style,
         style_digest=_digest(style),
         script=script,
@@ -75,6 +88,21 @@ def _details(tuning: TuningPart, outlook: Outlook) -> tuple[list[Curves], dict[_
         kept.append(curves)
         details |= new
     return kept, details
+
+
+def _add_overlays(
+    tuning: TuningPart,
+    leading: Sequence[Curves],
+    pictured: dict[str, dict[int, str]],
+    details: dict[_Names, Json],
+) -> None:
+    """For as many pairs as there is room. The others list their mistakes without pictures."""
+    room = _ROOM
+    for ranked in (curves.ranked for curves in leading if curves.of_scenes):
+        overlays = overlays_of(tuning.evidence.models[ranked.model], ranked, pictured[ranked.model])
+        details[ranked.pair]["overlays"] = overlays
+        if (room := room - len(_json(overlays))) < 0:
+            break
 
 
 def _leading(tuning: TuningPart, outlook: Outlook) -> Iterator[Curves]:

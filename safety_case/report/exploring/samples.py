@@ -26,6 +26,16 @@ def numbers(model: ModelScores) -> dict[str, Index]:
     return {name: np.arange(end - len(samples), end) for (name, samples), end in sets}
 
 
+def scene_numbers(model: ModelScores) -> dict[str, Index]:
+    """For each sample, the number of the first that shares its image, and so its picture."""
+    return {
+        name: own[np.searchsorted(scenes.of, scenes.of)]
+        if (scenes := model.sets[name].scenes)
+        else own
+        for name, own in numbers(model).items()
+    }
+
+
 def samples_of(tuning: TuningPart, name: str) -> Json:
     model = tuning.evidence.models[name]
     known = {key: columns_of(one, one, None) for key, one in model.sets.items()}
@@ -35,10 +45,12 @@ def samples_of(tuning: TuningPart, name: str) -> Json:
     ]
     wide = [x["title"] for x in columns if len(x["values"]) > _MOST_VALUES and x["title"] != CLASS]
     sets = {key: np.full(len(samples), key) for key, samples in model.sets.items()}
+    scenes = model.sets[INLIERS].scenes
     return {
         "names": [sample for samples in model.sets.values() for sample in samples.names.tolist()],
         "sets": _column(model, "set", sets),
         "inliers": INLIERS,
+        "scenes": np.concatenate([*scene_numbers(model).values()]).tolist() if scenes else None,
         "columns": [column for column in columns if column["title"] not in wide],
         "omittedColumns": wide,
         "omittedSets": [key for key in tuning.evidence.outline[name].datasets if key not in sets],
@@ -47,8 +59,11 @@ def samples_of(tuning: TuningPart, name: str) -> Json:
 
 
 def predictions_of(model: ModelScores, checkpoint: str) -> Json:
-    """`wrong` is None where the inliers lack labels or predictions."""
-    predictions = model.checkpoints[checkpoint].predictions
+    """`wrong` is None for scenes, and where the inliers lack labels or predictions."""
+    predictions = dict(model.checkpoints[checkpoint].predictions)
+    if model.sets[INLIERS].scenes:
+        # An image has no one class, and a known object only gets a box of its own.
+        predictions.pop(INLIERS, None)
     names = {key: class_names(model.sets[INLIERS], one) for key, one in predictions.items()}
     wrong = misclassified(model, checkpoint)
     return {
@@ -60,7 +75,7 @@ def predictions_of(model: ModelScores, checkpoint: str) -> Json:
 def misclassified(model: ModelScores, checkpoint: str) -> Index | None:
     labels = model.sets[INLIERS].labels
     predicted = model.checkpoints[checkpoint].predictions.get(INLIERS)
-    if labels is None or predicted is None:
+    if labels is None or predicted is None or model.sets[INLIERS].scenes:
         return None
     wrong: Index = numbers(model)[INLIERS][predicted != labels]
     return wrong

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from safety_case.assessment.exploration.ranking import USUAL
+from safety_case.assessment.exploration.ranking import usual_metrics
 from safety_case.assessment.exploration.records import Outlook, Ranked, Row
 from safety_case.assessment.exploration.tuning_part import TuningPart
 from safety_case.case.sections.requirements import Requirement
@@ -28,8 +28,8 @@ def ranking_table(
     own = tuple(vars(tuning.release).values()) if tuning.release else None
     for ranked in outlook.ranking:
         figures = {"chance": (ranked.chance, chance(ranked.chance))}
-        for metric in USUAL:
-            supervisor = None if metric == "accuracy" else ranked.supervisor
+        for usual in usual_metrics(tuning.case):
+            metric, supervisor = usual.name, ranked.supervisor if usual.needs_supervisor else None
             found = measured.get((ranked.model, ranked.checkpoint, supervisor, metric), ())
             worst = max((one.value or 0.0 for one in found), default=None)
             value = ranked.auroc if metric == "auroc" else worst
@@ -48,10 +48,11 @@ def ranking_table(
         }
 
 
-def definitions(outlook: Outlook) -> list[tuple[str, str]]:
+def definitions(tuning: TuningPart, outlook: Outlook) -> list[tuple[str, str]]:
     """Of the metrics on the page."""
     named = (row.quantity.rstrip(")").rpartition("(")[2] for row in outlook.rows)
-    metrics = map(find_metric, dict.fromkeys([*USUAL, *named]))
+    usual = (metric.name for metric in usual_metrics(tuning.case))
+    metrics = map(find_metric, dict.fromkeys([*usual, *named]))
     return [(metric.name, metric.definition) for metric in metrics if metric]
 
 

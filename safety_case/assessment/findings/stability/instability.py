@@ -87,8 +87,8 @@ def _signal(study: Study, model: str, supervisor: str, jumps: list[_Jump]) -> Si
     return Signal(
         "instability",
         study.severity(ships=study.ships(model, supervisor), large=large),
-        f"`{model}` is about {study.words.as_good} at `{first}` ({accuracy[first]:.1%}) as at `{second}` "
-        f"({accuracy[second]:.1%}), yet the {worst.metric} of `{supervisor}` on "
+        f"`{model}` is about {study.words.as_good} at `{first}` ({accuracy[first]:.1%}) as at "
+        f"`{second}` ({accuracy[second]:.1%}), yet the {worst.metric} of `{supervisor}` on "
         f"`{worst.dataset}` goes from {before:.2f} to {after:.2f}, where sampling noise "
         f"explains {worst.noise:.2f}.{also(jump.dataset for jump in jumps[1:])} Results do not "
         "carry over from one checkpoint to another.",

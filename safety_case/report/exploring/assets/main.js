@@ -45,14 +45,16 @@ function showOmissions(detail) {
     const { samples, curves, pictures } = detail;
     const scored = [curves.inliers, ...curves.outliers].map((set) => set.name);
     const pictured = Object.keys(pictures).length;
+    const [images, noun] = samples.scenes ? [new Set(samples.scenes).size, "scenes"] : [samples.names.length, "samples"];
     const these = (text, names) => names.length > 0 && [text, joined(names.map(named), ", "), "."];
     items.push(
       these("Outlier sets without tuning samples: ", samples.omittedSets),
       these("Sets on which this pair has no scores: ", samples.sets.values.filter((name) => !scored.includes(name))),
       these("Annotations with too many values to filter by: ", samples.omittedColumns),
-      pictured === 0 && message("Pictures: the scores come from a table, or the case says `gallery: false`."),
-      pictured > 0 && pictured < samples.names.length &&
-        `Pictures of all but ${count(pictured)} of the ${count(samples.names.length)} samples. Those most often among the worst mistakes have one.`);
+      pictured === 0 && message(`Pictures: ${samples.scenes ? "" : "the scores come from a table, or "}the case says \`gallery: false\`.`),
+      pictured > 0 && samples.scenes && !curves.overlays && "This pair's pictures, to keep the page small.",
+      pictured > 0 && pictured < images &&
+        `Pictures of all but ${count(pictured)} of the ${count(images)} ${noun}. Those most often among the worst mistakes have one.`);
   }
   fill(byId("omissions").querySelector("ul"), items.map((item) => item && el("li", {}, item)));
 }

@@ -38,7 +38,7 @@ function rankingColumns(pairs) {
     cell: (pair) => el("td", {}, named(pair.names[part]), part === 2 && remarks(pair)),
   });
   const metric = (id, title, hint, first, cell = ([, text]) => figure(text)) =>
-    pairs.some((pair) => pair.figures[id][0] !== null) &&
+    pairs.some((pair) => id in pair.figures && pair.figures[id][0] !== null) &&
     { title, hint, first, key: (pair) => pair.figures[id][0], cell: (pair) => cell(pair.figures[id]) };
   const radio = (pair) =>
     el("input", { type: "radio", name: "pair", "aria-label": pair.names.join(" / ") });
@@ -50,8 +50,12 @@ function rankingColumns(pairs) {
     metric("chance", "Chance", "of a release", -1, chanceCell),
     metric("auroc", "AUROC", "mean of sets", -1),
     metric("accuracy", "Accuracy", "on inliers", -1),
+    metric("miou", "mIoU", "on inliers", -1),
+    metric("map", "mAP", "on inliers", -1),
+    metric("recall", "Recall", "of known", -1),
     metric("false_rejection_rate", "Rejected", "of inliers", 1),
     metric("miss_rate", "Missed", "worst set", 1),
+    metric("unseen_rate", "Unseen", "worst set", 1),
     metric("fpr95", "FPR95", "worst set", 1),
   ].filter(Boolean);
 }

@@ -1,11 +1,7 @@
 // The samples that go wrong at the threshold, worst first.
 
 const TILES = 48;
-const KINDS = [
-  ["Accepted outliers", "Outliers that the supervisor lets through. First come those that look most like inliers to it."],
-  ["Rejected inliers", "Valid inputs that the supervisor turns away. First come those that look least like inliers to it."],
-  ["Accepted but misclassified", "Valid inputs that are accepted with the wrong class. First come those that it trusts most."],
-];
+const SCENE_TILES = 12;
 
 /** They outlast a change of pair, so that two pairs can be compared on the same samples. */
 const sheet = { kind: 0, filters: new Map() };
@@ -17,16 +13,19 @@ function mistakesAt({ curves, samples, predictions }, stop) {
   const isOutlier = (sample) => !isInlier(sample);
   const accepted = curves.order.slice(0, curves.accepted[stop]);
   const rejected = curves.order.slice(curves.accepted[stop]).reverse();
+  const { unseen } = curves.inliers;
   const wrong = new Set(predictions.wrong);
   return [
     { among: curves.order.filter(isOutlier), found: accepted.filter(isOutlier) },
     { among: curves.order.filter(isInlier), found: rejected.filter(isInlier) },
-    predictions.wrong && { among: accepted.filter(isInlier), found: accepted.filter((sample) => wrong.has(sample)) },
+    predictions.wrong
+      ? { among: accepted.filter(isInlier), found: accepted.filter((sample) => wrong.has(sample)) }
+      : unseen.length > 0 && { among: [...curves.order.filter(isInlier), ...unseen], found: unseen },
   ];
 }
 
-function showSheets(detail, stop, most = TILES) {
-  const { samples, predictions, pictures } = detail;
+function showSheets(detail, stop, most = detail.curves.overlays ? SCENE_TILES : TILES) {
+  const { samples, predictions, pictures, curves } = detail;
   const kinds = mistakesAt(detail, stop);
   if (!kinds[sheet.kind]) sheet.kind = 0;
   const again = (change) => (event) => {
@@ -37,8 +36,8 @@ function showSheets(detail, stop, most = TILES) {
   };
   fill(byId("kinds"), kinds.map((kind, place) =>
     kind && el("button", { id: `kind-${place}`, "aria-pressed": place === sheet.kind, onclick: again(() => (sheet.kind = place)) },
-      KINDS[place][0], " ", el("b", {}, count(kind.found.length)))));
-  fill(byId("kind"), KINDS[sheet.kind][1], " These counts are of samples, and a few of them may stand out by chance.");
+      data.kinds[place][0], " ", el("b", {}, count(kind.found.length)))));
+  fill(byId("kind"), data.kinds[sheet.kind][1], " These counts are of samples, and a few of them may stand out by chance.");
 
   const { among, found } = kinds[sheet.kind];
   const classes = samples.columns.filter((column) => column.title === "class");
@@ -66,16 +65,27 @@ function showSheets(detail, stop, most = TILES) {
           named(name), el("span", {}, share), bar(hits / size))));
   }));
 
-  const shown = passing(found);
+  const mistakes = passing(found);
+  const pictured = Object.keys(samples.scenes ? (curves.overlays ?? {}) : pictures).length > 0;
+  const inScenes = pictured && samples.scenes;
+  const shown = inScenes ? worstOfEachScene(mistakes, samples.scenes) : mistakes;
   fill(byId("count"),
-    el("b", {}, `${count(shown.length)} of ${count(passing(among).length)}`),
+    el("b", {}, `${count(mistakes.length)} of ${count(passing(among).length)}`),
+    inScenes && samples.scenes.some((scene, sample) => scene !== sample) && `, in ${count(shown.length)} ${shown.length === 1 ? "scene" : "scenes"}`,
     shown.length > most && `, of which the worst ${count(most)} are shown`,
     active.length > 0 && [" ", el("button", { onclick: again(() => sheet.filters.clear()) }, "Clear the filters")]);
-  const pictured = Object.keys(pictures).length > 0;
-  byId("sheet").className = pictured ? "tiles" : "";
-  fill(byId("sheet"), shown.length > 0 && (pictured ? tiles : list)(shown.slice(0, most), columns, detail));
+  const threshold = curves.thresholds?.[stop];
+  const overlays = inScenes ? shown.slice(0, most).flatMap((sample) => curves.overlays[samples.scenes[sample]] ?? []) : [];
+  fill(byId("legend"), sceneLegend(overlays, threshold));
+  byId("sheet").className = inScenes ? "scenes" : pictured ? "tiles" : "";
+  fill(byId("sheet"), shown.length > 0 && (pictured ? tiles : list)(shown.slice(0, most), columns, detail, threshold));
   byId("more").hidden = shown.length <= most;
-  byId("more").onclick = () => showSheets(detail, stop, most + 4 * TILES);
+  byId("more").onclick = () => showSheets(detail, stop, most + (inScenes ? 2 * SCENE_TILES : 4 * TILES));
+}
+
+function worstOfEachScene(mistakes, scenes) {
+  const seen = new Set();
+  return mistakes.filter((sample) => !seen.has(scenes[sample]) && seen.add(scenes[sample]));
 }
 
 /** The values that occur, those with the most mistakes first. */
@@ -92,13 +102,16 @@ function tally(column, found, among, chosen) {
 
 const valueOf = (column, sample) => column.values[column.codes[sample]];
 
-function tiles(shown, columns, { samples, pictures }) {
+function tiles(shown, columns, { samples, pictures, curves }, threshold) {
   return shown.map((sample) => {
     const name = samples.names[sample];
     const known = columns.filter((column) => valueOf(column, sample));
     const title = [name, ...known.map((column) => `${column.title}: ${valueOf(column, sample)}`)].join("\n");
+    const first = samples.scenes?.[sample] ?? sample;
+    const picture = pictures[first] &&
+      (samples.scenes ? scenePicture(pictures[first], name, curves.overlays[first], threshold) : el("img", { src: pictures[first], alt: name }));
     return el("figure", { title },
-      pictures[sample] ? el("img", { src: pictures[sample], alt: name }) : el("div", { class: "absent" }, "no picture"),
+      picture || el("div", { class: "absent" }, "no picture"),
       el("figcaption", {},
         el("b", { class: "sample" }, named(name)),
         known.slice(0, 5).map((column) =>

@@ -42,9 +42,10 @@ function rateRow(set, stop, checks, verb, key) {
     return el("small", { class: met ? "met" : "unmet" }, `${met ? "✓ is" : "✗ is not"} ${check.rule}`);
   };
   const size = `${count(set.size)} samples` + (set.units < set.size ? ` in ${count(set.units)} groups` : "");
+  const unseen = `${count(set.unseen.length)} ${key ? "of them have no box, and are missed at every threshold" : "more have no box, and are no inliers"}`;
   return el("tr", {},
     el("td", { class: "keys" }, key),
-    el("td", {}, named(set.name), small(size)),
+    el("td", {}, named(set.name), small(size), set.unseen.length > 0 && small(unseen)),
     figure(el("b", {}, percent(rate, checks.map((check) => check.limit))), ` ${verb}`, checks.map(standing)));
 }
 

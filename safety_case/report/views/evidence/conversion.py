@@ -14,7 +14,11 @@ from safety_case.report.wording import joined, percent
 class DifferingSample:
     def __init__(self, bundle: Bundle, found: Comparison, one: Disagreement) -> None:
         dataset, model = found.dataset, found.ours[0]
-        content = None if one.index is None else bundle.thumbnails.get((dataset, one.index))
+        # The pictures of scenes go by the row of an image, and this is that of a sample.
+        scenes = bundle.evidence.models[model].sets[dataset].scenes
+        content = (
+            None if one.index is None or scenes else bundle.thumbnails.get((dataset, one.index))
+        )
         self.picture = image_address(content) if content else None
         self.sample = sample_text(one.sample)
         self.before, self.after = (

@@ -6,8 +6,10 @@ from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
 from safety_case.report.views.checks import CheckRow, SliceRow, criterion, levels
+from safety_case.report.views.evidence.breakdown import breakdown
 from safety_case.report.views.evidence.conversion import conversions
 from safety_case.report.views.evidence.gallery import gallery
+from safety_case.report.views.evidence.scene_gallery import scene_gallery
 from safety_case.report.views.study.separation import separation_figure
 from safety_case.report.wording import joined
 
@@ -37,5 +39,6 @@ class ResultsView:
         self.slices = [SliceTable(c) for c in shown if len(c.slices) > 1][:_MOST_SLICED_CHECKS]
         self.conversions = conversions(bundle)
         self.separation = separation_figure(bundle)
+        self.breakdown, self.scenes = breakdown(bundle), scene_gallery(bundle)
         self.gallery = gallery(bundle, "accepted_outlier", "rejected_inlier")
         self.gallery_switched_off = not bundle.case.report.gallery

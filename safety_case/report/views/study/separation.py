@@ -78,8 +78,8 @@ def _row(title: str, observed: Observations, unseen: float) -> PanelRow:
     if lacking := np.count_nonzero(scored <= unseen):
         scored = scored[scored > unseen]
         title += (
-            f": {lacking:,} of {len(observed.outliers):,} objects are unseen. They have no score to "
-            "draw, and no threshold rejects them."
+            f": {lacking:,} of {len(observed.outliers):,} objects are unseen. They have no score "
+            "to draw, and no threshold rejects them."
         )
     labelled = observed.correct is not None
     columns = 3 if labelled else 2

@@ -107,8 +107,8 @@ class _Plots:
         )
         columns = 4 if len(panels) > 4 else len(titles)
         return Figure(
-            f"Training curves. Test {self.quality_name} is measured on the checkpoints; the rest is "
-            "the log's." + readings.replace("`", ""),
+            f"Training curves. Test {self.quality_name} is measured on the checkpoints; the rest "
+            "is the log's." + readings.replace("`", ""),
             in_rows([Panel(*each, columns=columns) for each in panels], columns),
             legend((label, pen) for label, pen in pens if pen in used),
         )

@@ -1,0 +1,137 @@
+"""In section 5: a scene candidate's results by size and by class, and pixels against objects."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from safety_case.assessment.checks import selections
+from safety_case.assessment.checks.measurements import known_metric
+from safety_case.assessment.checks.observations import (
+    Rows,
+    Selection,
+    all_scores,
+    observe,
+    sample_set,
+    verifying,
+)
+from safety_case.assessment.records import Candidate
+from safety_case.bundle.records import Bundle
+from safety_case.errors import MeasurementError
+from safety_case.metrics import estimate
+from safety_case.names import INLIERS
+from safety_case.phrases import counted
+from safety_case.report.views.lookup import measured
+from safety_case.report.views.study.comparison import Grid, GridGroup, GridRow
+from safety_case.report.wording import chunks, percent
+from safety_case.tasks import TASKS
+from safety_case.tasks.scenes import SIZE, UNSEEN
+
+_MOST_CLASSES, _MOST_IOUS, _IOUS_IN_A_ROW = 8, 24, 4
+
+
+class Breakdown:
+    """Whatever the task lacks, or could not be measured, is empty."""
+
+    def __init__(self, bundle: Bundle, candidate: Candidate) -> None:
+        own, datasets = (
+            _Results(bundle, candidate),
+            bundle.evidence.outline[candidate.model].datasets,
+        )
+        columns = ("Objects", "Missed", *["Of these, unseen"] * own.boxed, "Miss rate")
+        self.misses = _grid("Size or class", columns, [own.objects(name) for name in datasets])
+        columns = ("Objects", "Unseen or rejected", "Of these, unseen", "Recall")
+        self.recall = _grid("Size or class", columns, [own.objects(INLIERS)])
+        columns = ("Pixel AUROC", "Pixel FPR95", "Object AUROC", "False alarms to catch half")
+        rows = tuple(row for name in datasets for row in own.pixels(name))
+        self.pixels = _grid("Outlier set", columns, [GridGroup("", rows)])
+        ious = sorted(own.ious(), key=lambda pair: pair[1])
+        shown = [(name, percent(value)) for name, value in ious[:_MOST_IOUS]]
+        self.ious, self.more_ious = chunks(shown, _IOUS_IN_A_ROW), len(ious) - len(shown)
+
+
+def breakdown(bundle: Bundle) -> Breakdown | None:
+    candidate = bundle.assessment.candidate
+    if candidate is None or not any(samples.scenes for samples in bundle.evidence.sets):
+        return None
+    return Breakdown(bundle, candidate)
+
+
+def _grid(label: str, columns: tuple[str, ...], groups: list[GridGroup]) -> Grid | None:
+    filled = tuple(group for group in groups if group.rows)
+    return Grid((label,), columns, (), filled) if filled else None
+
+
+class _Results:
+    """The candidate's, measured as a sliced check would measure them."""
+
+    def __init__(self, bundle: Bundle, candidate: Candidate) -> None:
+        self._bundle, self._evidence, self._candidate = bundle, bundle.evidence, candidate
+        self.boxed = known_metric("unseen_rate").serves(bundle.case.task)
+
+    def objects(self, dataset: str) -> GridGroup:
+        with suppress(MeasurementError):
+            return GridGroup(dataset, tuple(self._objects(dataset)))
+        return GridGroup(dataset, ())
+
+    def pixels(self, dataset: str) -> Iterator[GridRow]:
+        values, at = measured(self._bundle), (*self._candidate.pair, dataset)
+        if (*at, "pixel_auroc") in values:
+            with suppress(MeasurementError):
+                figures = [values.get((*at, x)) for x in ("pixel_auroc", "pixel_fpr95", "auroc")]
+                figures.append(self._value("fpr50", dataset))
+                yield GridRow((dataset,), tuple(map(percent, figures)))
+
+    def ious(self) -> Iterator[tuple[str, float]]:
+        """A class that is neither labelled nor predicted has none."""
+        case, (model, checkpoint, _) = self._bundle.case, self._candidate.pair
+        if (model, checkpoint, None, None, "miou") not in measured(self._bundle):
+            return
+        inliers = sample_set(self._evidence, model, INLIERS)
+        whole = verifying(self._evidence, model, None, known_metric("miou"))
+        outputs = self._evidence.models[model].checkpoints[checkpoint].classes or 0
+        classes = TASKS[case.task].classes(case.data, inliers, outputs)
+        for name, selection in selections.pooled_classes(inliers, whole, classes).items():
+            with suppress(MeasurementError):
+                yield _titled(name), self._value("miou", None, selection)
+
+    def _objects(self, dataset: str) -> Iterator[GridRow]:
+        candidate, known = self._candidate, dataset == INLIERS
+        samples = sample_set(self._evidence, candidate.model, dataset)
+        if samples.labels is None or candidate.threshold is None:
+            return
+        scores = all_scores(self._evidence, *candidate.pair, dataset)
+        accepted, unseen = scores < candidate.threshold, scores <= UNSEEN
+        wrong = unseen | ~accepted if known else accepted
+
+        def row(title: str, rows: Rows) -> GridRow:
+            counts = len(rows), wrong[rows].sum(), *[unseen[rows].sum()] * self.boxed
+            if known:
+                value = self._value("recall", None, Selection(rows, None))
+            else:
+                value = self._value("miss_rate", dataset, Selection(None, rows))
+            return GridRow((title,), (*(f"{count:,}" for count in counts), percent(value)))
+
+        every = np.flatnonzero(samples.verify)
+        for size in ("small", "medium", "large"):
+            if len(rows := every[samples.annotations[SIZE][every] == size]):
+                yield row(f"{size} objects", rows)
+        names = selections.class_names(samples, samples.labels[every])
+        classes = {name: every[names == name] for name in np.unique(names).tolist()}
+        ranked = sorted(classes, key=lambda name: -wrong[classes[name]].sum())
+        named = _MOST_CLASSES if len(ranked) > _MOST_CLASSES + 1 else len(ranked)
+        yield from (row(_titled(name), classes[name]) for name in ranked[:named])
+        if rest := ranked[named:]:
+            title = counted(len(rest), "other class", "other classes")
+            yield row(title, every[np.isin(names, rest)])
+
+    def _value(self, name: str, dataset: str | None, rows: Selection | None = None) -> float:
+        metric, candidate = known_metric(name), self._candidate
+        supervisor = candidate.supervisor if metric.needs_supervisor else None
+        at = *candidate.pair[:2], supervisor, dataset, candidate.threshold
+        observed = observe(self._bundle.case, self._evidence, *at, selection=rows, metric=metric)
+        return estimate(metric, observed)
+
+
+def _titled(name: str) -> str:
+    return f"class {name}" if name.isdecimal() else name
