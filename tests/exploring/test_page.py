@@ -1,17 +1,13 @@
 """`explore.html`, opened as a file in Chromium."""
 
 import io
-import os
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.common.by import By
-from selenium.webdriver.support.ui import Select, WebDriverWait
+from selenium.webdriver.support.ui import Select
 
 from safety_case.api.exploring import explore as command
 from safety_case.case.loading import load_case
@@ -20,10 +16,6 @@ from safety_case.names import INLIERS
 from safety_case.report.exploring import page, pictures
 from tests.projects import NETWORK_DATA, network_case, normal, series, table_case
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1280,900"
-)
 HOSTILE = "</script><img src=x onerror=alert(1)> \"a\" 'b' $& $data مرحبا 🚗"
 CASE = """
 title: "</title></script><h2>$script</h2> مرحبا"
@@ -85,45 +77,6 @@ def table(tmp_path_factory):
 def network(tmp_path_factory):
     body = NETWORK_DATA + "supervisors: {baseline: baseline}\n"
     return Explored(network_case(tmp_path_factory.mktemp("network"), body))
-
-
-class Browser(webdriver.Chrome):
-    def open(self, path):
-        self.get(path.as_uri())
-        WebDriverWait(self, 20, 0.02).until(lambda _: not self.all("#loading"))
-
-    def all(self, selector):
-        return self.find_elements(By.CSS_SELECTOR, selector)
-
-    def one(self, selector):
-        return self.find_element(By.CSS_SELECTOR, selector)
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map((x) => x.textContent)"
-        return self.execute_script(script, selector)
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("chromium and chromedriver are not on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    profile = f"--user-data-dir={tmp_path_factory.mktemp('profile')}"
-    for flag in (*FLAGS.split(), profile, *["--no-sandbox"] * as_root):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with Browser(options, webdriver.ChromeService(driver)) as started:
-        yield started
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    # The policy refuses every request, and each refusal would be logged.
-    assert chromium.get_log("browser") == []
 
 
 def rates_at(table, threshold):

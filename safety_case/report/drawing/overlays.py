@@ -11,7 +11,8 @@ from safety_case.report.drawing import svg
 from safety_case.report.embedding import data_address
 from safety_case.report.scenes.marks import ALARM, Style
 
-_LEAST_SIDE = 1.6
+_DOT = 0.75
+_LEAST_SIDE = 2.4
 """Millimetres. The outline of a smaller object is drawn wider, or it would hide the object."""
 
 
@@ -28,6 +29,13 @@ def outlines(boxes: Iterable[tuple[Sequence[float], Style]], width: float, heigh
             svg.path(data, stroke=style.colour, width=style.width, dash=style.dash),
         ]
     return svg.picture(width, height, paths)
+
+
+def pointer(corners: Sequence[float], width: float, height: float) -> str:
+    """A dot at the upper left corner of an outline."""
+    x, y = max(corners[0] * width - _DOT, _DOT), max(corners[1] * height - _DOT, _DOT)
+    look = svg.paint(stroke=svg.INK, width=0.3, fill="#ffffff")
+    return svg.picture(width, height, [f'<circle cx="{x:.2f}" cy="{y:.2f}" r="{_DOT}" {look}/>'])
 
 
 def alarms(levels: NDArray[np.float64], threshold: float) -> str:

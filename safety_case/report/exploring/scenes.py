@@ -16,7 +16,7 @@ from safety_case.tasks.protocol import Results
 
 def overlays_of(model: ModelScores, ranked: Ranked, pictured: Mapping[int, str]) -> Json:
     """By the number of each scene that has a picture."""
-    at, found = model.checkpoints[ranked.checkpoint], {}
+    at, found = model.checkpoints[ranked.checkpoint], Json()
     for name, own in scene_numbers(model).items():
         samples, results = model.sets[name], at.results(name, ranked.supervisor)
         if results.scores is not None:

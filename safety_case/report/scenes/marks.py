@@ -25,7 +25,7 @@ class Style(NamedTuple):
 STYLES = {
     "missed": Style("unknown object, missed", "#ff2d2d", 0.5),
     "caught": Style("unknown object, caught", "#19d36b", 0.4, "0.4 0.7"),
-    "unseen": Style("object without a box", "#ff2d2d", 0.4, "1.4 0.9"),
+    "unseen": Style("object, unseen", "#ff2d2d", 0.4, "1.4 0.9"),
     "found": Style("known object, accepted", "#19d36b", 0.4),
     "rejected": Style("known object, rejected", "#ffb000", 0.5, "2.2 0.6 0.4 0.6"),
     "ghost": Style("ghost box", "#ff4df0", 0.25),
@@ -50,23 +50,23 @@ class Mark(NamedTuple):
 
 
 def marks(samples: SampleSet, results: Results, image: int) -> Iterator[Mark]:
-    """The detector's boxes, and then the labelled objects."""
+    """The labelled objects in the order of their samples, and then the detector's boxes."""
     scenes, tallies, known = samples.scenes, results.tallies, samples.kind == "inlier"
     assert scenes is not None and results.scores is not None
 
     def shares(corners: NDArray[Any]) -> list[float]:
         return list((corners / np.tile(scenes.sizes[image, ::-1], 2)).clip(0, 1).round(4).tolist())
 
-    if "box_score" in tallies:
-        own = (tallies["box_image"] == image) & (tallies["box_score"] < NEVER)
-        boxes = np.flatnonzero(own & ~tallies["box_matched"][:, 0] if known else own)
-        kinds = ("ghost", None) if known else ("accepted box", "rejected box")
-        for box in boxes:
-            yield Mark(
-                shares(tallies["box_corners"][box]), float(tallies["box_score"][box]), *kinds
-            )
     if samples.labels is not None:
         rows, kinds = scenes.on(image), ("found", "rejected") if known else ("missed", "caught")
         for corners, score in zip(scenes.corners[rows], results.scores[rows].tolist(), strict=True):
             seen = (score, *kinds) if score > UNSEEN else (None, "unseen", None)
             yield Mark(shares(corners), *seen)
+    if "box_score" in tallies:
+        own = (tallies["box_image"] == image) & (tallies["box_score"] < NEVER)
+        boxes = np.flatnonzero(own & ~tallies["box_matched"][:, 0] if known else own)
+        outcomes = ("ghost", None) if known else ("accepted box", "rejected box")
+        for box in boxes:
+            yield Mark(
+                shares(tallies["box_corners"][box]), float(tallies["box_score"][box]), *outcomes
+            )

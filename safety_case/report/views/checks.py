@@ -114,5 +114,4 @@ def _note(check: CheckResult) -> str:
         needed = f"About {check.samples_needed:,} fresh, independent {units} would decide it."
     # Only the message says where the bounds rest on fewer samples than the table counts.
     fewer = re.search(r"(Some are repeats|It lacks|Left out:).*", check.message)
-    images = "Its samples are whole images." if messages.counts_images(check) else ""
-    return joined(images, needed, fewer and fewer[0], by=" ")
+    return joined(needed, fewer and fewer[0], by=" ")

@@ -1,6 +1,6 @@
 // A scene with its objects, boxes and alarms, as they stand at the threshold.
 
-const SCENE = { width: 272, height: 204, perMillimetre: 4.5, leastSide: 7, steps: 254 };
+const SCENE = { width: 272, height: 204, perMillimetre: 4.5, leastSide: 11, steps: 254 };
 
 function outline([left, top, right, bottom], [, colour, weight, dash], width, height) {
   const [across, down] = [(right - left) * width, (bottom - top) * height].map((side) => Math.max(side, SCENE.leastSide));
@@ -22,12 +22,16 @@ function cells({ columns, steps, range: [low, high] }, paint) {
 
 const kindAt = ([, score, ifAccepted, ifRejected], threshold) => (score === null || score < threshold ? ifAccepted : ifRejected);
 
-function scenePicture(photograph, name, { size, marks, map }, threshold) {
+const dot = (x, y) => svg("circle", { cx: Math.max(x - 3, 4), cy: Math.max(y - 3, 4), r: 3.5, fill: "white", stroke: "#1c2733", "stroke-width": 1.4 });
+
+/** `own` is the place among the marks of the object that the scene is shown for. */
+function scenePicture(photograph, name, { size, marks, map }, own, threshold) {
   const scale = Math.min(SCENE.width / size[1], SCENE.height / size[0]);
   const [height, width] = size.map((side) => side * scale);
   const pile = (...layers) => {
-    const drawn = marks.map((mark) => kindAt(mark, threshold) && outline(mark[0], data.styles[kindAt(mark, threshold)], width, height));
-    const node = el("div", { class: "pile" }, layers, svg("svg", { viewBox: `0 0 ${width} ${height}` }, drawn));
+    const drawn = marks.toReversed().map((mark) => kindAt(mark, threshold) && outline(mark[0], data.styles[kindAt(mark, threshold)], width, height));
+    const pointer = marks[own] && dot(marks[own][0][0] * width, marks[own][0][1] * height);
+    const node = el("div", { class: "pile" }, layers, svg("svg", { viewBox: `0 0 ${width} ${height}` }, drawn, pointer));
     Object.assign(node.style, { width: `${width}px`, height: `${height}px` });
     return node;
   };
@@ -42,6 +46,7 @@ function sceneLegend(overlays, threshold) {
   const kinds = new Set(overlays.flatMap(({ marks }) => marks.map((mark) => kindAt(mark, threshold))));
   return [
     Object.entries(data.styles).map(([kind, style]) => kinds.has(kind) && key(outline([0.1, 0.15, 0.9, 0.85], style, 30, 16), style[0])),
+    kinds.size > 0 && key(dot(22, 11), "the one named below"),
     overlays.some(({ map }) => map) && [
       key(svg("rect", { x: 3, y: 2, width: 24, height: 12, fill: `rgb(${data.alarm})` }), "alarm"),
       "The coarse map goes from dark for the lowest score to light just below the threshold. It also shows alarms that count for nothing, as on ignored pixels.",

@@ -109,7 +109,7 @@ function tiles(shown, columns, { samples, pictures, curves }, threshold) {
     const title = [name, ...known.map((column) => `${column.title}: ${valueOf(column, sample)}`)].join("\n");
     const first = samples.scenes?.[sample] ?? sample;
     const picture = pictures[first] &&
-      (samples.scenes ? scenePicture(pictures[first], name, curves.overlays[first], threshold) : el("img", { src: pictures[first], alt: name }));
+      (samples.scenes ? scenePicture(pictures[first], name, curves.overlays[first], sample - first, threshold) : el("img", { src: pictures[first], alt: name }));
     return el("figure", { title },
       picture || el("div", { class: "absent" }, "no picture"),
       el("figcaption", {},

@@ -41,7 +41,7 @@ function rateRow(set, stop, checks, verb, key) {
     const met = rate < check.limit || (rate === check.limit && check.comparator === "<=");
     return el("small", { class: met ? "met" : "unmet" }, `${met ? "✓ is" : "✗ is not"} ${check.rule}`);
   };
-  const size = `${count(set.size)} samples` + (set.units < set.size ? ` in ${count(set.units)} groups` : "");
+  const size = `${count(set.size)} ${set.size === 1 ? "sample" : "samples"}` + (set.units < set.size ? ` in ${count(set.units)} groups` : "");
   const unseen = `${count(set.unseen.length)} ${key ? "of them have no box, and are missed at every threshold" : "more have no box, and are no inliers"}`;
   return el("tr", {},
     el("td", { class: "keys" }, key),

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from safety_case.assessment.explanation.records import Cause, Explanation
+from safety_case.assessment.vocabulary import WORDS
 from safety_case.bundle.records import Bundle
 from safety_case.names import INLIERS
 from safety_case.phrases import counted, listed
@@ -47,7 +48,7 @@ class Reasons:
         self.title = "Why it blocked" if blocked else "Why it is not released"
         self.threshold = shorten(found.threshold or "", _WIDE, _TYPE, lines=5)
         self.next_look = found.next_look or ""
-        self.searched = shorten(_searched(found), _WIDE, _TYPE, lines=4)
+        self.searched = shorten(_searched(bundle, found), _WIDE, _TYPE, lines=4)
         causes = [_cause(bundle, cause) for cause in found.causes]
         spots = [spot.text for spot in found.weak_spots]
         brief_spots = [shorten(text, _WIDE, _TYPE, lines=2) for text in spots]
@@ -76,10 +77,11 @@ def _cause(bundle: Bundle, cause: Cause) -> CauseView:
     return CauseView(cause.requirement, next(texts, "") or "", cause.what, cause.why, cause.advice)
 
 
-def _searched(found: Explanation) -> str:
+def _searched(bundle: Bundle, found: Explanation) -> str:
     if not found.searched:
         return ""
-    where = listed("the valid inputs" if one == INLIERS else f"`{one}`" for one in found.searched)
+    inliers = f"the {WORDS[bundle.case.task].inliers}"
+    where = listed(inliers if one == INLIERS else f"`{one}`" for one in found.searched)
     if found.weak_spots:
         return f"A search of {where} found more mistakes than chance explains in these places:"
     return (

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from safety_case.assessment.argument.statements import bare
-from safety_case.assessment.checks.messages import tally
+from safety_case.assessment.checks.messages import counts_images, tally
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
 from safety_case.names import grouped
@@ -130,4 +130,5 @@ def _counts(check: CheckResult) -> dict[str, str]:
     )
     if check.metric == "accepted_error_rate" and check.trials is not None:
         return {"accepted inliers": samples(check.trials, check.inlier_groups)}
-    return {side: samples(n, groups) for side, n, groups in sides if n is not None}
+    whole = counts_images(check)
+    return {"images" if whole else side: samples(n, x) for side, n, x in sides if n is not None}

@@ -1,10 +1,11 @@
 """Section 5: the checks that decide, worst first."""
 
 from safety_case.assessment.argument.statements import worst_first
-from safety_case.assessment.checks.messages import tally
+from safety_case.assessment.checks.messages import counts_images, tally
 from safety_case.assessment.checks.plan import is_on
 from safety_case.assessment.records import CheckResult
 from safety_case.bundle.records import Bundle
+from safety_case.phrases import listed
 from safety_case.report.views.checks import CheckRow, SliceRow, criterion, levels
 from safety_case.report.views.evidence.breakdown import breakdown
 from safety_case.report.views.evidence.conversion import conversions
@@ -35,6 +36,10 @@ class ResultsView:
         self.candidate = joined(*candidate.pair) if candidate else ""
         self.tally = tally(blocking) or "none"
         self.rows = [CheckRow(bundle, check) for check in shown]
+        self.of_images = listed(
+            dict.fromkeys(c.metric for c in shown if counts_images(c)), most=None
+        )
+        """The metrics that count whole scenes."""
         self.more_rows = len(ordered) - len(shown)
         self.slices = [SliceTable(c) for c in shown if len(c.slices) > 1][:_MOST_SLICED_CHECKS]
         self.conversions = conversions(bundle)

@@ -8,7 +8,7 @@ from safety_case.bundle.records import Bundle
 from safety_case.names import INLIERS
 from safety_case.report.drawing import overlays, svg
 from safety_case.report.embedding import image_address
-from safety_case.report.scenes.marks import ALARM, STYLES, marks
+from safety_case.report.scenes.marks import ALARM, STYLES, Mark, marks
 from safety_case.report.scenes.mistakes import Mistakes, worst_scenes
 from safety_case.report.views.evidence.gallery import class_text
 from safety_case.report.views.study.figures import Key
@@ -20,7 +20,7 @@ _TITLES = {
     "missed": "Unknown objects missed by the widest margin",
     "rejected": "The strongest false alarms",
     "ghost": "Ghost boxes accepted most confidently",
-    "unseen": "The largest objects without a box",
+    "unseen": "The largest unseen objects",
 }
 _ALONE, _BESIDE_MAP, _HIGHEST = 57.0, 42.8, 44.0
 """Millimetres, for three scenes in a row, or for two with their maps."""
@@ -35,8 +35,8 @@ class SceneView:
         self.mapped = "preview" in tallies
         scale = min((_BESIDE_MAP if self.mapped else _ALONE) / width, _HIGHEST / height)
         self.width, self.height = round(width * scale, 2), round(height * scale, 2)
-        every = marks(samples, found.results, image)
-        drawn = [(one.corners, kind) for one in every if (kind := one.kind(threshold))]
+        every = list(marks(samples, found.results, image))
+        drawn = [(one.corners, kind) for one in every[::-1] if (kind := one.kind(threshold))]
         self.kinds = Counter(kind for _, kind in drawn)
         outlines = overlays.outlines(((x, STYLES[k]) for x, k in drawn), self.width, self.height)
         self.panels = [[photograph, outlines]]
@@ -48,7 +48,9 @@ class SceneView:
         name = str(samples.images.names[image])
         self.name = name if len(name) <= _LONGEST_NAME else f"…{name[-_LONGEST_NAME:]}"
         self.worst = _worst(bundle, found, image)
-        if samples.labels is not None or found.kind == "ghost":
+        if samples.labels is not None:
+            worst = _worst_mark(found, image, every).corners
+            self.panels[0].append(overlays.pointer(worst, self.width, self.height))
             self.worst = f"{self.kinds[found.kind]:,} {found.kind}; worst: {self.worst}"
 
 
@@ -83,25 +85,35 @@ def _legend(scenes: list[SceneView]) -> tuple[Key, ...]:
         for kind, style in STYLES.items()
         if any(scene.kinds[kind] for scene in scenes)
     ]
+    if keys:
+        keys.append(Key("the worst", overlays.pointer((0.65, 0.72), 6.5, 3.4)))
     patch = svg.path(svg.rectangle(0.5, 0.5, 5.5, 2.4), fill=f"#{bytes(ALARM).hex()}")
     return (*keys, *[Key("alarm", svg.picture(6.5, 3.4, [patch]))] * scenes[0].mapped)
+
+
+def _worst_mark(found: Mistakes, image: int, every: list[Mark]) -> Mark:
+    if (row := found.worst[image]) is None or found.samples.scenes is None:
+        return min((one for one in every if one.if_accepted == "ghost"), key=lambda x: x.score or 0)
+    return every[row - int(found.samples.scenes.on(image).start)]
 
 
 def _worst(bundle: Bundle, found: Mistakes, image: int) -> str:
     """The mistake for which the scene was chosen."""
     samples, results, row = found.samples, found.results, found.worst[image]
-    assert results.scores is not None
-    value = float(results.tallies["ghost"][image] if row is None else results.scores[row])
-    level = f"score {score(value, limit=found.threshold)}" if value > UNSEEN else ""
-    if row is None or samples.labels is None:
-        return level
-    own, read = class_name(samples, int(samples.labels[row])), ""
-    candidate, predictions = bundle.assessment.candidate, results.predictions
-    if candidate and predictions is not None and found.kind == "missed":
-        read = f"read as {_known_class(bundle, candidate.model, int(predictions[row]))}"
-    what = f"{samples.annotations[SIZE][row]} {'object of class ' * own.isdecimal()}{own}"
-    return joined(what, read, level, by=", ")
-
-
-def _known_class(bundle: Bundle, model: str, label: int) -> str:
-    return class_text(bundle, model, class_name(bundle.evidence.models[model].sets[INLIERS], label))
+    candidate, tallies, what, read = bundle.assessment.candidate, results.tallies, "", None
+    assert candidate and results.scores is not None and results.predictions is not None
+    if row is None:
+        value = float(tallies["ghost"][image])
+        ghosts = (tallies["box_image"] == image) & ~tallies["box_matched"][:, 0]
+        read = tallies["box_label"][ghosts & (tallies["box_score"] == value)][0]
+    else:
+        value = float(results.scores[row])
+        read = results.predictions[row] if found.kind == "missed" else None
+        if samples.labels is not None:
+            own = class_name(samples, int(samples.labels[row]))
+            what = f"{samples.annotations[SIZE][row]} {'object of class ' * own.isdecimal()}{own}"
+    if read is not None:
+        name = class_name(bundle.evidence.models[candidate.model].sets[INLIERS], int(read))
+        what = joined(what, f"read as {class_text(bundle, candidate.model, name)}", by=", ")
+    level = f"score\u00a0{score(value, limit=found.threshold)}" if value > UNSEEN else ""
+    return joined(what, level, by=", ")
