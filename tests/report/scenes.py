@@ -42,10 +42,10 @@ def _case(folder, body, split, more):
     return path
 
 
-def detection_case(folder, split="none", more="", *, sees_unknown=True):
+def detection_case(project, split="none", more="", *, sees_unknown=True):
     """Each of 12 images has a large object that is accepted, a medium one that is rejected and a
     small one that is unseen. An ordinary one also has a ghost box and a crowd."""
-    rng = np.random.default_rng(0)
+    folder, rng = project / "requirements", np.random.default_rng(0)
     objects = [[4, 4, 100, 100], [110, 4, 40, 40], [110, 60, 10, 10]]
     for name in ("known", "unknown"):
         names = [MARKUP, *(f"kind {n}" for n in range(1, 12))] if name == "known" else ["roo"]
@@ -86,12 +86,12 @@ data:
     return _case(folder, body, split, more)
 
 
-def segmentation_case(folder, split="none", more=""):
+def segmentation_case(project, split="none", more=""):
     """Each of 8 ordinary images has a false alarm. Each of 8 others has a medium object that is
     caught, a small one that is missed and one that is too small to count."""
     import torch
 
-    rng = np.random.default_rng(0)
+    folder, rng = project / "requirements", np.random.default_rng(0)
     for name in ("known", "unknown"):
         for image in range(8):
             pixels, mask = _noise(rng, 64, 96), np.zeros((64, 96), np.uint8)
