@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from safety_case.assessment.checks.selections import class_name
 from safety_case.bundle.records import Bundle
 from safety_case.names import INLIERS
+from safety_case.phrases import counted
 from safety_case.report.drawing import overlays, svg
 from safety_case.report.embedding import image_address
 from safety_case.report.scenes.marks import ALARM, STYLES, Mark, marks
@@ -51,7 +52,10 @@ class SceneView:
         if samples.labels is not None:
             worst = _worst_mark(found, image, every).corners
             self.panels[0].append(overlays.pointer(worst, self.width, self.height))
-            self.worst = f"{self.kinds[found.kind]:,} {found.kind}; worst: {self.worst}"
+            plural = "ghosts" if found.kind == "ghost" else found.kind
+            self.worst = (
+                f"{counted(self.kinds[found.kind], found.kind, plural)}; worst: {self.worst}"
+            )
 
 
 @dataclass(frozen=True)
