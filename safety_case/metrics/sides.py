@@ -87,7 +87,7 @@ class Side:
         if not self.grouped:
             return np.broadcast_to(np.int64(1), len(self))
         weights: Integers = self.total // self.units // widened(self.unit_sizes, self.total)
-        return weights[self.unit]
+        return np.asarray(weights[self.unit])
 
     @property
     def weight_below(self) -> Integers:
@@ -130,7 +130,7 @@ class Side:
         all but the k lowest samples count as zero."""
 
         def steps() -> F64:
-            return values / self.unit_sizes[self.unit]
+            return np.asarray(values / self.unit_sizes[self.unit])
 
         if not self.grouped:
             return [running_total(steps() ** power)[lowest] for power in powers]

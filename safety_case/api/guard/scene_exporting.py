@@ -94,7 +94,9 @@ class SceneExporter:
             one = self._sets[dataset]
             assert one.truth is not None
             prepared = one.prepared(np.arange(len(one.images)), self._guard.intake.spec)
-            scenes = ((row, partial(self._scene, session, *rest)) for row, *rest in prepared)
+            scenes = (
+                (row, partial(self._scene, session, pixels, size)) for row, pixels, size in prepared
+            )
             with self._images.progress(f"Scoring {dataset} with {GUARD}", None):
                 results = read_set(one.truth, scenes, {name: None}, GUARD)
             if results.errors:

@@ -143,8 +143,7 @@ def _units(model: str, old: Model, new: Model) -> Iterator[Change]:
     )
     before, after = (vars(x.alarm) | {"min_confidence": x.min_confidence} for x in (old, new))
     for key in before:
-        texts = (None if one[key] is None else str(one[key]) for one in (before, after))
-        yield from changed("model", f"{model} {key}", *texts, warning=warning)
+        yield from changed("model", f"{model} {key}", before[key], after[key], warning)
 
 
 def _membership(subject: str, old: Iterable[str], new: Iterable[str]) -> Iterator[Change]:
