@@ -14,17 +14,20 @@ from safety_case.metrics.observations import group_count
 from safety_case.metrics.versions import Versions
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
-from safety_case.tasks.scenes import UNSEEN
+from safety_case.tasks.scenes import NEVER, UNSEEN
 
 
 def new_threshold(
     case: Case, evidence: Evidence, pair: Pair, versions: Versions, *, ships: bool
 ) -> Threshold:
     found = _by_rule(case, evidence, pair, versions, ships=ships)
-    if case.task == "detection" and found.value is not None and found.value <= UNSEEN:
-        cause = "more unknown objects get no box at all, and those are missed at every threshold"
-        return replace(found, value=None, error=f"No threshold gives that miss rate: {cause}.")
-    return found
+    if case.task != "detection" or found.value is None or UNSEEN < found.value < NEVER:
+        return found
+    if found.is_given:
+        cause = f"A detector's threshold must lie between {UNSEEN:g} and {NEVER:g}"
+        return replace(found, value=None, error=f"{cause}, which stand for objects without a box.")
+    cause = "more unknown objects get no box at all, and those are missed at every threshold"
+    return replace(found, value=None, error=f"No threshold gives that miss rate: {cause}.")
 
 
 def _by_rule(

@@ -1,0 +1,14 @@
+"""Detectors whose outputs, or thresholds, are out of the ordinary."""
+
+import safety_case
+from tests.scenes.teams import messages
+
+
+def test_a_threshold_that_accepts_everything_does_not_recall_the_unseen(boxes):
+    boxes.as_results()
+    boxes.edit("known-found.json", list.clear)
+    boxes.case["release"]["threshold"] = {"value": 3e38}
+    boxes.require("recall >= 80%")
+    results = boxes.run()
+    assert results.decision == "incomplete" and "must lie between" in messages(results)
+    assert safety_case.verify(results.bundle).ok
