@@ -57,3 +57,8 @@ def decode_shares(cells):
 def decode_sides(cells):
     boxes = decode(cells)["boxes"]
     return decode(cells) | {"boxes": torch.cat([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)}
+
+
+class FailsOnGrey(Detector):
+    def forward(self, images):
+        return super().forward(images) * (torch.nan if images.std(1).max() < 0.05 else 1)

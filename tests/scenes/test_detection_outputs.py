@@ -12,3 +12,10 @@ def test_a_threshold_that_accepts_everything_does_not_recall_the_unseen(boxes):
     results = boxes.run()
     assert results.decision == "incomplete" and "must lie between" in messages(results)
     assert safety_case.verify(results.bundle).ok
+
+
+def test_nan_that_decode_would_drop_is_no_clear_road(boxes):
+    boxes.model["factory"] = "networks.py:FailsOnGrey"
+    boxes.require("mistaken_rate <= 30%")
+    results = boxes.run()
+    assert results.decision == "incomplete" and "holds NaN" in messages(results)

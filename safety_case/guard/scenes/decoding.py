@@ -1,6 +1,6 @@
 """From what a detector returns to its boxes: by the user's `decode`, or as two libraries do it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +27,10 @@ class Decoded(NamedTuple):
 def decoded(returned: Any, decode: Decode | None, size: torch.Size, network: Any) -> Decoded:
     """In the pixels of the network's input, which has that `size`."""
     if decode is not None:
+        tensors = list(_tensors(returned))
+        # Every `decode` drops boxes of low confidence, and would drop these with them.
+        if any(one.isnan().any() for one in tensors):
+            raise MeasurementError("The network's output is not finite: it holds NaN.")
         outputs = _of_one_image(returned)
         with blaming(MeasurementError, "`decode` raised"):
             return _checked(decode(outputs), "`decode`")
@@ -42,6 +46,14 @@ def decoded(returned: Any, decode: Decode | None, size: torch.Size, network: Any
         "The network returns neither torchvision's list of boxes nor Hugging Face's `pred_boxes`. "
         "Add `decode`, the function that turns its outputs into boxes."
     )
+
+
+def _tensors(returned: Any) -> Iterator[Tensor]:
+    if isinstance(returned, Tensor):
+        yield returned
+    elif isinstance(returned, Mapping | list | tuple):
+        for part in returned.values() if isinstance(returned, Mapping) else returned:
+            yield from _tensors(part)
 
 
 def _of_one_image(returned: Any) -> Any:
