@@ -62,3 +62,15 @@ def decode_sides(cells):
 class FailsOnGrey(Detector):
     def forward(self, images):
         return super().forward(images) * (torch.nan if images.std(1).max() < 0.05 else 1)
+
+
+class Table(Detector):
+    """Gives a row for each box, as a network exported with its suppression does."""
+
+    def forward(self, images):
+        found = decode(super().forward(images)[0])
+        return torch.column_stack([found[key] for key in ("boxes", "labels", "scores")])
+
+
+def decode_table(rows):
+    return rows[:, :4], rows[:, 4], rows[:, 5]

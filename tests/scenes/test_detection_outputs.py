@@ -1,7 +1,9 @@
 """Detectors whose outputs, or thresholds, are out of the ordinary."""
 
+import pytest
+
 import safety_case
-from tests.scenes.teams import messages
+from tests.scenes.teams import messages, values
 
 
 def test_a_threshold_that_accepts_everything_does_not_recall_the_unseen(boxes):
@@ -19,3 +21,9 @@ def test_nan_that_decode_would_drop_is_no_clear_road(boxes):
     boxes.require("mistaken_rate <= 30%")
     results = boxes.run()
     assert results.decision == "incomplete" and "holds NaN" in messages(results)
+
+
+def test_a_single_box_is_not_taken_for_the_batchs_axis(boxes):
+    due = values(boxes.run())
+    boxes.model.update(factory="networks.py:Table", decode="networks.py:decode_table")
+    assert values(boxes.run()) == pytest.approx(due)

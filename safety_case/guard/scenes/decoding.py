@@ -1,6 +1,7 @@
 """From what a detector returns to its boxes: by the user's `decode`, or as two libraries do it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -31,7 +32,8 @@ def decoded(returned: Any, decode: Decode | None, size: torch.Size, network: Any
         # Every `decode` drops boxes of low confidence, and would drop these with them.
         if any(one.isnan().any() for one in tensors):
             raise MeasurementError("The network's output is not finite: it holds NaN.")
-        outputs = _of_one_image(returned)
+        # A table with a row for each box has no batch's axis, even where it has one row.
+        outputs = _of_one_image(returned, batched=any(one.ndim > 2 for one in tensors))
         with blaming(MeasurementError, "`decode` raised"):
             return _checked(decode(outputs), "`decode`")
     if hasattr(returned, "pred_boxes") and hasattr(network, "config"):
@@ -56,16 +58,17 @@ def _tensors(returned: Any) -> Iterator[Tensor]:
             yield from _tensors(part)
 
 
-def _of_one_image(returned: Any) -> Any:
+def _of_one_image(returned: Any, *, batched: bool) -> Any:
     """On the CPU, and without the batch's axis."""
     if isinstance(returned, Tensor):
-        batched = returned.ndim > 1 and len(returned) == 1
-        return (returned[0] if batched else returned).detach().cpu()
+        has_axis = batched and returned.ndim > 1 and len(returned) == 1
+        return (returned[0] if has_axis else returned).detach().cpu()
+    part = partial(_of_one_image, batched=batched)
     if isinstance(returned, Mapping):
-        return {key: _of_one_image(value) for key, value in returned.items()}
+        return {key: part(value) for key, value in returned.items()}
     if isinstance(returned, list) and len(returned) == 1 and isinstance(returned[0], Mapping):
         return {key: value.cpu() for key, value in returned[0].items()}
-    return tuple(map(_of_one_image, returned)) if isinstance(returned, list | tuple) else returned
+    return tuple(map(part, returned)) if isinstance(returned, list | tuple) else returned
 
 
 def _of_queries(returned: Any, size: torch.Size, classes: int) -> Decoded:
@@ -98,6 +101,7 @@ def _checked(given: Any, subject: str) -> Decoded:
     count, logits = scores.numel(), rest[0].float() if rest else None
     if not count and not boxes.numel():
         return Decoded(torch.zeros(0, 4).double(), torch.zeros(0).long(), torch.zeros(0).double())
+    boxes = torch.atleast_2d(boxes)
     shapes = [tuple(one.shape) for one in (boxes, labels, scores, *rest)]
     odd_logits = logits is not None and (logits.ndim != 2 or logits.shape[0] != count)
     if shapes[:3] != [(count, 4), (count,), (count,)] or odd_logits:
