@@ -1,5 +1,7 @@
 """Detectors whose outputs, or thresholds, are out of the ordinary."""
 
+from pathlib import Path
+
 import pytest
 
 import safety_case
@@ -27,3 +29,17 @@ def test_a_single_box_is_not_taken_for_the_batchs_axis(boxes):
     due = values(boxes.run())
     boxes.model.update(factory="networks.py:Table", decode="networks.py:decode_table")
     assert values(boxes.run()) == pytest.approx(due)
+
+
+def test_boxes_on_the_padding_are_ghosts(boxes):
+    boxes.model["input"] = {"size": [64, 96], "pad": 114}
+    boxes.case["release"]["threshold"] = {"value": -0.3}
+    assert values(boxes.run())["ghost_rate"] == 1
+
+
+def test_shares_are_refused_though_scaling_them_back_makes_them_larger(boxes):
+    Path("shares.py").write_text("def decode(cells): return [[0.2, 0.2, 0.9, 0.9]], [0], [0.9]")
+    boxes.model.update(input={"size": [16, 16]}, decode="shares.py:decode")
+    boxes.require("mistaken_rate <= 30%")
+    results = boxes.run()
+    assert results.decision == "incomplete" and "shares of the image" in messages(results)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safety_case.case.records import Case
+from safety_case.data.images.preprocessing import filled
 from safety_case.data.records import SampleSet, Scenes, Tallies
 from safety_case.data.scenes.box_folders import read_box_folder
 from safety_case.data.scenes.boxes import BoxLabels, Detections, check_detected, check_labelled
@@ -28,7 +29,7 @@ class Boxes:
         self, case: Case, model: str, images: SampleSet, sizes: NDArray[Any], progress: Progress
     ) -> None:
         source, spec = case.data.sources[images.name], case.models[model]
-        self._least = spec.min_confidence
+        self._least, self._input = spec.min_confidence, spec.input
         self.folder: list[str] = list_images(case.path(str(source.path))).names.tolist()
         """All images of the set's folder, whatever the case keeps of them."""
         labels = self._read(case, images, sizes)
@@ -74,10 +75,17 @@ class Boxes:
         """A detector does not say which it has."""
 
     def check_outputs(self, tallies: Tallies, source: str) -> None:
-        if tallies and (scenes := self.samples.scenes):
-            of, corners = tallies["box_image"], tallies["box_corners"].astype(np.float64)
-            names, sizes = scenes.images.names[of], scenes.sizes[of].astype(np.float64)
-            check_detected(source, corners, tallies["box_confidence"], names, sizes)
+        """In the pixels that the boxes were given in. One on the padding is merely wrong."""
+        if not tallies or not (scenes := self.samples.scenes):
+            return
+        of, corners = tallies["box_image"], tallies["box_corners"].astype(np.float64)
+        sizes = scenes.sizes.astype(np.float64)
+        if fed := self._input.size:
+            scales = np.array([filled(one, self._input) for one in scenes.sizes.tolist()]) / sizes
+            corners, sizes = corners * np.tile(scales[of, ::-1], 2), np.full(sizes.shape, fed)
+            source += ", in the pixels of its input"
+        names = scenes.images.names[of]
+        check_detected(source, corners, tallies["box_confidence"], names, sizes[of])
 
     def _read(self, case: Case, images: SampleSet, sizes: NDArray[Any]) -> BoxLabels:
         source = case.data.sources[images.name]
