@@ -1,6 +1,8 @@
 """A set's labelled boxes, and the samples among them."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from safety_case.data.scenes.coco import read_coco
 from safety_case.data.sources.folders import list_images
 from safety_case.errors import InputError, suggestion
 from safety_case.files import digest_of
-from safety_case.names import natural_order
+from safety_case.names import folded, natural_order
 from safety_case.phrases import counted, quoted
 from safety_case.progress import Progress
 from safety_case.tasks.class_names import stated_classes
@@ -36,6 +38,8 @@ class Boxes:
         self.ids = labels.ids
         check_labelled(labels, images.names.tolist(), sizes)
         numbers = _numbers(case, images, labels, keep_ids=bool(spec.detections and labels.ids))
+        named = stated_classes(case, images.name).values()
+        _check_names(case.path(str(source.boxes)), labels, named, numbers)
         self._objects, areas, counts = [], [], Counter[str]()
         for name in images.names.tolist():
             boxes = labels.boxes.get(name, [])
@@ -117,7 +121,8 @@ def _numbers(case: Case, images: SampleSet, labels: BoxLabels, *, keep_ids: bool
         names = sorted(source.classes or labels.classes, key=natural_order)
         return {name: number for number, name in enumerate(names)}
     own = {name: number for name, number in labels.classes.items() if number is not None}
-    if keep_ids and stated and not isinstance(source.classes, dict):
+    lender = source if source.classes or source.class_file else case.data.train
+    if keep_ids and stated and lender and not isinstance(lender.classes, dict):
         return {name: own[name] for name in stated.values() if name in own}
     if not stated and labels.classes and not own:
         raise InputError(
@@ -125,3 +130,22 @@ def _numbers(case: Case, images: SampleSet, labels: BoxLabels, *, keep_ids: bool
             "them. Add `classes`, in the order of the detector's labels."
         )
     return {name: number for number, name in stated.items()} or own
+
+
+def _check_names(
+    place: Path, labels: BoxLabels, stated: Iterable[str], counting: Collection[str]
+) -> None:
+    """A class under another name would drop out, and with it all that the detector misses of it."""
+    left_out = sorted({x.name for some in labels.boxes.values() for x in some} - {*counting})
+    spellings = {folded(name): name for name in counting}
+    for name in (name for name in left_out if folded(name) in spellings):
+        raise InputError(
+            f"{place}: the boxes of `{name}` would be left out, since the case calls the class "
+            f"`{spellings[folded(name)]}`. Spell it in one way."
+        )
+    if left_out and (absent := [name for name in stated if name not in labels.classes]):
+        raise InputError(
+            f"{place}: has no class {quoted(absent)}, and its boxes of {quoted(left_out)} would be "
+            "left out. Use the labels' names, or give only the classes that they have, as in "
+            "`classes: {car: 2}`."
+        )

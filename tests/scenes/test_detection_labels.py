@@ -1,0 +1,57 @@
+"""Label files as other tools write them, and classes that do not fit the case's."""
+
+from pathlib import Path
+
+import pytest
+
+from safety_case import CaseError
+from tests.scenes.teams import NAMES, values
+from tests.scenes.test_detection import as_folder
+
+
+@pytest.fixture
+def listed(boxes):
+    boxes.as_results()
+    return boxes
+
+
+def replace(path, old, new):
+    Path(path).write_text(Path(path).read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("classes", "said"),
+    [
+        (["Red", "green", "blue"], "no class `Red`, and its boxes of `red`"),
+        ({"crimson": 0, "green": 1, "blue": 2}, "no class `crimson`, and its boxes of `red`"),
+    ],
+)
+def test_a_class_under_another_name_does_not_drop_out(listed, classes, said):
+    listed.inliers["classes"] = classes
+    with pytest.raises(CaseError, match=f"known.json.*{said}"):
+        listed.validate()
+    assert listed.run().decision == "incomplete"
+
+
+@pytest.mark.parametrize("classes", [["green"], [*NAMES, "yellow"]])
+def test_the_case_may_name_fewer_classes_than_the_labels_or_more(listed, classes):
+    listed.inliers["classes"] = classes
+    listed.validate()
+
+
+def test_a_class_in_two_spellings_does_not_lose_one(boxes):
+    boxes.outliers.update(boxes=as_folder(boxes, "odd", "xml"), classes=["red"])
+    file = next(x for x in Path("odd-xml").iterdir() if "red" in x.read_text())
+    replace(file, "red", "Red")
+    with pytest.raises(CaseError, match="`Red` would be left out"):
+        boxes.validate()
+
+
+def test_the_numbers_of_the_training_set_serve_a_results_file(listed):
+    due = values(listed.run())
+    listed.edit(
+        "known-found.json", lambda x: [y.update(category_id=y["category_id"] + 1) for y in x]
+    )
+    listed.add("train", 2, 5)
+    listed.case["data"]["train"] = {"path": "train", "classes": {"red": 1, "green": 2, "blue": 3}}
+    assert values(listed.run()) == due
