@@ -55,3 +55,13 @@ def test_the_numbers_of_the_training_set_serve_a_results_file(listed):
     listed.add("train", 2, 5)
     listed.case["data"]["train"] = {"path": "train", "classes": {"red": 1, "green": 2, "blue": 3}}
     assert values(listed.run()) == due
+
+
+def test_drives_may_repeat_the_name_of_a_frame_that_has_no_label_file(boxes):
+    due = values(boxes.run())
+    boxes.inliers["boxes"] = as_folder(boxes, "known", "txt")
+    for path in [*Path("known").iterdir(), *Path("known-txt").iterdir()]:
+        drive, frame = divmod(int(path.stem), 8)
+        (path.parent / str(drive)).mkdir(exist_ok=True)
+        path.rename(path.parent / str(drive) / f"{frame}{path.suffix}")
+    assert values(boxes.run()) == pytest.approx(due)

@@ -40,7 +40,9 @@ def stem(name: str) -> str:
 def matched(images: Sequence[str], keys: Iterable[str], place: Path) -> list[str | None]:
     """For each image the key with its path or, where that leaves no doubt, its bare name."""
     known = set(keys)
-    by_name = grouped(sorted(known), lambda key: PurePosixPath(key).name)
+    # Drives repeat their frames' names, and a frame without objects may have no file.
+    free = known - {stem(image) for image in images}
+    by_name = grouped(sorted(free), lambda key: PurePosixPath(key).name)
 
     def key_of(image: str) -> str | None:
         starts = dict.fromkeys([stem(image), _OF_IMAGES.sub("", stem(image))])
