@@ -65,3 +65,27 @@ def test_drives_may_repeat_the_name_of_a_frame_that_has_no_label_file(boxes):
         (path.parent / str(drive)).mkdir(exist_ok=True)
         path.rename(path.parent / str(drive) / f"{frame}{path.suffix}")
     assert values(boxes.run()) == pytest.approx(due)
+
+
+def test_yolo_classes_in_another_order_than_the_cases_are_refused(boxes):
+    boxes.inliers.update(boxes=as_folder(boxes, "known", "txt"), classes=NAMES)
+    Path("known-txt/classes.txt").write_text("rot\ngrün\nblue\n", "utf-16")
+    boxes.validate()
+    Path("known-txt/classes.txt").write_text("green\nred\nblue\n", "utf-16")
+    with pytest.raises(CaseError, match=r"classes.txt: does not give `red` the number 0"):
+        boxes.validate()
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "said"),
+    [
+        ("txt", "0 .5 .5 .2 .2 .9", "a detector's boxes, not labels"),
+        ("txt", "0 .1 .1 .5 .1 .5 .5", "Export polygons"),
+        ("xml", '<?xml version="1.0" encoding="ANSI"?><annotation/>', "unknown encoding"),
+    ],
+)
+def test_a_label_file_of_another_kind_is_named(boxes, kind, content, said):
+    boxes.outliers["boxes"] = as_folder(boxes, "odd", kind)
+    Path(f"odd-{kind}/0.{kind}").write_text(content)
+    with pytest.raises(CaseError, match=f"0.{kind}.*{said}"):
+        boxes.validate()

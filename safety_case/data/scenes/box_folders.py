@@ -8,10 +8,13 @@ from xml.etree import ElementTree
 from safety_case.case.sections.data import MOST_CLASSES
 from safety_case.data.scenes.boxes import BoxLabels, LabelledBox
 from safety_case.data.scenes.label_files import files_in, matched, stem
-from safety_case.errors import InputError
+from safety_case.errors import InputError, os_errors
 from safety_case.phrases import quoted
+from safety_case.values.encoding import Unreadable, decode
 
 _CLASS_LIST = "classes"
+_SIX_NUMBERS = " If its sixth number is a confidence, these are a detector's boxes, not labels."
+_MORE_NUMBERS = " Export polygons, turned boxes and key points as plain boxes."
 
 
 def read_box_folder(
@@ -38,7 +41,7 @@ def read_box_folder(
         )
     own = {image: files[key] for image in sizes if (key := keys[image]) is not None}
     if texts:
-        names = names or dict(enumerate(_lines(listing) if listing else ()))
+        names = _agreed(names, listing) if listing else names
         boxes = {image: list(_yolo(file, sizes[image], names)) for image, file in own.items()}
         used = {box.name: box.number for some in boxes.values() for box in some}
         return BoxLabels(boxes, {name: at for at, name in names.items() if name} | used)
@@ -54,8 +57,28 @@ def read_box_folder(
     return BoxLabels(boxes, classes, sizes=stated)
 
 
+def _agreed(names: Mapping[int, str], listing: Path) -> Mapping[int, str]:
+    """The case may rename the folder's classes, but not give one the name of another."""
+    listed = dict(enumerate(_lines(listing)))
+    for number, name in names.items():
+        if name in listed.values() and listed.get(number) != name:
+            raise InputError(
+                f"{listing}: does not give `{name}` the number {number}, as the case does. YOLO's "
+                "numbers must be the detector's, so renumber the labels or mend the list."
+            )
+    return names or listed
+
+
+def _content(path: Path) -> bytes:
+    with os_errors(InputError, f"{path} cannot be read"):
+        return path.read_bytes()
+
+
 def _lines(path: Path) -> list[str]:
-    return [line.strip() for line in path.read_text("utf-8-sig", "replace").splitlines()]
+    try:
+        return [line.strip() for line in decode(_content(path)).splitlines()]
+    except Unreadable as error:
+        raise InputError(f"{path}:{error.line}: {error}") from error
 
 
 def _yolo(path: Path, size: Sequence[int], names: Mapping[int, str]) -> Iterator[LabelledBox]:
@@ -68,8 +91,11 @@ def _yolo(path: Path, size: Sequence[int], names: Mapping[int, str]) -> Iterator
         except ValueError:
             label = math.nan
         if not (label.is_integer() and 0 <= label < MOST_CLASSES):
+            count = len(line.split())
+            hint = _SIX_NUMBERS if count == 6 else _MORE_NUMBERS if count > 6 else ""
             raise InputError(
-                f"{path}:{at}: is not a class number followed by a box's centre, width and height."
+                f"{path}:{at}: is not a class number followed by a box's centre, width and "
+                f"height.{hint}"
             )
         if not all(0 <= share <= 1.01 for share in (x, y, across, down)):
             raise InputError(
@@ -85,9 +111,9 @@ def _yolo(path: Path, size: Sequence[int], names: Mapping[int, str]) -> Iterator
 
 def _voc(path: Path) -> tuple[list[LabelledBox], tuple[int, int]]:
     """Its pixels count from 1, and a box includes its last. `difficult` objects count too."""
-    boxes = []
+    boxes, content = [], _content(path)
     try:
-        root = ElementTree.fromstring(path.read_bytes())
+        root = ElementTree.fromstring(content)
         if root.tag != "annotation":
             raise ValueError(f"it starts with <{root.tag}>")
         height, width = (int(float(root.findtext(f"size/{x}") or 0)) for x in ("height", "width"))
@@ -97,6 +123,6 @@ def _voc(path: Path) -> tuple[list[LabelledBox], tuple[int, int]]:
                 raise ValueError(f"object {at} lacks its name or a corner")
             left, top, right, bottom = (float(text or "") for text in texts)
             boxes.append(LabelledBox(path, None, name, (left - 1, top - 1, right, bottom)))
-    except (ElementTree.ParseError, ValueError, OverflowError) as error:
+    except (ElementTree.ParseError, ValueError, OverflowError, LookupError) as error:
         raise InputError(f"{path}: is no Pascal VOC file: {error}.") from error
     return boxes, (height, width)
