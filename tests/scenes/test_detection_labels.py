@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import pytest
+from PIL import ExifTags, Image
 
 from safety_case import CaseError
-from tests.scenes.teams import NAMES, values
+from tests.scenes.teams import NAMES, messages, values
 from tests.scenes.test_detection import as_folder
 
 
@@ -89,3 +90,35 @@ def test_a_label_file_of_another_kind_is_named(boxes, kind, content, said):
     Path(f"odd-{kind}/0.{kind}").write_text(content)
     with pytest.raises(CaseError, match=f"0.{kind}.*{said}"):
         boxes.validate()
+
+
+def test_an_unused_parent_category_and_a_decomposed_name_are_read(listed):
+    due = values(listed.run())
+    listed.edit("known.json", lambda x: x["categories"].append({"id": 9, "name": "red"}))
+    listed.edit("known.json", lambda x: x["images"][0].update(file_name="o\u0308.png"))
+    Path("known/0.png").rename("known/o\u0308.png")
+    assert values(listed.run()) == pytest.approx(due)
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "said"),
+    [
+        ("images", {"id": "101"}, "two images have the id `101`"),
+        ("images", {"file_name": "."}, "images.0.file_name"),
+        ("categories", {"name": "green"}, "two categories have the name `green`"),
+    ],
+)
+def test_a_coco_entry_that_cannot_be_told_apart_is_named(listed, key, change, said):
+    listed.edit("known.json", lambda x: x[key][0].update(change))
+    with pytest.raises(CaseError, match=f"known.json.*{said}"):
+        listed.validate()
+
+
+def test_labels_for_an_image_before_it_is_turned_upright_are_refused(listed):
+    tag = Image.Exif()
+    tag[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (80, 64)).save("known/3.png", exif=tag)
+    listed.edit("known.json", lambda x: x["images"][3].update(width=80))
+    with pytest.raises(CaseError, match="EXIF"):
+        listed.validate()
+    assert "EXIF" in messages(listed.run())

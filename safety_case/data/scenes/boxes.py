@@ -16,6 +16,10 @@ Corners = NDArray[np.float64]
 # Tools round differently, and some count pixels from 1.
 _SLACK_PIXELS, _SLACK_SHARE = 2, 0.01
 _STRAYS, _CONFIDENT = 0.02, 0.5
+_TURNED = (
+    "Images are turned upright by their EXIF tag. Label them that way up, or remove the tag, or "
+    "mend the order of height and width."
+)
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,10 @@ def check_labelled(labels: BoxLabels, images: Sequence[str], sizes: NDArray[Any]
     for image, (height, width) in zip(images, sizes.tolist(), strict=True):
         file, *stated = labels.sizes.get(image, (None, height, width))
         if stated != [height, width]:
+            way_out = _TURNED if stated == [width, height] else "Scale the boxes with the image."
             raise InputError(
                 f"{file}: its boxes are for `{image}` at {stated[0]} x {stated[1]}, but that image "
-                f"is {height} x {width}. Scale the boxes with the image."
+                f"is {height} x {width}. {way_out}"
             )
         slack = max(_SLACK_PIXELS, _SLACK_SHARE * max(height, width))
         for box in labels.boxes.get(image, ()):

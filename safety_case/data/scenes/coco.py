@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, TypeVar
@@ -23,9 +25,13 @@ _Length = Annotated[FiniteFloat, Field(ge=0)]
 
 class _Image(BaseModel):
     id: int | str
-    file_name: str = Field(min_length=1)
+    file_name: str = Field(pattern=r"[^./\\]")
     height: int | None = None
     width: int | None = None
+
+    @property
+    def key(self) -> str:
+        return stem(unicodedata.normalize("NFC", self.file_name.replace("\\", "/")))
 
 
 class _Category(BaseModel):
@@ -62,11 +68,20 @@ class _Annotations(BaseModel):
 def read_coco(path: Path, images: Sequence[str]) -> BoxLabels:
     """`images` are all those of the folder."""
     content, _ = _read(path, _Annotations, "COCO annotations")
-    entries = {stem(one.file_name.replace("\\", "/")): one for one in content.images}
-    names = {one.id: str(one.name) for one in content.categories}
-    distinct = len(entries), len({str(one.id) for one in content.images})
-    if distinct != (len(content.images),) * 2 or len({*names.values()}) < len(content.categories):
-        raise InputError(f"{path}: two images, or two categories, have one id or one name.")
+    entries = {one.key: one for one in content.images}
+    used = {one.category_id for one in content.annotations}
+    taken = {one.name for one in content.categories if one.id in used}
+    # Roboflow adds an unused parent category, which often has the name of its only child.
+    categories = [one for one in content.categories if one.id in used or one.name not in taken]
+    names = {one.id: str(one.name) for one in categories}
+    for what, values in {
+        "images have the id": [str(one.id) for one in content.images],
+        "images have the name": [one.key for one in content.images],
+        "categories have the id": [one.id for one in categories],
+        "categories have the name": [str(one.name) for one in categories],
+    }.items():
+        if twice := [value for value, count in Counter[object](values).items() if count > 1]:
+            raise InputError(f"{path}: two {what} `{twice[0]}`. Give each its own.")
     keys = dict(zip(matched(images, entries, path), images, strict=True))
     if absent := [one.file_name for key, one in entries.items() if key not in keys]:
         raise InputError(
