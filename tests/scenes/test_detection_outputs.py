@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import safety_case
+from tests.scenes import networks
 from tests.scenes.teams import messages, values
 
 
@@ -43,3 +44,15 @@ def test_shares_are_refused_though_scaling_them_back_makes_them_larger(boxes):
     boxes.require("mistaken_rate <= 30%")
     results = boxes.run()
     assert results.decision == "incomplete" and "shares of the image" in messages(results)
+
+
+def test_a_guard_refuses_a_decode_that_keeps_fewer_boxes(boxes):
+    def decode(count):
+        return lambda cells: ([[0, 0, 16, 16]] * count, [0] * count, [0.5] * count)
+
+    Path("many.py").write_text("decode = lambda x: ([[0, 0, 16, 16]] * 30, [0] * 30, [0.5] * 30)")
+    boxes.model["decode"] = "many.py:decode"
+    parts = boxes.run().bundle, networks.Detector()
+    safety_case.load_guard(*parts, decode=decode(30), allow_unreleased=True)
+    with pytest.raises(safety_case.SafetyCaseError, match="`decode` that was assessed"):
+        safety_case.load_guard(*parts, decode=decode(10), allow_unreleased=True)

@@ -52,4 +52,5 @@ class Detected:
         table = torch.column_stack([boxes, labels, 100 * confidences, self.values(supervisor)])
         table = table[confidences.argsort(descending=True, stable=True)[:_SKETCHED]]
         table = torch.cat([table, table.new_zeros(_SKETCHED - len(table), table.shape[1])])
-        return table[:, :-1].flatten(), table[:, -1]
+        # The sum tells of the other boxes, and hardly moves if rounding tips a faint one.
+        return torch.cat([table[:, :-1].flatten(), confidences.sum()[None]]), table[:, -1]
