@@ -56,3 +56,20 @@ def test_a_guard_refuses_a_decode_that_keeps_fewer_boxes(boxes):
     safety_case.load_guard(*parts, decode=decode(30), allow_unreleased=True)
     with pytest.raises(safety_case.SafetyCaseError, match="`decode` that was assessed"):
         safety_case.load_guard(*parts, decode=decode(10), allow_unreleased=True)
+
+
+@pytest.mark.parametrize(("least", "found"), [(0, [1]), (0.1, [])])
+def test_catching_by_drawing_boxes_everywhere_is_a_finding(boxes, least, found):
+    boxes.as_results()
+    boxes.model["min_confidence"] = least
+    cells = [[16 * (at % 4), 16 * (at // 4), 16, 16] for at in range(16)]
+    for name, count in {"known": 24, "odd": 16}.items():
+        faint = [
+            {"image_id": 100 + at, "category_id": 5, "bbox": cell, "score": 0.02}
+            for at in range(count)
+            for cell in cells
+        ]
+        boxes.edit(f"{name}-found.json", lambda results, faint=faint: results.extend(faint))
+    results = boxes.run()
+    assert [x.numbers["chance"] for x in results.findings if x.kind == "chance_catches"] == found
+    assert safety_case.verify(results.bundle).ok

@@ -9,6 +9,7 @@ from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.measurements import known_metric
 from safety_case.assessment.checks.observations import all_scores, observe, sample_set
 from safety_case.assessment.checks.plan import blocking_rule, leading_checkpoint
+from safety_case.assessment.findings.chance_catches import chance_catches
 from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
@@ -42,6 +43,8 @@ def scene_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Ite
             for dataset in (INLIERS, *outline.datasets):
                 with suppress(MeasurementError):
                     yield from _blind(grounds, (model, checkpoint, names[0]), dataset)
+                    if ships and dataset != INLIERS:
+                        yield from chance_catches(grounds, (model, checkpoint, names[0]), dataset)
 
 
 def _flattering(grounds: Grounds, pixels: Measurement, *, ships: bool) -> Iterator[Finding]:

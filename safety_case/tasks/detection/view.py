@@ -10,7 +10,7 @@ from safety_case.tasks.scenes import NEVER, NO_CLASS, UNSEEN, Reading
 
 Scores = NDArray[np.float64]
 
-_LEAST_IOU = 0.5
+LEAST_IOU = 0.5
 _RANKED = 100
 """COCO's `map` reads so many boxes of each class in an image."""
 
@@ -24,7 +24,7 @@ class UnknownView:
         """Boxes x samples."""
 
     def _boxes_on(self, objects: Objects) -> NDArray[np.bool_]:
-        return overlaps(self._found.corners, objects.single.corners) >= _LEAST_IOU
+        return overlaps(self._found.corners, objects.single.corners) >= LEAST_IOU
 
     def outputs(self) -> Reading:
         """A sample's class is that of its most confident box."""
