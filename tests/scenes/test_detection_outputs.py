@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import safety_case
 from tests.scenes import networks
@@ -73,3 +74,21 @@ def test_catching_by_drawing_boxes_everywhere_is_a_finding(boxes, least, found):
     results = boxes.run()
     assert [x.numbers["chance"] for x in results.findings if x.kind == "chance_catches"] == found
     assert safety_case.verify(results.bundle).ok
+
+
+@pytest.mark.parametrize(("across", "down"), [(4, 4), (4, 2)])
+def test_results_left_in_the_pixels_of_the_input_are_refused(boxes, across, down):
+    def enlarge(entries, scale):
+        for one in entries:
+            one["bbox"] = [x * by for x, by in zip(one["bbox"], scale * 2, strict=True)]
+
+    boxes.as_results()
+    for path in Path("odd").iterdir():
+        Image.open(path).resize((128 * across, 128 * down)).save(path)
+    boxes.edit("odd.json", lambda x: enlarge(x["annotations"], [2 * across, 2 * down]))
+    boxes.edit("odd.json", lambda x: [one.pop("height") for one in x["images"]])
+    boxes.edit("odd-found.json", lambda x: enlarge(x, [2, 2]))
+    boxes.require("mistaken_rate <= 30%")
+    with pytest.raises(safety_case.CaseError, match=r"odd-found.json.*about 128 pixels"):
+        boxes.validate()
+    assert boxes.run().decision == "incomplete"

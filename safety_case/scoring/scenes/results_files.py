@@ -40,8 +40,11 @@ def score_results(
             with attempt(f"Reading {path}") as tried:
                 found, digests[name] = read_results(path, truth.ids, truth.folder)
                 rows = np.flatnonzero(one.images.tune | (not exploring)).tolist()
-                scenes = ((row, partial(_Listed, found.get(names[row], _NONE))) for row in rows)
-                read_set(truth, scenes, case.supervisors, str(path)).add_to(at, name)
+                own = {row: found.get(names[row], _NONE) for row in rows}
+                scenes = ((row, partial(_Listed, one)) for row, one in own.items())
+                results = read_set(truth, scenes, case.supervisors, str(path))
+                truth.check_listed(own, str(path))
+                results.add_to(at, name)
             errors |= {name: tried.error} if tried.error else {}
     if INLIERS in errors:
         raise InputError(errors[INLIERS])

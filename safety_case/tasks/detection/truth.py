@@ -1,7 +1,7 @@
 """A set's labelled boxes, and the samples among them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from safety_case.phrases import counted, quoted
 from safety_case.progress import Progress
 from safety_case.tasks.class_names import stated_classes
 from safety_case.tasks.detection.matching import Objects
+from safety_case.tasks.detection.scales import Shot, check_scale
 from safety_case.tasks.detection.view import KnownView, UnknownView
 from safety_case.tasks.scenes import numbered, samples_in
 
@@ -90,6 +91,15 @@ class Boxes:
             source += ", in the pixels of its input"
         names = scenes.images.names[of]
         check_detected(source, corners, tallies["box_confidence"], names, sizes[of])
+
+    def check_listed(self, found: Mapping[int, Detections], source: str) -> None:
+        """Of a results file, by image. A network's boxes are mapped back here."""
+        assert self.samples.scenes is not None
+        sizes, shots = self.samples.scenes.sizes, []
+        for image, one in found.items():
+            boxes = one.corners[one.confidences >= self._least]
+            shots.append(Shot(boxes, self._objects[image].single.corners, sizes[image]))
+        check_scale(source, shots)
 
     def _read(self, case: Case, images: SampleSet, sizes: NDArray[Any]) -> BoxLabels:
         source = case.data.sources[images.name]
