@@ -37,11 +37,17 @@ def check_scale(source: str, shots: Sequence[Shot]) -> None:
     shots = shots[:: len(shots) // _MOST_IMAGES + 1]
     total, given = sum(len(x.objects) for x in shots), sum(x.hits(np.ones(2)) for x in shots)
     telling = max(_FEWEST_HITS, _LEAST_SHARE * total, _GAIN * given)
-    for side in _INPUT_SIDES if telling <= total else ():
-        padded = sum(x.hits(np.full(2, x.size.max() / side)) for x in shots)
-        if (hits := max(padded, sum(x.hits(x.size / side) for x in shots))) >= telling:
-            raise InputError(
-                f"{source}: its boxes lie on {given:,} of {total:,} objects, but on {hits:,} if "
-                f"they are taken for those of images resized to about {side} pixels. Map them back "
-                "to each image's own pixels."
-            )
+    if telling > total:
+        return
+    hits, side = max((_hits_at(side, shots), side) for side in _INPUT_SIDES)
+    if hits >= telling:
+        raise InputError(
+            f"{source}: its boxes lie on {given:,} of {total:,} objects, but on {hits:,} if they "
+            f"are taken for those of images resized to about {side} pixels. Map them back to each "
+            "image's own pixels."
+        )
+
+
+def _hits_at(side: int, shots: Sequence[Shot]) -> int:
+    padded = sum(one.hits(np.full(2, one.size.max() / side)) for one in shots)
+    return max(padded, sum(one.hits(one.size / side) for one in shots))
