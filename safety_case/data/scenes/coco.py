@@ -77,10 +77,10 @@ def read_coco(path: Path, images: Sequence[str]) -> BoxLabels:
     for what, values in {
         "images have the id": [str(one.id) for one in content.images],
         "images have the name": [one.key for one in content.images],
-        "categories have the id": [one.id for one in categories],
+        "categories have the id": [str(one.id) for one in categories],
         "categories have the name": [str(one.name) for one in categories],
     }.items():
-        if twice := [value for value, count in Counter[object](values).items() if count > 1]:
+        if twice := [value for value, count in Counter(values).items() if count > 1]:
             raise InputError(f"{path}: two {what} `{twice[0]}`. Give each its own.")
     keys = dict(zip(matched(images, entries, path), images, strict=True))
     if absent := [one.file_name for key, one in entries.items() if key not in keys]:

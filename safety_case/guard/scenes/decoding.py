@@ -101,7 +101,7 @@ def _checked(given: Any, subject: str) -> Decoded:
     count, logits = scores.numel(), rest[0].float() if rest else None
     if not count and not boxes.numel():
         return Decoded(torch.zeros(0, 4).double(), torch.zeros(0).long(), torch.zeros(0).double())
-    boxes = torch.atleast_2d(boxes)
+    boxes = boxes[None] if boxes.ndim == 1 else boxes
     shapes = [tuple(one.shape) for one in (boxes, labels, scores, *rest)]
     odd_logits = logits is not None and (logits.ndim != 2 or logits.shape[0] != count)
     if shapes[:3] != [(count, 4), (count,), (count,)] or odd_logits:
