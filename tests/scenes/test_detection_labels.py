@@ -122,3 +122,12 @@ def test_labels_for_an_image_before_it_is_turned_upright_are_refused(listed):
     with pytest.raises(CaseError, match="EXIF"):
         listed.validate()
     assert "EXIF" in messages(listed.run())
+
+
+def test_leaving_a_class_out_does_not_hide_a_drop_of_map(listed):
+    baseline = listed.run().bundle
+    listed.require("drop(map) <= 10%", confidence="none")
+    assert listed.run(baseline=baseline).decision == "release"
+    listed.inliers["classes"] = ["green", "blue"]
+    results = listed.run(baseline=baseline)
+    assert results.decision == "incomplete" and "verified there verify here" in messages(results)

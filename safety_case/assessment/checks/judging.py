@@ -258,6 +258,11 @@ class Judge:
         try:
             old_sides = self._sides(baseline.evidence, before.model)
             old_rows, new_rows = selections.shared(old_sides, new_sides, selection)
+            if self.metric.per_image and self.metric.needs_inliers:
+                # The same images say nothing if the objects that got worse have left the labels.
+                runs = (baseline.evidence, before.model), (self.grounds.evidence, self.model)
+                was, now = ((counted_set(*run, INLIERS, None), None) for run in runs)
+                selections.shared(was, now, verifying(*runs[1], None))
             at = before.model, before.checkpoint or "", before.supervisor or None, check.dataset
             then = threshold_of(baseline.thresholds, *at[:3])
             threshold = frozen_value(then) if then and self.metric.needs_threshold else None
