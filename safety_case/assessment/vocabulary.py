@@ -18,6 +18,10 @@ class Words:
     missed: str
     rejected: str
     """The two rates in plain words, with places for `value` and `set`."""
+    backwards: str = (
+        "and guessing gives 0.50, so these outliers look more familiar to it than inliers do"
+    )
+    """What an AUROC under 0.5 means."""
     stored: str = "Score table"
     stored_digest: str = "Table SHA-256"
     """Both label results that were computed elsewhere."""
@@ -43,6 +47,7 @@ WORDS: dict[TaskName, Words] = {
         outlier="an object",
         missed="{value} of the objects of {set} raise no alarm",
         rejected="{value} of the ordinary images raise an alarm",
+        backwards="so the worst patch of an ordinary image usually outscores such an object",
     ),
     "detection": Words(
         network="detector",

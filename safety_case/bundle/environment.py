@@ -13,7 +13,7 @@ from safety_case.case.records import Case
 from safety_case.version import __version__, tool_digest
 
 # Beside what the tool requires: what it serves without needing it.
-_OPTIONAL = ("distributed", "libmr", "pytorch-ood", "timm", "transformers")
+_OPTIONAL = ("distributed", "libmr", "pycocotools", "pytorch-ood", "timm", "transformers")
 _FOR_ONNX = ("onnx", "onnxruntime", "onnxruntime-gpu", "onnxscript")
 
 

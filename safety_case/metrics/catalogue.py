@@ -148,7 +148,7 @@ _FIXED = (
         name="auroc",
         title="AUROC",
         definition="The probability that an outlier scores higher than an inlier, with ties "
-        "counting half. Chance is 0.5.",
+        "counting half. It is 0.5 if both score alike.",
         higher_is_better=True,
         family="auroc",
     ),

@@ -84,6 +84,11 @@ def _reuse(grounds: Grounds, checks: Sequence[PlannedCheck]) -> Iterator[str]:
             f"With `split: none`, {listed(uses)} saw the verification data. Split the data, or fix "
             "those values in the case."
         )
+    if calibrated and case.release is not None and case.release.threshold.value is not None:
+        yield (
+            "The given threshold is the candidate's alone, and the other pairs are calibrated. "
+            "`checkpoints: release` and `supervisors` narrow a requirement to the candidate."
+        )
 
 
 def open_assumptions(case: Case, evidence: Evidence) -> Iterator[str]:

@@ -91,9 +91,9 @@ def _dependence_findings(samples: SampleSet) -> Iterator[Finding]:
         yield Finding(
             "repeated_rows" if table else "repeated_images",
             "medium" if count > 0.01 * total else "low",
-            f"Of the {total:,} verification samples of `{samples.name}`, {count:,} "
-            f"{'is' if count == 1 else 'are'} the same as another, or nearly. The bounds are "
-            f"widened to hold with each counted once. {cause}",
+            f"Of the {total:,} verification {'samples' if table else 'images'} of "
+            f"`{samples.name}`, {count:,} {'is' if count == 1 else 'are'} the same as another, or "
+            f"nearly. The bounds are widened to hold with each counted once. {cause}",
             dataset=samples.name,
             numbers={"samples" if table else "images": count},
         )

@@ -25,7 +25,8 @@ _ADVICE = {
     "no_threshold": "Mend that, or give a `value` under `release.threshold`.",
     "one_sided_requirement": "Add a blocking requirement on the other metric.",
     "overfitting": "Compare checkpoints from before the onset with `safety-case explore`.",
-    "point_estimate": "Remove `confidence: none`, or give the reason as its `rationale`.",
+    "point_estimate": "Remove `confidence: none` where the metric's bound may block, or give the "
+    "reason as its `rationale`.",
     "repeated_images": "Replace the repeats with new samples to narrow the bounds.",
     "repeated_rows": "Remove the repeats from the table.",
     "samples_left_out": "Correct those values, or ask for them too, if the samples belong.",

@@ -24,8 +24,7 @@ def worse_than_chance(study: Study) -> Iterator[Signal]:
         affected = tuple(name for other, name in found if other is series)
         text = (
             f"`{supervisor}` ranks backwards on `{series.dataset}`: at `{checkpoint}` of `{model}` "
-            f"its AUROC is {value:.2f}, and guessing gives 0.50, so these outliers look more "
-            "familiar to it than inliers do."
+            f"its AUROC is {value:.2f}, {study.words.backwards}."
         )
         if len(series.checkpoints) > 1:
             text += f" That holds at {len(affected)} of {len(series.checkpoints)} checkpoints."

@@ -153,6 +153,9 @@ class _Plots:
         caption = f"Metrics of {model} across training, as point estimates.{self.omission}"
         if len(metrics) == 1:
             caption += " The other metrics are in metrics.csv."
+        release = self.bundle.case.release
+        if release and release.threshold.value is not None and self.candidate:
+            caption += " Only the candidate has the given threshold; the others are calibrated."
         places = self._places(model)[0]
         if undated := [c.name for c in outline.checkpoints if c.name not in places]:
             caption += f" Not shown, for want of an epoch: {listed(undated, most=3)}."
