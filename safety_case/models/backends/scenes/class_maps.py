@@ -9,8 +9,10 @@ from torch import Tensor
 from safety_case.case.sections.models import OutputKind
 from safety_case.errors import MeasurementError
 from safety_case.models.backends.module import inspection
+from safety_case.models.backends.output_kinds import kind_of_outputs
 
 _TRIED_PIXELS = 4096
+_STRIDES = (1, 2, 4, 8, 16, 32)
 
 
 def is_class_map(tensor: Tensor) -> bool:
@@ -18,10 +20,15 @@ def is_class_map(tensor: Tensor) -> bool:
 
 
 def has_channels_last(given: Tensor, images: Tensor) -> bool:
-    """Whichever two axes have the image's proportions are its height and width."""
-    _, first, second, third = given.shape
-    aspect = images.shape[2] / images.shape[3]
-    return abs(math.log(first / second / aspect)) < abs(math.log(second / third / aspect))
+    """Whichever two axes fit the image better are its height and width."""
+    return _misfit(given.shape[1:3], images.shape[2:]) < _misfit(given.shape[2:], images.shape[2:])
+
+
+def _misfit(sides: torch.Size, image: torch.Size) -> tuple[bool, float]:
+    """Proportions alone mislead: 19 x 34 has more nearly those of 540 x 960 than 34 x 60 has."""
+    (down, across), (height, width) = sides, image
+    strided = any(abs(down - height / x) <= 1 and abs(across - width / x) <= 1 for x in _STRIDES)
+    return not strided, abs(math.log(down * width / (across * height)))
 
 
 def require_classes(given: Tensor, kind: OutputKind, slack: float = 1e-3) -> None:
@@ -33,6 +40,10 @@ def require_classes(given: Tensor, kind: OutputKind, slack: float = 1e-3) -> Non
         )
     rows = given[0].flatten(1).T
     rows = rows[:: max(len(rows) // _TRIED_PIXELS, 1)]
+    # A softmax that was enlarged afterwards is still one wherever no two classes meet.
+    off = torch.minimum((rows.abs().sum(dim=1) - 1).abs(), rows.logsumexp(dim=1).abs())
+    if kind_of_outputs(calm := rows[off <= off.median()], slack) != "logits":
+        rows = calm
     inspection.require_kind(rows, kind, {}, slack)
     if kind == "logits" and given.min() >= 0 and given.max() <= 1:
         raise MeasurementError(
