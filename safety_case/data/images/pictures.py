@@ -129,10 +129,10 @@ def _from_deep(file: DeepFile, declared: PixelRange | None) -> Picture:
     # Pillow decodes a whole PNG to look for EXIF data at its end.
     bare = header.format == "PNG" and not re.search(b"eXIf|Raw profile type exif", file.content)
     exif = Image.Image.getexif(header) if bare else header.getexif()
-    return _scaled(_upright(file.values(), exif), ends)
+    return _scaled(upright(file.values(), exif), ends)
 
 
-def _upright(values: NDArray[Any], exif: Image.Exif) -> NDArray[Any]:
+def upright(values: NDArray[Any], exif: Image.Exif) -> NDArray[Any]:
     mirrored, turns = _UPRIGHT.get(exif.get(_ORIENTATION, 1), (0, 0))
     return np.rot90(values[:, ::-1] if mirrored else values, turns)
 
