@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
-from safety_case.data.images.pictures import opened
+from safety_case.data.images.depth import deep_file
+from safety_case.data.images.pictures import opened, upright
 from safety_case.data.scenes.label_files import files_in, matched, stem
 from safety_case.errors import InputError
 from safety_case.phrases import counted
@@ -30,30 +32,73 @@ def find_masks(folder: Path, images: Sequence[str]) -> list[Path]:
     return [files[str(key)] for key in keys]
 
 
-def read_mask(path: Path, size: Sequence[int] | None = None) -> Mask:
-    """A palette is not applied: its indices are the values."""
+def read_mask(path: Path, size: Sequence[int] | None = None, *, white: int = 1) -> Mask:
+    """Upright, as its image is. `white` is for a file that has only black and white."""
     with opened(path) as image:
-        if size is not None and (image.height, image.width) != tuple(size):
+        if image.format == "JPEG":
             raise InputError(
-                f"the mask is {image.height} x {image.width}, and its image {size[0]} x {size[1]}. "
+                "the mask is a JPEG, whose compression changes values. Make it anew as a PNG."
+            )
+        values, palette = _upright_values(image), image.getpalette()
+        if size is not None and values.shape[:2] != tuple(size):
+            found = values.shape[:2]
+            hint = " Its EXIF data may turn the image." if found[::-1] == tuple(size) else ""
+            raise InputError(
+                f"the mask is {found[0]} x {found[1]}, and its image {size[0]} x {size[1]}.{hint} "
                 "Masks are never resized, so give each at the size of its image."
             )
-        values = np.asarray(image)
         if values.ndim == 3:
-            colours = values[:, :, : 1 if image.mode in ("LA", "PA") else 3]
-            if (colours != colours[:, :, :1]).any():
-                raise InputError(
-                    "the mask is in colour. Save it with one number for each pixel, as a grey or "
-                    "palette PNG. Of Cityscapes, use the `labelTrainIds` files."
-                )
-            values = values[:, :, 0]
-    return values.astype(np.uint8) if values.dtype == np.bool_ else values
+            return _one_channel(values)
+        if values.dtype == np.bool_:
+            return values * np.uint8(white)
+        return _of_palette(values, palette, white) if palette else values
 
 
 def read_region(path: Path) -> NDArray[np.bool_]:
-    """True where the image is not black."""
+    """True where the image is neither black nor transparent."""
     with opened(path) as image:
-        region = np.asarray(image.convert("RGB")).any(axis=2)
+        pixels = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"))
+        light = pixels[:, :, :3].max(axis=2) * (pixels[:, :, 3] > 0)
+        # Compression leaves specks in the black.
+        region = light > (light.max() // 2 if image.format in ("JPEG", "WEBP", "AVIF") else 0)
         if not region.any():
             raise InputError("the region is all black, so no alarm would count anywhere.")
     return np.asarray(region)
+
+
+def _upright_values(image: Image.Image) -> NDArray[Any]:
+    deep = deep_file(image)
+    return upright(deep.values() if deep else np.asarray(image), image.getexif())
+
+
+def _one_channel(values: NDArray[Any]) -> Mask:
+    has_alpha, first = values.shape[2] % 2 == 0, values[:, :, 0]
+    if (values[:, :, : -1 if has_alpha else None] != values[:, :, :1]).any():
+        raise InputError(
+            "the mask is in colour. Save it with one number for each pixel, as a grey or "
+            "palette PNG. Of Cityscapes, use the `labelTrainIds` files."
+        )
+    shown = values[:, :, -1] == values[:, :, -1].max() if has_alpha else np.True_
+    if not shown.all() and np.isin(first[~shown], first[shown]).any():
+        raise InputError(
+            "only the mask's alpha channel tells some of its pixels apart, and that is not read. "
+            "Give those a value of their own."
+        )
+    return first
+
+
+def _of_palette(indices: Mask, palette: list[int], white: int) -> Mask:
+    """The indices are the values, unless a PNG optimiser may have moved those to the palette."""
+    colours = np.reshape(palette, (-1, 3))
+    if (colours != colours[:, :1]).any():
+        return indices
+    used = np.flatnonzero(np.bincount(indices.ravel()))
+    if ((levels := colours[:, 0].take(used, mode="clip")) == used).all():
+        return indices
+    if (levels == 255 * used).all():
+        return indices * np.uint8(white)
+    at = int((levels != used).argmax())
+    raise InputError(
+        f"the mask's grey palette gives the index {used[at]} the grey level {levels[at]}, and "
+        "either could be the value. Save it as a grey PNG, without a palette."
+    )

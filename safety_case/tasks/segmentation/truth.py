@@ -61,7 +61,8 @@ class Masks:
 
     def labelled(self, image: int) -> Labelled:
         path = self._paths[image]
-        mask = read_mask(path, self._sizes[image].tolist())
+        white = 255 if 255 in self._source.anomaly else 1
+        mask = read_mask(path, self._sizes[image].tolist(), white=white)
         if file_digest(path) != self._digests[image]:
             raise InputError(f"{path}: the mask changed during the run. Run again.")
         return Labelled(mask, self._source, self._alarm, self._region)
