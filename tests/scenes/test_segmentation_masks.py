@@ -1,5 +1,6 @@
 """Masks and regions as other programs save them."""
 
+import shutil
 from pathlib import Path
 
 import imagecodecs
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from safety_case import CaseError
 from safety_case.data.scenes.masks import read_mask, read_region
 from safety_case.errors import InputError
 from tests.scenes.teams import save
@@ -75,3 +77,30 @@ def test_a_region_ends_where_it_looks_black(tmp_path):
     save(tmp_path / "ones.png", due)
     for path in tmp_path.iterdir():
         assert (read_region(path) == due).all(), path.name
+
+
+def test_masks_whose_image_is_gone_are_counted(roads):
+    for at in range(16):
+        mask = Path(f"odd/masks/{at}.png").rename(f"odd/masks/{at}_gtFine_labelTrainIds.png")
+        shutil.copy(mask, f"odd/masks/{at}_gtFine_color.png")
+    for at in range(3):
+        Path(f"odd/images/{at}.png").unlink()
+    assert "masks of no image in the set: 3" in "\n".join(roads.validate().plan)
+
+
+def test_the_mask_of_another_drive_does_not_stand_in(roads):
+    for at in range(16):
+        for kind in ("images", "masks"):
+            Path(f"odd/{kind}/{at // 8}").mkdir(exist_ok=True)
+            Path(f"odd/{kind}/{at}.png").rename(f"odd/{kind}/{at // 8}/{at % 8}.png")
+    Path("odd/masks/0/3.png").unlink()
+    Path("odd/images/1/3.png").unlink()
+    with pytest.raises(CaseError, match=r"`0/3.png` has no mask"):
+        roads.validate()
+
+
+def test_linked_folders_of_masks_are_followed(roads):
+    Path("odd/masks").rename("elsewhere")
+    Path("odd/masks").mkdir()
+    Path("odd/masks/drive").symlink_to(Path("elsewhere").resolve())
+    assert "odd: 16 to verify on" in "\n".join(roads.validate().plan)

@@ -1,10 +1,10 @@
 """Finds the label file of each image by its name."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
+from safety_case.data.sources.folders import walk
 from safety_case.errors import InputError
 from safety_case.names import grouped
 from safety_case.phrases import quoted
@@ -26,10 +26,9 @@ _OF_LABELS = (
 def files_in(folder: Path, suffix: str) -> dict[str, Path]:
     """At any depth, by their path from the folder without the suffix."""
     found = {}
-    for path in sorted(folder.rglob("*")):
-        inside = path.relative_to(folder)
-        if path.suffix.lower() == suffix and not any(part[0] == "." for part in inside.parts):
-            found[unicodedata.normalize("NFC", inside.with_suffix("").as_posix())] = path
+    for name, entry in sorted(walk(str(folder)), key=lambda pair: pair[0]):
+        if (path := Path(entry.path)).suffix.lower() == suffix:
+            found[stem(name)] = path
     return found
 
 
@@ -37,16 +36,29 @@ def stem(name: str) -> str:
     return str(PurePosixPath(name).with_suffix(""))
 
 
+def unused(keys: Iterable[str], used: Iterable[str]) -> list[str]:
+    """The other keys that end as the used ones do, which Cityscapes' colour files do not."""
+
+    def ending(key: str) -> str:
+        return max((one for one in _OF_LABELS if key.endswith(one)), key=len)
+
+    endings = set(map(ending, taken := set(used)))
+    return [key for key in keys if key not in taken and ending(key) in endings]
+
+
 def matched(images: Sequence[str], keys: Iterable[str], place: Path) -> list[str | None]:
     """For each image the key with its path or, where that leaves no doubt, its bare name."""
     known = set(keys)
     by_name = grouped(sorted(known), lambda key: PurePosixPath(key).name)
+    folders = {PurePosixPath(key).parent for key in known if "/" in key}
 
     def key_of(image: str) -> str | None:
         starts = dict.fromkeys([stem(image), _OF_IMAGES.sub("", stem(image))])
         tried = [start + ending for start in starts for ending in _OF_LABELS]
         if (key := next((key for key in tried if key in known), None)) is not None:
             return key
+        if PurePosixPath(image).parent in folders:
+            return None  # Frames of other drives often have the same names.
         alike = next(filter(None, (by_name.get(PurePosixPath(key).name) for key in tried)), [])
         if len(alike) > 1:
             raise InputError(

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from safety_case.data.images.depth import deep_file
 from safety_case.data.images.pictures import opened, upright
-from safety_case.data.scenes.label_files import files_in, matched, stem
+from safety_case.data.scenes.label_files import files_in, matched, stem, unused
 from safety_case.errors import InputError
 from safety_case.phrases import counted
 
@@ -18,7 +18,8 @@ Mask = NDArray[Any]
 """Height x width, of whole numbers."""
 
 
-def find_masks(folder: Path, images: Sequence[str]) -> list[Path]:
+def find_masks(folder: Path, images: Sequence[str]) -> tuple[list[Path], int]:
+    """That of each image, and how many more the folder holds."""
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder of masks. Paths are relative to the case file.")
     files = files_in(folder, ".png")
@@ -29,7 +30,7 @@ def find_masks(folder: Path, images: Sequence[str]) -> list[Path]:
             f"`{lacking[0]}` has no mask: there is no {folder / stem(lacking[0])}.png.{others} "
             "Add it, or remove the image."
         )
-    return [files[str(key)] for key in keys]
+    return [files[str(key)] for key in keys], len(unused(files, map(str, keys)))
 
 
 def read_mask(path: Path, size: Sequence[int] | None = None, *, white: int = 1) -> Mask:

@@ -67,7 +67,8 @@ def _sha256(path: str) -> bytes:
 
 def list_images(folder: Path, pixel_range: PixelRange | None = None) -> Listing:
     """Every image at any depth, in natural order, without labels."""
-    found = sorted(_walk(str(folder), "", frozenset()), key=lambda pair: natural_order(pair[0]))
+    images = ((name, entry.path) for name, entry in walk(str(folder)) if _is_image(entry))
+    found = sorted(images, key=lambda pair: natural_order(pair[0]))
     names = [name for name, _ in found]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
@@ -103,16 +104,18 @@ def _name(entry: os.DirEntry[str]) -> str:
     return unicodedata.normalize("NFC", os.fsencode(entry.name).decode(errors="backslashreplace"))
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, str]]:
+def walk(
+    folder: str, prefix: str = "", above: frozenset[str] = frozenset()
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Every file at any depth and through links, with its path from the folder."""
     real = os.path.realpath(folder)
     if real in above:
         raise InputError(f"{folder}: this link leads back to a folder above it. Remove the link.")
     for entry in _entries(folder):
         if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{_name(entry)}/", above | {real})
+            yield from walk(entry.path, f"{prefix}{_name(entry)}/", above | {real})
         elif entry.is_file():
-            if _is_image(entry):
-                yield prefix + _name(entry), entry.path
+            yield prefix + _name(entry), entry
         elif entry.is_symlink():
             raise InputError(f"{entry.path}: this link leads to no file. Mend or remove it.")
 

@@ -30,14 +30,14 @@ class Masks:
         self._alarm = alarm = case.models[model].alarm
         self._region = read_region(case.path(alarm.region)) if alarm.region else None
         folder = case.path(str(source.masks))
-        self._paths = find_masks(folder, images.names.tolist())
+        self._paths, spare = find_masks(folder, images.names.tolist())
         self._sizes, self._kind, self._pictured = sizes, images.kind, case.report.gallery
         self._digests = [file_digest(path) for path in self._paths]
         self._highest: list[int] = []
         """Of each mask, the highest value that the case does not declare."""
         self.samples = images
         found: list[tuple[int, Part]] = []
-        counts: Counter[str] = Counter()
+        counts = Counter({"masks of no image in the set": spare})
         with progress(f"Reading the masks of {images.name}", len(images)) as advance:
             for image, (highest, parts, left_out) in enumerate(self._surveyed()):
                 self._highest.append(highest)
