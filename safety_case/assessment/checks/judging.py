@@ -113,6 +113,8 @@ class Judge:
             classes = TASKS[case.task].classes(case.data, inliers, outputs)
             if (self.metric.family, self.requirement.slice) == ("pooled", selections.CLASS):
                 return selections.pooled_classes(inliers, whole, classes)
+        elif source := case.data.ood.get(self.check.dataset or ""):
+            classes = source.anomaly
         return selections.slices(self.requirement.slice, self._sides(), whole, classes)
 
     def measure(self, selection: Selection, confidence: float | None) -> _Reading:

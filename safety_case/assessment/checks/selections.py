@@ -38,9 +38,9 @@ def slices(
 ) -> dict[str, Selection]:
     """One selection for each value of the column, even for one that no verification sample has.
 
-    Each of the network's `classes` is a value of `class`. A side without the column is taken
-    whole. Outliers' classes are not the inliers' classes, so `class` divides outliers only where
-    the metric has no inliers.
+    Each of `classes` is a value of `class`. A side without the column is taken whole. Outliers'
+    classes are not the inliers' classes, so `class` divides outliers only where the metric has no
+    inliers.
     """
     inliers, outliers = sides
     by_inlier = _column(inliers, column)
@@ -55,8 +55,8 @@ def slices(
         raise MeasurementError(
             f"there is no annotation `{column}` in {names}.{suggestion(column, known)}"
         )
-    if column == CLASS and inliers is not None:
-        present.append(np.array([class_name(inliers, label) for label in classes], np.str_))
+    if column == CLASS and (named := outliers if inliers is None else inliers) is not None:
+        present.append(np.array([class_name(named, label) for label in classes], np.str_))
     levels = np.unique(np.concatenate(present))
     if len(levels) > MOST_SLICES:
         raise MeasurementError(f"`{column}` has {len(levels):,} values, too many to be slices")
