@@ -92,8 +92,8 @@ class SegmenterGuard(SceneGuard):
         scores = scene.values(self.supervisors[0])
         sound = scene.sound & scores.isfinite().all() & finite
         alarms = scene.laid_out(torch.where(sound, scores, torch.inf))
-        score = alarms.square_levels.amax(dim=(0, 1)).double()
-        under = alarms.cover_levels.double() >= threshold
+        score = torch.where(sound, alarms.square_levels.amax(dim=(0, 1)), torch.inf).double()
+        under = ~sound | (alarms.cover_levels.double() >= threshold)
         found = scene.mask, under, alarms.pixel_scores, score, score < threshold
         return Segments(*(one[None] for one in found))
 
