@@ -65,12 +65,14 @@ class SceneNetwork:
             reason = job.unread.get(TRAIN, f"the case has none. Add `data.{TRAIN}`.")
             raise MeasurementError(f"it is fitted on the training data: {reason}")
         truth, rows = job.scenes[TRAIN].truth, self.rows(TRAIN)
-        draws, each = np.random.RandomState(0), max(FITTED_PIXELS // len(rows), 1)
+        draws, each = np.random.default_rng(0), max(FITTED_PIXELS // len(rows), 1)
         needs_features = any("features" in one.needs for one in job.supervisors.values())
         for row, made in self.scenes(TRAIN, rows):
             scene = made()
             assert isinstance(scene, Segmented)
-            down, across = (draws.randint(side, size=each) for side in scene.mask.shape)
+            height, width = scene.mask.shape
+            drawn = draws.choice(height * width, min(each, height * width), replace=False)
+            down, across = np.divmod(drawn, width)
             labels = None
             if isinstance(truth, Masks):
                 labelled = truth.labelled(row)
