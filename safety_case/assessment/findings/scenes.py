@@ -9,6 +9,7 @@ from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.measurements import known_metric
 from safety_case.assessment.checks.observations import all_scores, observe, sample_set
 from safety_case.assessment.checks.plan import blocking_rule, leading_checkpoint
+from safety_case.assessment.findings.alarms import alarm_findings
 from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet
 from safety_case.errors import MeasurementError
@@ -30,6 +31,7 @@ def scene_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Ite
     evidence, candidate = grounds.evidence, grounds.candidate
     for samples in {one.name: one for one in evidence.sets if one.scenes}.values():
         yield from _few_drives(samples)
+    yield from alarm_findings(grounds)
     for model, outline in evidence.outline.items():
         checkpoint = leading_checkpoint(evidence.outline, candidate, model)
         ships = candidate is not None and candidate.model == model

@@ -142,7 +142,7 @@ class MaskView:
             return pictures | pixel_tallies(scored.scores, labelled.known, labelled.unknown)
         levels = scored.cover[labelled.known & labelled.counts]
         covered = {"cover": histograms.thousandths(levels), "covered_pixels": np.array(len(levels))}
-        return pictures | covered
+        return pictures | covered | {"guard_score": np.array(scored.squares.max())}
 
 
 def pixel_tallies(scores: Scores, ordinary: Pixels, unknown: Pixels) -> Tallies:

@@ -1,0 +1,72 @@
+"""Where the figures could promise more than the vehicle gets."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import safety_case
+from tests.scenes.networks import Segmenter
+from tests.scenes.teams import save, values
+
+
+def paint(folder, spot, value):
+    for path in Path(folder).iterdir():
+        pixels = np.array(Image.open(path))
+        pixels[spot] = value
+        save(path, pixels)
+
+
+def kinds(results):
+    return {one.kind: one for one in results.findings}
+
+
+def test_a_kind_of_object_that_is_always_left_out_does_not_pass_its_slice(roads):
+    paint("odd/masks", np.s_[:2, :2], 8)
+    roads.outliers.update(anomaly=[7, 8], classes={"crate": 7, "tyre": 8})
+    roads.require("miss_rate <= 30%", slice="class")
+    results = roads.run()
+    assert (results.decision, results.checks[1].verdict) == ("blocked", "inconclusive")
+    assert "tyre" in results.checks[1].message and safety_case.verify(results.bundle).ok
+
+
+def test_outliers_in_larger_frames_are_a_finding(roads):
+    assert "larger_outlier_frames" not in kinds(roads.run())
+    for path in Path("odd").glob("*/*.png"):
+        save(path, np.array(Image.open(path)).repeat(3, 0).repeat(3, 1))
+    found = kinds(roads.run())["larger_outlier_frames"]
+    assert (found.severity, found.numbers["ratio"]) == ("high", pytest.approx(3))
+
+
+def test_alarms_on_ignored_pixels_are_a_finding(roads):
+    assert "uncounted_alarms" not in kinds(roads.run())
+    paint("known/images", np.s_[8:28, 8:28], 100)
+    paint("known/masks", np.s_[8:28, 8:28], 255)
+    results = roads.run()
+    assert values(results)["false_rejection_rate"] == 0
+    assert kinds(results)["uncounted_alarms"].numbers == {
+        "rejected": 24,
+        "counted": 0,
+        "images": 24,
+    }
+    guard = safety_case.load_guard(results.bundle, Segmenter())
+    assert not guard(Image.open("known/images/0.png")).accepted
+    assert safety_case.verify(results.bundle).ok
+
+
+def test_a_failed_frame_is_all_under_an_alarm_whatever_the_region(roads):
+    save(Path("region.png"), [[0, 255, 255, 255]])
+    roads.model["alarm"]["region"] = "region.png"
+    guard = safety_case.load_guard(roads.run().bundle, Segmenter())
+    for size in ((48, 64), (1, 1)):
+        found = guard(torch.full((3, *size), torch.nan))
+        assert found.alarms.all() and found.score.isposinf() and not found.accepted
+
+
+def test_no_training_pixel_is_drawn_twice(roads):
+    """OpenMax would find its tail all alike, and a pixel would be its own nearest neighbour."""
+    roads.case["data"]["train"], roads.case["supervisors"] = roads.source("train"), ["openmax"]
+    roads.case["release"]["threshold"]["value"] = 0.5
+    assert roads.run().decision != "incomplete"
