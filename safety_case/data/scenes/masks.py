@@ -51,7 +51,7 @@ def read_mask(path: Path, size: Sequence[int] | None = None, *, white: int = 1) 
         if values.ndim == 3:
             return _one_channel(values)
         if values.dtype == np.bool_:
-            return values * np.uint8(white)
+            return values.astype(np.uint8) * np.uint8(white)
         return _of_palette(values, palette, white) if palette else values
 
 
