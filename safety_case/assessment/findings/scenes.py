@@ -31,7 +31,6 @@ def scene_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Ite
     evidence, candidate = grounds.evidence, grounds.candidate
     for samples in {one.name: one for one in evidence.sets if one.scenes}.values():
         yield from _few_drives(samples)
-    yield from alarm_findings(grounds)
     for model, outline in evidence.outline.items():
         checkpoint = leading_checkpoint(evidence.outline, candidate, model)
         ships = candidate is not None and candidate.model == model
@@ -44,6 +43,7 @@ def scene_findings(grounds: Grounds, measurements: Sequence[Measurement]) -> Ite
             for dataset in (INLIERS, *outline.datasets):
                 with suppress(MeasurementError):
                     yield from _blind(grounds, (model, checkpoint, names[0]), dataset)
+    yield from alarm_findings(grounds)
 
 
 def _flattering(grounds: Grounds, pixels: Measurement, *, ships: bool) -> Iterator[Finding]:
