@@ -30,14 +30,14 @@ class Masks:
         self._alarm = alarm = case.models[model].alarm
         self._region = read_region(case.path(alarm.region)) if alarm.region else None
         folder = case.path(str(source.masks))
-        self._paths = find_masks(folder, images.names.tolist())
+        self._paths, spare = find_masks(folder, images.names.tolist())
         self._sizes, self._kind, self._pictured = sizes, images.kind, case.report.gallery
         self._digests = [file_digest(path) for path in self._paths]
         self._highest: list[int] = []
         """Of each mask, the highest value that the case does not declare."""
         self.samples = images
         found: list[tuple[int, Part]] = []
-        counts: Counter[str] = Counter()
+        counts = Counter({"masks of no image in the set": spare})
         with progress(f"Reading the masks of {images.name}", len(images)) as advance:
             for image, (highest, parts, left_out) in enumerate(self._surveyed()):
                 self._highest.append(highest)
@@ -61,7 +61,8 @@ class Masks:
 
     def labelled(self, image: int) -> Labelled:
         path = self._paths[image]
-        mask = read_mask(path, self._sizes[image].tolist())
+        white = 255 if 255 in self._source.anomaly else 1
+        mask = read_mask(path, self._sizes[image].tolist(), white=white)
         if file_digest(path) != self._digests[image]:
             raise InputError(f"{path}: the mask changed during the run. Run again.")
         return Labelled(mask, self._source, self._alarm, self._region)
