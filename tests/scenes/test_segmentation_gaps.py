@@ -70,3 +70,27 @@ def test_no_training_pixel_is_drawn_twice(roads):
     roads.case["data"]["train"], roads.case["supervisors"] = roads.source("train"), ["openmax"]
     roads.case["release"]["threshold"]["value"] = 0.5
     assert roads.run().decision != "incomplete"
+
+
+def test_a_drop_is_not_measured_against_other_labels(roads):
+    roads.require("drop(miou) <= 5%", confidence="none")
+    baseline = roads.run().bundle
+    assert roads.run(baseline=baseline).checks[1].verdict == "pass"
+    roads.inliers["ignore"] = [2, 255]
+    check = roads.run(baseline=baseline).checks[1]
+    assert check.verdict == "error" and "other images, labels or objects" in check.message
+
+
+def test_a_condition_whose_objects_are_all_left_out_is_not_passed(roads):
+    rows = "".join(f"{at}.png,{'day' if at < 10 else 'night'}\n" for at in range(16))
+    Path("light.csv").write_text(f"file,light\n{rows}")
+    roads.outliers["annotations"] = "light.csv"
+    roads.require("miss_rate <= 60%", slice="light")
+    assert roads.run().decision == "release"
+    for at in range(10, 16):
+        mask = np.array(Image.open(path := Path(f"odd/masks/{at}.png")))
+        mask[2:][mask[2:] == 7] = 255
+        save(path, mask)
+    results = roads.run()
+    assert (results.decision, results.checks[1].verdict) == ("blocked", "inconclusive")
+    assert kinds(results)["objects_left_out"].numbers == {"left_out": 16, "counted": 10}

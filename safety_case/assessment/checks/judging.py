@@ -256,9 +256,12 @@ class Judge:
             rows = self._other.their_selection(dataset, selection, self.metric)
             return self.grounds.observe(self.metric, there, rows), selection
         baseline, before = self.grounds.counterpart(self.check)
-        check, new_sides = self.check, self._sides()
+        check, evidence, new_sides = self.check, self.grounds.evidence, self._sides()
         try:
             old_sides = self._sides(baseline.evidence, before.model)
+            for name in (samples.name for samples in new_sides if samples is not None):
+                was = sample_set(baseline.evidence, before.model, name)
+                selections.require_same_scenes(was, sample_set(evidence, self.model, name))
             old_rows, new_rows = selections.shared(old_sides, new_sides, selection)
             at = before.model, before.checkpoint or "", before.supervisor or None, check.dataset
             then = threshold_of(baseline.thresholds, *at[:3])

@@ -50,13 +50,17 @@ def slices(
         used = [samples for samples in sides if samples is not None]
         names = " or ".join(f"`{samples.name}`" for samples in used)
         if column == CLASS:
-            raise MeasurementError(f"`slice: class` needs labels, and `{used[0].name}` has none")
+            lack = "counts whole images, which have none" if used[0].scenes else "has none"
+            raise MeasurementError(f"`slice: class` needs labels, and `{used[0].name}` {lack}")
         known = [name for samples in used for name in samples.annotations]
         raise MeasurementError(
             f"there is no annotation `{column}` in {names}.{suggestion(column, known)}"
         )
     if column == CLASS and (named := outliers if inliers is None else inliers) is not None:
         present.append(np.array([class_name(named, label) for label in classes], np.str_))
+    # A value whose scenes all give no sample must not go unjudged.
+    of_images = (_column(one.images, column) for one in sides if one is not None and one.scenes)
+    present += [values for values in of_images if values is not None]
     levels = np.unique(np.concatenate(present))
     if len(levels) > MOST_SLICES:
         raise MeasurementError(f"`{column}` has {len(levels):,} values, too many to be slices")
@@ -142,6 +146,15 @@ def distinct(sides: Sides, selection: Selection) -> Selection | None:
 
     rows = once(sides[0], selection.inliers), once(sides[1], selection.outliers)
     return Selection(*rows, selection.label)
+
+
+def require_same_scenes(old: SampleSet, new: SampleSet) -> None:
+    """A scene's figures depend on its labels, so an easier mask would hide a drop."""
+    if (old.scenes or new.scenes) and old.digest != new.digest:
+        raise MeasurementError(
+            f"`{new.name}` has other images, labels or objects that count than it had there. Run "
+            "the earlier model on today's case to make a baseline"
+        )
 
 
 def shared(old_sides: Sides, new_sides: Sides, new: Selection) -> tuple[Selection, Selection]:

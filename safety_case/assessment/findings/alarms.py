@@ -12,14 +12,32 @@ from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS
 
 _LARGER = 1.25
+_SOME_LEFT_OUT, _MOST_LEFT_OUT = 0.25, 0.5
 _SOME_UNCOUNTED, _MANY_UNCOUNTED = 0.05, 0.2
 
 
 def alarm_findings(grounds: Grounds) -> Iterator[Finding]:
     if grounds.case.task == "segmentation" and (candidate := grounds.candidate):
-        for findings in (_larger_frames, _uncounted):
+        for findings in (_left_out, _larger_frames, _uncounted):
             with suppress(MeasurementError):
                 yield from findings(grounds, candidate)
+
+
+def _left_out(grounds: Grounds, candidate: Candidate) -> Iterator[Finding]:
+    for name, samples in grounds.evidence.models[candidate.model].sets.items():
+        counts = samples.scenes.counts if samples.scenes else {}
+        lost = sum(count for what, count in counts.items() if what.startswith("objects"))
+        if lost and (share := lost / (lost + len(samples))) >= _SOME_LEFT_OUT:
+            yield Finding(
+                "objects_left_out",
+                "high" if share >= _MOST_LEFT_OUT else "medium",
+                f"{lost:,} of the {lost + len(samples):,} unknown objects of `{name}` are too "
+                "small or outside the region, and `miss_rate` says nothing about them.",
+                model=candidate.model,
+                dataset=name,
+                numbers={"left_out": lost, "counted": len(samples)},
+                advice="Show that those objects are harmless, or widen what `alarm` counts.",
+            )
 
 
 def _larger_frames(grounds: Grounds, candidate: Candidate) -> Iterator[Finding]:
