@@ -130,4 +130,4 @@ def test_leaving_a_class_out_does_not_hide_a_drop_of_map(listed):
     assert listed.run(baseline=baseline).decision == "release"
     listed.inliers["classes"] = ["green", "blue"]
     results = listed.run(baseline=baseline)
-    assert results.decision == "incomplete" and "verified there verify here" in messages(results)
+    assert results.decision == "incomplete" and "other images, labels or" in messages(results)

@@ -263,11 +263,6 @@ class Judge:
                 was = sample_set(baseline.evidence, before.model, name)
                 selections.require_same_scenes(was, sample_set(evidence, self.model, name))
             old_rows, new_rows = selections.shared(old_sides, new_sides, selection)
-            if self.metric.per_image and self.metric.needs_inliers:
-                # The same images say nothing if the objects that got worse have left the labels.
-                runs = (baseline.evidence, before.model), (self.grounds.evidence, self.model)
-                was, now = ((counted_set(*run, INLIERS, None), None) for run in runs)
-                selections.shared(was, now, verifying(*runs[1], None))
             at = before.model, before.checkpoint or "", before.supervisor or None, check.dataset
             then = threshold_of(baseline.thresholds, *at[:3])
             threshold = frozen_value(then) if then and self.metric.needs_threshold else None
