@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from safety_case.data.records import SampleSet, Scenes, Tallies
 from safety_case.errors import InputError
 from safety_case.files import digest_of
+from safety_case.names import folded
 
 UNSEEN = -1e30
 """The score of what no box or alarm can reach. Every threshold accepts it."""
@@ -110,6 +111,11 @@ def samples_in(
         left_out=(),
         scenes=replace(scenes, images=images, counts=counts),
     )
+    if objects and any(folded(column) == SIZE for column in images.annotations):
+        raise InputError(
+            f"The annotations of `{images.name}` have a column `{SIZE}`, which in scenes is the "
+            "size of each object. Rename the column."
+        )
     return samples if objects is None else _as_objects(samples, scenes, *objects)
 
 

@@ -131,3 +131,10 @@ def test_leaving_a_class_out_does_not_hide_a_drop_of_map(listed):
     listed.inliers["classes"] = ["green", "blue"]
     results = listed.run(baseline=baseline)
     assert results.decision == "incomplete" and "other images, labels or" in messages(results)
+
+
+def test_the_count_of_distinct_inliers_leaves_out_the_unseen(boxes):
+    boxes.require("false_rejection_rate <= 50%")
+    check = boxes.run().checks[1]
+    distinct = int(check.message.split("hold for the ")[1].split()[0])
+    assert 0 < distinct <= check.inliers

@@ -94,3 +94,11 @@ def test_a_condition_whose_objects_are_all_left_out_is_not_passed(roads):
     results = roads.run()
     assert (results.decision, results.checks[1].verdict) == ("blocked", "inconclusive")
     assert kinds(results)["objects_left_out"].numbers == {"left_out": 16, "counted": 10}
+
+
+def test_a_column_of_sizes_is_not_replaced_in_silence(roads):
+    Path("sizes.csv").write_text("file,Size\n" + "".join(f"{at}.png,big\n" for at in range(16)))
+    roads.outliers["annotations"] = "sizes.csv"
+    results = roads.run()
+    assert results.decision != "release"
+    assert any("Rename the column" in check.message for check in results.checks)

@@ -92,7 +92,8 @@ class Judge:
         result = self._filled(blank, worst, used)
         message = measured_message(result, self.expression, column)
         if result.lower is not None and (once := self._without_repeats(used)):
-            kept = " and ".join(f"{count:,}" for count in once.counts if count is not None)
+            counts = self._counts(once, self._observe(self._last, once))
+            kept = " and ".join(f"{count:,}" for count in counts if count is not None)
             message += f" Some are repeats, so the bounds hold for the {kept} that differ."
         return replace(result, message=message + self._compared_with(used))
 
@@ -179,8 +180,7 @@ class Judge:
         result = replace(blank, verdict=outcome.verdict, inliers=inliers, outliers=outliers)
         if found is None:
             return result
-        last = (self.check.span or [self._checkpoint])[-1]
-        observed = self._observe(last, used)
+        observed = self._observe(self._last, used)
         result = replace(
             result,
             value=found.value,
@@ -195,7 +195,7 @@ class Judge:
         needed = None
         if outcome.verdict == "inconclusive":
             if once := self._without_repeats(used):
-                observed = self._observe(last, once)
+                observed = self._observe(self._last, once)
             rule, form = (self.expression.comparator, self.expression.limit), self.expression.form
             needed = metrics.samples_to_decide(
                 self.metric, observed, found, *rule, confidence, form=form
@@ -221,10 +221,7 @@ class Judge:
             if self.requirement.slice is None:
                 raise
             return _Outcome("inconclusive", None, tuple(x and 0 for x in selection.counts))
-        counts = selection.counts
-        if not self.metric.per_image and observed.inliers is not None:
-            # A known object without a box is no unit.
-            counts = (len(observed.inliers), *counts[1:])
+        counts = self._counts(selection, observed)
         if opposite is not None:
             # A pass needs every slice and so no correction; a fail needs only one of many.
             wide = self.measure(selection, opposite)[0]
@@ -240,6 +237,18 @@ class Judge:
             return _Outcome(verdict, found, counts)
         _, events, trials = rate_events(self.metric, observed)
         return _Outcome(verdict, found, counts, int(events.sum()), int(trials.sum()))
+
+    def _counts(
+        self, selection: Selection, observed: Observations
+    ) -> tuple[int | None, int | None]:
+        if self.metric.per_image or observed.inliers is None:
+            return selection.counts
+        # A known object without a box is no unit.
+        return len(observed.inliers), selection.counts[1]
+
+    @property
+    def _last(self) -> str:
+        return (self.check.span or [self._checkpoint])[-1]
 
     def _without_repeats(self, selection: Selection) -> Selection | None:
         # Matching samples with a baseline's has left out the exact copies already.
