@@ -7,13 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import safety_case
+from safety_case.api.auditing import render_again
 
 BUNDLES = Path(__file__).parent / "format_2" / "bundles"
 PROJECT = Path(__file__).parent / "format_1_variety"
 DECISIONS = {"own_code": "release", "odin": "release", "appended": "conditional"}
 DECISIONS |= {"looks": "release", "exported": "release"}
+DECISIONS |= {"segmentation": "release", "detection": "release"}
 
 
 @pytest.mark.parametrize("name", DECISIONS)
@@ -39,6 +42,25 @@ def test_its_guard_knows_the_assessed_network_and_no_other(name):
     model[2] = torch.nn.LeakyReLU(0.1)
     with pytest.raises(safety_case.SafetyCaseError, match="not the network that was assessed"):
         safety_case.load_guard(BUNDLES / name, model, **own)
+
+
+def test_the_guards_of_scenes_still_load():
+    scenes = BUNDLES.with_name("scenes")
+    code, image = runpy.run_path(str(scenes / "networks.py")), Image.open(scenes / "odd.png")
+    guard = safety_case.load_guard(BUNDLES / "segmentation", code["Segmenter"]())
+    due = safety_case.open_bundle(BUNDLES / "segmentation").scores("odd")[1]
+    assert float(guard(image).score) == pytest.approx(due, abs=1e-5)
+    guard = safety_case.load_guard(BUNDLES / "detection", code["Detector"](), decode=code["decode"])
+    [(accepted, _)] = guard(Image.new("RGB", (32, 16), "red"))
+    assert accepted.boxes.tolist() == [[0, 0, 16, 16], [16, 0, 32, 16]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["segmentation", "detection"])
+def test_a_bundle_of_scenes_renders(name, tmp_path):
+    render_again(BUNDLES / name, tmp_path, None)
+    assert "Results by size and by class" in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "report.pdf").stat().st_size > 10_000
 
 
 def test_its_ledger_still_knows_the_samples_and_the_looks(tmp_path, monkeypatch, no_report):

@@ -12,6 +12,8 @@ from ruamel.yaml import YAML
 import safety_case
 from tests.pages import ROOT, blocks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def follow(tmp_path, monkeypatch, no_report):
@@ -60,7 +62,6 @@ def test_the_detector_is_blocked_only_by_the_animals_that_it_does_not_see(follow
     assert "blind_detector" in {finding.kind for finding in results.findings}
 
 
-@pytest.mark.slow
 def test_yolox_reaches_its_map_through_the_example_decode(shared, tmp_path, monkeypatch, no_report):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "examples" / "detection" / "yolox.py", tmp_path)

@@ -32,6 +32,7 @@ def test_a_segmenters_guard_gives_the_mask_and_its_alarms(roads):
         safety_case.load_guard(results.bundle, other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_file", [False, True])
 def test_the_exported_guard_repeats_the_python_guard_at_any_size(roads, as_file):
     roads.case["release"]["export"], model = "onnx", networks.Segmenter()

@@ -58,6 +58,7 @@ def test_the_auditors_list_is_the_tools_own_without_the_heavy_packages():
     assert (ROOT / "auditor-requirements.txt").read_text().splitlines()[1:] == light
 
 
+@pytest.mark.slow
 def test_an_auditor_needs_none_of_them_for_an_exported_guard(bundles, tmp_path):
     old, new = map(str, bundles)
     commands = [
