@@ -16,6 +16,7 @@ from safety_case.tasks.protocol import Results, Rows, Units, groups_of
 class Classification:
     quality: ClassVar[str] = "accuracy"
     fixed_units: ClassVar[bool] = True
+    has_unseen: ClassVar[bool] = False
 
     def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
         return range(outputs)

@@ -43,6 +43,8 @@ class Task(Protocol):
     """The metric of the network alone, by which `best` is chosen."""
     fixed_units: ClassVar[bool]
     """Whether every model has the same units in the same samples."""
+    has_unseen: ClassVar[bool]
+    """Whether a sample can get no output at all. Its score is then `scenes.UNSEEN`."""
 
     def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
         """Those that must each have a slice, given how many the network tells apart."""

@@ -14,6 +14,7 @@ from safety_case.metrics.observations import group_count
 from safety_case.metrics.versions import Versions
 from safety_case.names import INLIERS
 from safety_case.scoring.records import Evidence
+from safety_case.tasks import TASKS
 from safety_case.tasks.scenes import NEVER, UNSEEN
 
 
@@ -21,7 +22,7 @@ def new_threshold(
     case: Case, evidence: Evidence, pair: Pair, versions: Versions, *, ships: bool
 ) -> Threshold:
     found = _by_rule(case, evidence, pair, versions, ships=ships)
-    if case.task != "detection" or found.value is None or UNSEEN < found.value < NEVER:
+    if not TASKS[case.task].has_unseen or found.value is None or UNSEEN < found.value < NEVER:
         return found
     if found.is_given:
         cause = f"A detector's threshold must lie between {UNSEEN:g} and {NEVER:g}"

@@ -14,6 +14,7 @@ from safety_case.assessment.records import Candidate
 from safety_case.figures import percent
 from safety_case.names import INLIERS
 from safety_case.phrases import listed
+from safety_case.tasks import TASKS
 from safety_case.tasks.scenes import UNSEEN
 
 _TRIED_BETWEEN = 24
@@ -40,7 +41,7 @@ class ThresholdRange:
             for name in names | {INLIERS: None}
         ]
         distinct = np.unique(np.concatenate(scores))
-        if grounds.case.task == "detection":
+        if TASKS[grounds.case.task].has_unseen:
             distinct = np.append(distinct[distinct > UNSEEN], [0.0] * bool(distinct[-1] <= UNSEEN))
         self._values = np.append(distinct, np.nextafter(distinct[-1], np.inf))
         """Every threshold that acts differently, from rejecting all to accepting all."""

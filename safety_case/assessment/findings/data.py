@@ -14,7 +14,7 @@ from safety_case.assessment.checks.plan import leading_checkpoint
 from safety_case.assessment.checks.selections import repeat_count
 from safety_case.assessment.findings.fitting import thin_fits
 from safety_case.assessment.findings.labels import label_findings, left_out_findings
-from safety_case.assessment.findings.scenes import scene_findings
+from safety_case.assessment.findings.scenes.by_task import scene_findings
 from safety_case.assessment.findings.undated import undated_checkpoints
 from safety_case.assessment.records import Finding, Measurement
 from safety_case.data.records import SampleSet

@@ -17,6 +17,7 @@ from safety_case.tasks.scenes import NEVER, UNSEEN
 class Detection:
     quality: ClassVar[str] = "map"
     fixed_units: ClassVar[bool] = False
+    has_unseen: ClassVar[bool] = True
 
     def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
         return [label for label, name in enumerate(inliers.classes) if name]

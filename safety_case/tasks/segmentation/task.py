@@ -18,6 +18,7 @@ _KEPT_IMAGES = 1000
 class Segmentation:
     quality: ClassVar[str] = "miou"
     fixed_units: ClassVar[bool] = True
+    has_unseen: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self._kept: dict[int, tuple[NDArray[Any], PixelCurves]] = {}

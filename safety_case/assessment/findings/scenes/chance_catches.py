@@ -1,6 +1,7 @@
 """The finding on a detector that catches unknown objects by drawing rejected boxes everywhere."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from safety_case.assessment.checks.grounds import Grounds
 from safety_case.assessment.checks.observations import all_scores, checkpoint_scores, sample_set
 from safety_case.assessment.records import Finding
+from safety_case.errors import MeasurementError
 from safety_case.figures import percent
 from safety_case.names import INLIERS
 from safety_case.tasks.detection.view import LEAST_IOU
@@ -18,7 +20,14 @@ _LEAST_CHANCE, _OF_CATCHES = 0.1, 0.5
 _MOST_TRIED = 200
 
 
-def chance_catches(grounds: Grounds, at: tuple[str, str, str], dataset: str) -> Iterator[Finding]:
+def chance_findings(grounds: Grounds) -> Iterator[Finding]:
+    if candidate := grounds.candidate:
+        for dataset in grounds.evidence.outline[candidate.model].datasets:
+            with suppress(MeasurementError):
+                yield from _by_chance(grounds, candidate.pair, dataset)
+
+
+def _by_chance(grounds: Grounds, at: tuple[str, str, str], dataset: str) -> Iterator[Finding]:
     """Lays the unknown objects over ordinary images, where there is nothing to catch."""
     evidence, threshold = grounds.evidence, grounds.threshold(*at).value
     known, unknown = (sample_set(evidence, at[0], name) for name in (INLIERS, dataset))

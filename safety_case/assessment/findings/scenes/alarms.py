@@ -17,7 +17,7 @@ _SOME_UNCOUNTED, _MANY_UNCOUNTED = 0.05, 0.2
 
 
 def alarm_findings(grounds: Grounds) -> Iterator[Finding]:
-    if grounds.case.task == "segmentation" and (candidate := grounds.candidate):
+    if candidate := grounds.candidate:
         for findings in (_left_out, _larger_frames, _uncounted):
             with suppress(MeasurementError):
                 yield from findings(grounds, candidate)
