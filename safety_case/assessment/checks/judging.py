@@ -238,9 +238,7 @@ class Judge:
         _, events, trials = rate_events(self.metric, observed)
         return _Outcome(verdict, found, counts, int(events.sum()), int(trials.sum()))
 
-    def _counts(
-        self, selection: Selection, observed: Observations
-    ) -> tuple[int | None, int | None]:
+    def _counts(self, selection: Selection, observed: Observations) -> tuple[int | None, ...]:
         if self.metric.per_image or observed.inliers is None:
             return selection.counts
         # A known object without a box is no unit.
