@@ -30,6 +30,8 @@ IMAGE_NAME = re.compile(
 )
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 _CLUTTER = frozenset({"__MACOSX", "__pycache__", "@eaDir", "Thumbs.db"})
+# Files hashed in one task. A single photograph is done too soon to be worth a thread.
+_LOT = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +40,10 @@ class FileReader(Reader):
     pixel_range: PixelRange | None
 
     def digest(self, rows: Rows) -> str:
-        digest = hashlib.sha256()
-        for one in on_all_cores(partial(_sha256, self.paths[row]) for row in rows.tolist()):
-            digest.update(one)
+        digest, paths = hashlib.sha256(), [self.paths[row] for row in rows.tolist()]
+        lots = (paths[start : start + _LOT] for start in range(0, len(paths), _LOT))
+        for digests in on_all_cores(partial(_sha256s, lot) for lot in lots):
+            digest.update(digests)
         return digest_of("files", digest.hexdigest(), self.pixel_range)
 
     def read(self, rows: Rows) -> Iterator[Picture]:
@@ -61,8 +64,8 @@ class FileReader(Reader):
             yield deep.open() if deep else image
 
 
-def _sha256(path: str) -> bytes:
-    return hashlib.sha256(Path(path).read_bytes()).digest()
+def _sha256s(paths: Sequence[str]) -> bytes:
+    return b"".join(hashlib.sha256(Path(path).read_bytes()).digest() for path in paths)
 
 
 def list_images(folder: Path, pixel_range: PixelRange | None = None) -> Listing:
