@@ -31,8 +31,15 @@ from safety_case.supervisors.methods.features.knn import Knn
 from safety_case.supervisors.protocol import Batch, FitData
 
 TURNS = 3
-CAMERAS = {"12 megapixels": ((4000, 3000), 24), "2 megapixels": ((1920, 1080), 128)}
-"""Each one's size, and the images to a core."""
+CAMERAS = {
+    "2 megapixels": ((1920, 1080), 128),
+    "12 megapixels": ((4000, 3000), 24),
+    "2 megapixels, after larger ones": ((1920, 1080), 128),
+}
+"""Each one's size, and the images to a core.
+
+The order matters: once glibc has freed larger images it keeps memory, which speeds up the loader.
+"""
 BANK, WIDTH, NEIGHBOURS = 200_000, 512, 50
 
 
