@@ -18,7 +18,7 @@ from safety_case.data.images.depth import deep_file
 from safety_case.data.images.pictures import Picture, PixelRange, opened, read_file, strict_decoding
 from safety_case.data.sources.listing import Listing, Reader, Rows, texts
 from safety_case.errors import InputError
-from safety_case.files import digest_of
+from safety_case.files import digest_of, file_digest
 from safety_case.names import natural_order
 from safety_case.phrases import quoted
 
@@ -65,7 +65,7 @@ class FileReader(Reader):
 
 
 def _sha256s(paths: Sequence[str]) -> bytes:
-    return b"".join(hashlib.sha256(Path(path).read_bytes()).digest() for path in paths)
+    return b"".join(bytes.fromhex(file_digest(Path(path))) for path in paths)
 
 
 def list_images(folder: Path, pixel_range: PixelRange | None = None) -> Listing:
