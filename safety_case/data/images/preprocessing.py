@@ -14,6 +14,7 @@ from PIL import Image
 
 from safety_case.case import Input
 from safety_case.data.images.pictures import Picture, check_size, to_float, to_pil
+from safety_case.data.images.resampling import resized_for_crop
 from safety_case.errors import InputError, blaming
 
 Transform = Callable[[Image.Image], Any]
@@ -126,7 +127,7 @@ def _resized(picture: Picture, size: tuple[int, int], spec: Input) -> Picture:
     check_size(*size)
     method = Image.Resampling[spec.interpolation.upper()]
     if picture.dtype == np.uint8:
-        return np.asarray(to_pil(picture).resize(size[::-1], method)).reshape(*size, -1)
+        return resized_for_crop(picture, size, spec.size or size, method)
     planes = [
         np.asarray(Image.fromarray(np.ascontiguousarray(plane)).resize(size[::-1], method))
         for plane in picture.transpose(2, 0, 1)
