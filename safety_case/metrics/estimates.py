@@ -82,7 +82,7 @@ def auroc(inliers: F64, outliers: F64) -> float:
         0.875
     """
     return float(
-        _auroc(checked_side("inlier", inliers, None), checked_side("outlier", outliers, None))
+        exact_auroc(checked_side("inlier", inliers, None), checked_side("outlier", outliers, None))
     )
 
 
@@ -95,7 +95,7 @@ def exact_estimate(metric: Metric, obs: Observations) -> Fraction:
     if metric.family == "pooled":
         return Fraction(_pooled_value(metric, obs))
     if metric.family == "auroc":
-        return _auroc(obs.inlier_side, obs.outlier_side)
+        return exact_auroc(obs.inlier_side, obs.outlier_side)
     if metric.family in ("coverage", "selective_coverage"):
         return _coverage(metric, obs)
     positives, negatives = classes(metric, obs)
@@ -144,7 +144,8 @@ def precision_area(found: F64, mistaken: F64) -> F64:
     return area
 
 
-def _auroc(inliers: Side, outliers: Side) -> Fraction:
+def exact_auroc(inliers: Side, outliers: Side) -> Fraction:
+    """The AUROC of two sides, before it is rounded to a float."""
     whole = 2 * inliers.total * outliers.total
     below, weights, won = inliers.weight_below, outliers.weights, 0
     # In pieces, since Python's own integers take five times the memory.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -35,6 +36,7 @@ from safety_case.tasks import Rows, Truth, copy_into
 BLOCK_ROWS = 8192
 """Bounds what one block's outputs take in memory, and what a kill can cost."""
 PROBE_IMAGES = 3
+_VALUES_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,15 +128,21 @@ class Feed:
         truth: Truth,
         pixels: Pixels | Streamed | None = None,
         sizes: NDArray[Any] | None = None,
+        *,
+        width: int = 1,
     ) -> Self:
-        """Cuts the set into blocks of at most `BLOCK_ROWS` images, each within one part."""
+        """Cuts the set into blocks of at most `BLOCK_ROWS` images, each within one part.
+
+        The blocks of a table are smaller if it has a large `width`, its number of logits.
+        """
+        step = min(BLOCK_ROWS, math.ceil(_VALUES_AT_ONCE / 4 / width))
         images, blocks = truth.samples.images, []
         content = digest_of(pixels and pixels.digest, truth.digest).encode()
         # A bit for each part, since under `split: none` an image is in several.
         parts = images.tune + 2 * images.calibrate + 4 * images.verify
         for part in np.unique(parts):
             rows = np.flatnonzero(parts == part)
-            for piece in np.split(rows, range(BLOCK_ROWS, len(rows), BLOCK_ROWS)):
+            for piece in np.split(rows, range(step, len(rows), step)):
                 key = hashlib.sha256(content + piece.astype("<i8").tobytes()).hexdigest()
                 blocks.append(Block(images.name, piece, bool(part & 1), key))
         return cls(truth, tuple(blocks), pixels, sizes)
@@ -171,9 +179,11 @@ class Feed:
                     yield np.stack(batch)
             return
         assert self.pixels is not None
-        for start in range(0, len(rows), size):
+        step = size * max(_VALUES_AT_ONCE // (size * math.prod(self.shape or ())), 1)
+        for start in range(0, len(rows), step):
             # Mapped afresh each time, or every page read would stay in the memory of the process.
-            yield np.asarray(self.pixels.array()[rows[start : start + size]])
+            read = np.asarray(self.pixels.array()[rows[start : start + step]])
+            yield from (read[at : at + size] for at in range(0, len(read), size))
 
     def copied_to(self, folder: Path) -> Feed:
         """A copy that needs no original file, for a worker that sees only the cache."""

@@ -209,7 +209,8 @@ def score_logits(
 ) -> tuple[ModelScores, bytes | None]:
     """The scores of a table of logits and, if it is the model to release, the fitted state."""
     task, no_sizes = TASKS[case.models[name].task], np.zeros((0, 2))
-    feeds = {key: Feed.of(task.truth(case, name, x, no_sizes)) for key, x in table.sets.items()}
+    truths = {key: task.truth(case, name, x, no_sizes) for key, x in table.sets.items()}
+    feeds = {key: Feed.of(truth, width=table.width) for key, truth in truths.items()}
     options = replace(options, tf32=False, batch_size=None)
     plan = replace(ModelPlan.of(case, name, outline, options).feeding(feeds), table=table)
     files = (CheckpointFile(one.name, one.epoch, None) for one in outline.checkpoints)

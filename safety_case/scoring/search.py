@@ -8,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from safety_case.case import SupervisorSpec, named_metric
+from safety_case.case import SupervisorSpec
 from safety_case.data import Mask, Names, draw_lots
 from safety_case.errors import MeasurementError
-from safety_case.metrics import Observations, estimate
-from safety_case.metrics.observations import F64
+from safety_case.metrics.estimates import exact_auroc
+from safety_case.metrics.observations import F64, Side
 from safety_case.names import INLIERS
 from safety_case.scoring.blocks import Feed
 from safety_case.scoring.faults import out_of_memory, succeeded
@@ -71,7 +71,7 @@ class Searcher:
         spec, self._feeds = fitter.spec, self._tuning_feeds()
         self._fitted: dict[int, Supervisor] = {}
         """By the setting's place in the grid. One that is refused is missing."""
-        for at, setting in enumerate(spec.settings):
+        for at, setting in enumerate(settings := spec.settings):
             try:
                 self._fitted[at] = fitter.fitted(setting)
             except Refused as error:
@@ -83,7 +83,7 @@ class Searcher:
         starts = range(0, len(fitted), step)
         lots = [_Sweep(spec, fitted[at : at + step], self._refusals) for at in starts]
         blocks = tuple(block for feed in self._feeds for block in feed.tuning)
-        self.request = fitter.request(lots, blocks, [spec.settings[at] for at in self._fitted])
+        self.request = fitter.request(lots, blocks, [settings[at] for at in self._fitted])
 
     def choose(self) -> Choice:
         """The setting with the best mean AUROC; of equals, the first in the order of the grid."""
@@ -166,13 +166,9 @@ class Searcher:
 def mean_auroc(sides: Sequence[Swept], setting: int) -> float | None:
     if not all(np.isfinite(scores[setting]).all() for scores, _ in sides):
         return None
-    (inliers, own), *outliers = ((scores[setting], groups) for scores, groups in sides)
-    each = (
-        Observations(inliers, scores, None, own, groups, weight="group")
-        for scores, groups in outliers
-    )
+    inliers, *outliers = (Side.of(x[setting], None, groups, weight="group") for x, groups in sides)
     # Rounded, so that the order of a sum does not break a tie.
-    return round(float(np.mean([estimate(named_metric("auroc"), one) for one in each])), 12)
+    return round(float(np.mean([float(exact_auroc(inliers, one)) for one in outliers])), 12)
 
 
 def cross_fitted(sides: Sequence[Swept], units: Sequence[Names]) -> list[F64]:

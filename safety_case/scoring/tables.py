@@ -24,7 +24,7 @@ class LogitTable:
     def __init__(self, found: ScoreTable) -> None:
         _check_logits(found)
         self.sets, self.digest = found.sample_sets, found.table.digest
-        self.overlaps = found.overlaps
+        self.overlaps, self.width = found.overlaps, found.values.shape[1]
         self.logits = _lined_up(found, found.values)
         self.features = {} if found.features is None else _lined_up(found, found.features)
 

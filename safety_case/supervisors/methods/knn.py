@@ -9,9 +9,9 @@ from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 from safety_case.values import Count
 
-# Distances held at once, whatever the size of the batch and of the bank.
-BLOCK_VALUES = 1 << 25
-_BANK_ROWS = 1 << 15
+# Distances held at once, whatever the size of the batch and of the bank. Few stay in the caches.
+BLOCK_VALUES = 1 << 22
+_BANK_ROWS = 1 << 13
 
 
 class Knn(Supervisor):

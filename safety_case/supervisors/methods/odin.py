@@ -2,7 +2,8 @@
 
 import bisect
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Annotated, Self
 
 from pydantic import Field
@@ -18,6 +19,7 @@ from safety_case.values import Number, Positive
 EPSILON_GAP = 0.001
 INVERSE_TEMPERATURE_GAP = 0.02
 
+_LOGITS_AT_ONCE = 1 << 18
 _NO_NETWORK = "ODIN changes the image, so it needs the network itself unless `epsilon` is 0"
 
 
@@ -50,7 +52,7 @@ class Odin(Supervisor):
         logits = batch.logits
         if self.epsilon:
             logits = _stepped(batch, _direction(batch, self.temperature), self.epsilon)
-        return self._from_logits(logits)
+        return log_odds_against(logits.detach().double() / self.temperature)
 
     @classmethod
     def sweep(cls, fitted: Sequence[Self], batch: Batch, *, fast: bool) -> Tensor:
@@ -64,18 +66,26 @@ class Odin(Supervisor):
             gap = math.inf
         for family in _families((odin.temperature for odin in stepping), gap):
             members = [odin for odin in stepping if odin.temperature in family]
+            members.sort(key=lambda odin: odin.epsilon)
             direction = _direction(batch, family[len(family) // 2])
             knots = _knots((odin.epsilon for odin in members), EPSILON_GAP if fast else 0.0)
             logits = [
                 _stepped(batch, direction, knot) if knot else batch.logits.detach()
                 for knot in knots
             ]
-            for odin in members:
-                rows[id(odin)] = odin._from_logits(_interpolated(knots, logits, odin.epsilon))
+            rows |= zip(map(id, members), _swept(members, knots, logits), strict=True)
         return torch.stack([rows[id(odin)] for odin in fitted])
 
-    def _from_logits(self, logits: Tensor) -> Tensor:
-        return log_odds_against(logits.detach().double() / self.temperature)
+
+def _swept(
+    members: Sequence[Odin], knots: Sequence[float], logits: Sequence[Tensor]
+) -> Iterator[Tensor]:
+    """Each one's scores, from the logits at the knots. Small batches are scored together."""
+    at = lru_cache(1)(lambda epsilon: _interpolated(knots, logits, epsilon).double())
+    step = max(_LOGITS_AT_ONCE // max(logits[0].numel(), 1), 1)
+    for start in range(0, len(members), step):
+        scaled = [at(odin.epsilon) / odin.temperature for odin in members[start : start + step]]
+        yield from log_odds_against(torch.stack(scaled) if step > 1 else scaled[0][None])
 
 
 def _direction(batch: Batch, temperature: float) -> Tensor:
@@ -101,7 +111,8 @@ def _direction(batch: Batch, temperature: float) -> Tensor:
             "gives none: it detaches, quantises or runs under no_grad. Use `epsilon: 0`"
         )
     # sign() turns NaN into 0, which would hide a broken gradient behind a plausible score.
-    direction = torch.where(gradient.isnan(), gradient, -gradient.sign())
+    # clamp() keeps it, and makes everything else 0.
+    direction = gradient.clamp(0, 0) - gradient.sign()
     return direction if batch.std is None else direction / batch.std
 
 
