@@ -79,8 +79,18 @@ def json_pieces(part: Any) -> Iterator[bytes]:
         return
     for start in range(0, len(part), _AT_ONCE):
         yield b", " if start else b"["
-        yield from (piece[1:-1] for piece in json_pieces(part[start : start + _AT_ONCE]))
+        yield _json_list(part[start : start + _AT_ONCE].tolist())[1:-1]
     yield b"]"
+
+
+def _json_list(values: list[Any]) -> bytes:
+    """msgspec is much faster than `json`, and gives the same bytes for integers and plain text."""
+    import msgspec
+
+    kinds = set(map(type, values))
+    if kinds == {int} or (kinds == {str} and (x := "".join(values)).isascii() and "\x7f" not in x):
+        return msgspec.json.format(msgspec.json.encode(values), indent=0)
+    return b"".join(json_pieces(values))
 
 
 def _unshortened(value: Any) -> Any:
@@ -133,7 +143,7 @@ def decode(content: bytes) -> str:
 
     Raises `Unreadable` for any other encoding.
     """
-    return _as_utf8(content).decode()
+    return as_utf8(content).decode()
 
 
 def read_utf8(path: Path, place: object = None) -> bytes:
@@ -144,12 +154,13 @@ def read_utf8(path: Path, place: object = None) -> bytes:
     SizeLimit.TEXT_FILE.check_file(path, place)
     try:
         with os_errors(InputError, f"{place or path} cannot be read"):
-            return _as_utf8(path.read_bytes())
+            return as_utf8(path.read_bytes())
     except Unreadable as error:
         raise InputError(f"{place or path}:{error.line}: {error}") from None
 
 
-def _as_utf8(content: bytes) -> bytes:
+def as_utf8(content: bytes) -> bytes:
+    """What `decode` gives, as UTF-8."""
     # No encoding is guessed from the statistics of a language: with the few accents that a table
     # has, that reads `señal` as `seńal`.
     marked = [name for mark, name in _BYTE_ORDER_MARKS.items() if content.startswith(mark)]
@@ -167,6 +178,8 @@ def _as_utf8(content: bytes) -> bytes:
             cause = "the text is in an encoding that cannot be told. Save the file as UTF-8."
             raise Unreadable(content.count(b"\n", 0, error.start) + 1, cause) from None
         content = text.encode()
-    for line_end in (b"\r\r\n", b"\r\n", b"\r"):
-        content = content.replace(line_end, b"\n")
+    # Twice, since Python's `csv` writes two carriage returns on Windows.
+    for line_end in (b"\r\n", b"\r\n", b"\r"):
+        if b"\r" in content:
+            content = content.replace(line_end, b"\n")
     return content.rstrip(b"\x1a")

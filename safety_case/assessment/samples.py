@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any, Literal, TypedDict, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safety_case.assessment.context import RunContext
 from safety_case.assessment.plan import leading_checkpoint
@@ -20,9 +19,9 @@ from safety_case.assessment.selections import (
     all_scores,
     checkpoint_scores,
     class_name,
+    label_names,
     sample_set,
 )
-from safety_case.data import SampleSet
 from safety_case.errors import MeasurementError
 from safety_case.names import INLIERS
 from safety_case.scoring import Evidence
@@ -80,9 +79,9 @@ def _blocks(evidence: Evidence, candidate: Candidate, dataset: str) -> Iterator[
         columns |= {"dataset": [dataset] * len(rows), "sample": samples.names[rows].tolist()}
         columns["score"], kept = scores[rows].tolist(), np.array(accepted)
         if samples.labels is not None:
-            columns["label"] = _names(samples, samples.labels[rows])
+            columns["label"] = label_names(samples, samples.labels[rows]).tolist()
         if predicted is not None:
-            columns["prediction"] = _names(inliers, predicted[rows])
+            columns["prediction"] = label_names(inliers, predicted[rows]).tolist()
         if samples.labels is not None and predicted is not None:
             kept = np.where(samples.labels[rows] == predicted[rows], correct, misclassified)
         if candidate.threshold is not None:
@@ -96,13 +95,6 @@ def _blocks(evidence: Evidence, candidate: Candidate, dataset: str) -> Iterator[
                 own[scores[rows] <= UNSEEN] = value
                 columns[key] = own.tolist()
         yield columns
-
-
-def _names(samples: SampleSet, labels: NDArray[np.int64]) -> list[str]:
-    """The class name of each label. Equal labels share one string, which saves memory."""
-    used = np.unique(labels)
-    names = np.array([class_name(samples, label) for label in used.tolist()], object)
-    return list(names[np.searchsorted(used, labels)].tolist())
 
 
 def common_misses(context: RunContext) -> Iterator[CommonMisses]:

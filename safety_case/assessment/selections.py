@@ -192,8 +192,9 @@ def class_name(samples: SampleSet, label: int) -> str:
 
 
 def label_names(samples: SampleSet, labels: NDArray[np.int64]) -> Names:
-    used, which = np.unique(labels, return_inverse=True)
-    return texts(class_name(samples, label) for label in used.tolist())[which]
+    """The class name of each label. Equal labels share one string, which saves memory."""
+    used = np.unique(labels)
+    return texts(class_name(samples, label) for label in used.tolist())[used.searchsorted(labels)]
 
 
 def pooled_classes(

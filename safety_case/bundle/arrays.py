@@ -10,6 +10,7 @@
 """
 
 import hashlib
+import io
 import json
 import zipfile
 from contextlib import AbstractContextManager
@@ -131,7 +132,10 @@ def _write_arrays(path: Path, arrays: Arrays) -> None:
         for key, values in arrays.items():
             if values.dtype == object:
                 # NumPy would pickle it, or pad every row to the longest.
-                values = np.frombuffer(b"".join(json_pieces(values)), _JSON_TEXT)
+                text = io.BytesIO()
+                text.writelines(json_pieces(values))
+                values = np.frombuffer(text.getbuffer(), _JSON_TEXT)
+                del text
             entry = zipfile.ZipInfo(f"{key}.npy")
             entry.create_system = 3
             # Scores hardly shrink, and they are most of the bytes.

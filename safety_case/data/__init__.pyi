@@ -72,8 +72,11 @@ from .splits import (
     rows_of as rows_of,
     split_masks as split_masks,
 )
-from .tables.binary import not_a_table as not_a_table
-from .tables.delimited import delimited_parts as delimited_parts, stripped as stripped
+from .tables.delimited import (
+    delimited_parts as delimited_parts,
+    not_a_table as not_a_table,
+    stripped as stripped,
+)
 from .tables.score_columns import (
     Coded as Coded,
     plain_class as plain_class,

@@ -96,12 +96,16 @@ class Side:
         unseen = largest if weight == "sample" else 1
         if groups is not None or unseen > 1:
             groups = np.arange(len(scores)) if groups is None else groups
-            _, unit, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+            names, sizes = np.unique(groups, return_counts=True)
             largest = max(int(sizes.max()), unseen)
             if largest > 1:
-                unit = unit.astype(np.int32)
+                unit = names.searchsorted(groups).astype(np.int32)
+                order = np.argsort(scores)
                 # A full ordering, so that sums of floats do not depend on the order of the rows.
-                order = np.lexsort((wrong, unit, scores))
+                equal = np.diff(scores[order]) == 0
+                tied = np.append(equal, False) | np.append(False, equal)
+                rows = order[tied]
+                order[tied] = rows[np.lexsort((wrong[rows], unit[rows], scores[rows]))]
                 counted = largest if weight == "sample" else None
                 return cls(scores[order], wrong[order], unit[order], len(sizes), counted)
         if not ordered:

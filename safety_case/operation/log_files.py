@@ -5,13 +5,12 @@ types, since making text of a hundred million cells would take minutes.
 """
 
 import datetime
-import io
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,7 @@ from pyarrow import parquet
 from safety_case.case import shown
 from safety_case.data import Table, delimited_parts, not_a_table, stripped
 from safety_case.errors import InputError, os_errors, suggestion
-from safety_case.files import Unreadable, decode, file_digest, read_utf8
+from safety_case.files import file_digest
 from safety_case.metrics.observations import F64
 from safety_case.names import folded, grouped
 from safety_case.progress import Advance
@@ -199,30 +198,14 @@ def parts_of(
     """The rows of a file. `expect` names likely columns, and `advance` hears of the bytes read."""
     file = shown(path)
     with os_errors(InputError, f"{file}: the log cannot be read"), path.open("rb") as stream:
-        start, size, done = stream.read(4096), path.stat().st_size, 0.0
+        start, size = stream.read(4), path.stat().st_size
         if start.startswith(b"PAR1"):
             yield from _parquet_parts(path, expect, lambda share: advance(share * size))
             return
         if start.startswith((b"\x1f\x8b", b"PK", b"\xd0\xcf", b"\x28\xb5")):
             raise not_a_table(file, "compressed, or a spreadsheet")
-
-        def tidy(text: bytes, line: int) -> bytes:
-            try:
-                text = decode(text).encode()
-            except Unreadable as error:
-                raise InputError(f"{file}:{line + error.line - 1}: {error}") from None
-            if b"\0" in text:
-                raise not_a_table(file, "damaged, or not text")
-            return text
-
-        # UTF-16 and lone carriage returns cannot be cut at a line feed, so they are read whole.
-        whole = b"\0" in start or b"\n" not in start
-        source: BinaryIO = io.BytesIO(read_utf8(path, file)) if whole else stream
-        source.seek(0)
-        for cells, lines, mark in delimited_parts(source, file, expect, tidy):
+        for cells, lines, mark in delimited_parts(stream, file, expect, advance):
             yield Part(path, cells, lines, mark)
-            advance(source.tell() - done)
-            done = source.tell()
 
 
 def _parquet_parts(path: Path, expect: Collection[str], advance: Advance) -> Iterator[Part]:

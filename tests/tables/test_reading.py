@@ -170,6 +170,12 @@ def test_the_size_of_a_block_does_not_change_what_is_read(
         assert outcome() == whole
 
 
+def test_a_title_that_ends_in_a_lone_carriage_return_costs_no_row(read):
+    table = read("Export of Monday\rdataset,score\na,1\nb,2\n")
+    assert table.text("dataset") == ["a", "b"]
+    assert table.place(0) == "t.csv:3"
+
+
 def test_rows_of_any_shape_keep_their_order_and_their_lines(read):
     table = read('dataset,score,n\na,1\n\nb,2,"x\ny"\n# note\nc,3, "q,r",,\n,4,z\nd,5,z\n')
     assert table.text("dataset") == ["a", "b", "c", "", "d"]

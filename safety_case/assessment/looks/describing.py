@@ -197,10 +197,12 @@ def _candidate(context: RunContext) -> Subject | None:
     )
     # In single precision, since scores that we compute from logits differ in their last digits.
     results = hashlib.sha256(np.sort(together).astype("<f4").tobytes()).hexdigest()
+    # Asked for counts, NumPy sorts. Otherwise it hashes, which takes ten times as long.
+    hashes, _ = np.unique(scrambled(together), return_counts=True)
     return replace(
         subject,
         weights=digest_of(subject.weights, results, *classes),
-        marks=tuple(np.unique(scrambled(together))[:_MARKS].tolist()),
+        marks=tuple(hashes[:_MARKS].tolist()),
         results=results,
         artifact=candidate.weights_digest,
     )

@@ -16,7 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute as pc
 
-from safety_case.data.tables.delimited import stripped
+from safety_case.data.tables.delimited import not_a_table, stripped
 from safety_case.errors import InputError
 from safety_case.limits import SizeLimit
 from safety_case.names import folded
@@ -32,10 +32,6 @@ _NPY = b"\x93NUMPY"
 _WIDE = ("logit", "feature")
 _DICTIONARY_BYTES = 2 << 20
 """About the size at which writers of Parquet stop adding to a column's dictionary."""
-
-
-def not_a_table(file: str, what: str) -> InputError:
-    return InputError(f"{file}: the file is {what}. Save the table as CSV, TSV, Parquet or `.npz`.")
 
 
 def check_shape(file: str, rows: int, columns: int) -> None:

@@ -9,7 +9,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from pyarrow import compute as pc, csv
 
 from safety_case.errors import InputError
+from safety_case.files import Unreadable, as_utf8
 from safety_case.limits import SizeLimit
 from safety_case.names import folded, grouped
 from safety_case.progress import Advance
@@ -51,35 +52,36 @@ def stripped(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim(cells, characters=_SPACE)
 
 
+def not_a_table(file: str, what: str) -> InputError:
+    return InputError(f"{file}: the file is {what}. Save the table as CSV, TSV, Parquet or `.npz`.")
+
+
 def read_delimited(
-    content: bytes, file: str, expect: Collection[str], advance: Advance
+    stream: BinaryIO, file: str, expect: Collection[str], advance: Advance
 ) -> tuple[list[tuple[str, pa.ChunkedArray]], Lines, str]:
     """The named columns of a text table, the line of each row, and the separator.
 
-    `content` is UTF-8 with line feeds, and `expect` names likely columns.
+    `expect` names likely columns, and `advance` hears of the bytes read.
     """
-    tables, lines, separator = [], [], ""
-    for table, own_lines, mark in delimited_parts(io.BytesIO(content), file, expect):
-        tables.append(table)
-        lines.append(own_lines)
-        separator = mark
-        advance(BLOCK)
+    tables, lines, separators = zip(*delimited_parts(stream, file, expect, advance), strict=True)
     whole = pa.concat_tables(tables)
     columns = list(zip(whole.column_names, whole.columns, strict=True))
-    return columns, np.concatenate(lines), separator
+    return columns, np.concatenate(lines), separators[0]
 
 
 def delimited_parts(
-    stream: BinaryIO,
-    file: str,
-    expect: Collection[str],
-    tidy: Callable[[bytes, int], bytes] = lambda text, line: text,
+    stream: BinaryIO, file: str, expect: Collection[str], advance: Advance
 ) -> Iterator[tuple[pa.Table, Lines, str]]:
-    """What `read_delimited` gives, a block at a time, for a text that need not fit in memory.
-
-    `tidy` is given some whole lines and the number of the first, and makes UTF-8 with line feeds.
-    """
-    start = tidy(stream.read(_BYTES_SEARCHED) + stream.readline(), 1)
+    """What `read_delimited` gives, a block at a time, so that the text is never held whole."""
+    size = stream.seek(0, io.SEEK_END)
+    stream.seek(0)
+    start = stream.read(_BYTES_SEARCHED)
+    # UTF-16 and lone carriage returns cannot be cut at a line feed, so they are decoded at once.
+    if b"\0" in start or b"\n" not in start:
+        SizeLimit.TEXT_FILE.check(file, size)
+        stream = io.BytesIO(_decoded(start + stream.read(), file, 1))
+        start = stream.read(_BYTES_SEARCHED)
+    start = _decoded(start + stream.readline(), file, 1)
     first_line = start.partition(b"\n")[0]
     SizeLimit.COLUMNS.check(file, 1 + max(map(first_line.count, _SEPARATORS.encode())))
     header = _find_header(start[:_BYTES_SEARCHED].decode(errors="ignore"), file, expect)
@@ -87,7 +89,8 @@ def delimited_parts(
     # A column without a name is a data frame's index, or a spreadsheet's margin.
     named = [at for at, name in enumerate(names) if name]
     width, count, last_line, short = len(names), 0, 0, []
-    for table, plain_lines, others in _blocks(stream, header, file, tidy):
+    for table, plain_lines, others in _blocks(stream, header, file):
+        advance(BLOCK)
         kept = []
         for line, cells in others:
             _refuse_swallowed_rows(cells, header.separator, f"{file}:{line}")
@@ -107,23 +110,35 @@ def delimited_parts(
         count, last_line = count + len(plain_lines), plain_lines.max(initial=last_line)
         yield table.rename_columns(names).select(named), np.sort(plain_lines), header.separator
     stream.seek(-1, io.SEEK_END)
-    if count > 1 and short == [last_line] and stream.read() != b"\n":
+    if count > 1 and short == [last_line] and stream.read() not in b"\r\n\x1a":
         raise InputError(f"{file}:{last_line}: the file ends within this row. Was it cut short?")
 
 
+def _decoded(lines: bytes, file: str, first_line: int) -> bytes:
+    """Some whole lines of the file, as UTF-8 with line feeds."""
+    try:
+        text = as_utf8(lines)
+    except Unreadable as error:
+        raise InputError(f"{file}:{first_line + error.line - 1}: {error}") from None
+    if b"\0" in text:
+        raise not_a_table(file, "damaged, or not text")
+    return text
+
+
 def _blocks(
-    stream: BinaryIO, header: _Header, file: str, tidy: Callable[[bytes, int], bytes]
+    stream: BinaryIO, header: _Header, file: str
 ) -> Iterator[tuple[pa.Table, Lines, list[Row]]]:
     """Splits the text below the header, in blocks that end where a row does."""
-    size, line = stream.seek(0, io.SEEK_END), header.last_line + 1
     stream.seek(0)
-    for _ in range(header.last_line):
-        stream.readline()
-    block = b""
+    # A lone carriage return ends a line too, so these lines may reach beyond the header.
+    start = _decoded(b"".join(itertools.islice(stream, header.last_line)), file, 1)
+    block = b"".join(start.split(b"\n", header.last_line)[header.last_line :])
+    line = header.last_line + 1
     while True:
-        more = stream.read(max(BLOCK, len(block))) + stream.readline()
-        block += tidy(more, line + block.count(b"\n"))
-        at_end = not more or stream.tell() >= size
+        wanted = max(BLOCK, len(block))
+        more = stream.read(wanted) + stream.readline()
+        block += _decoded(more, file, line + block.count(b"\n"))
+        at_end = len(more) < wanted
         # The blank line that is added shows as a row, unless an open quotation takes it in.
         text = block.removesuffix(b"\n") + b"\n\n"
         table, lines, others = _split(text, header.separator, header.cells, line)
@@ -154,7 +169,7 @@ def _split(
     fits = np.ones(len(table) + len(misfits), np.bool_)
     fits[[row.number - 1 for row in misfits]] = False
     breaks = np.zeros(len(fits), np.int32)
-    if b'"' in text:
+    if text.count(b"\n") > len(fits):
         breaks[fits] = sum(pc.count_substring(cells, "\n").to_numpy() for cells in table.columns)
         breaks[~fits] = [row.text.count("\n") for row in misfits]
     lines = (first_line + np.arange(len(fits)) + np.cumsum(breaks) - breaks).astype(np.int32)

@@ -116,6 +116,13 @@ class ScoreTable:
         self.features = table.take_matrix(self._layout.features) if self._layout.features else None
         table.release(*(name for name in table.columns if folded(name) not in ("sample", "epoch")))
         order = dict.fromkeys([*first, *case.data.ood, *datasets.names])
+        # By set, so that the cells can make way for Python's strings, which are three times as big.
+        self._cells = {
+            name: table.strings("sample").filter(datasets.codes == code)
+            for code, name in enumerate(datasets.names)
+            if table.has("sample")
+        }
+        table.release("sample")
         self.sets = {
             name: self._line_up(name, datasets.codes == datasets.names.index(name))
             for name in order
@@ -124,7 +131,6 @@ class ScoreTable:
         # Training rows only fit, and a table of scores leaves nothing to fit.
         unfitted = TRAIN in self.sets and not self.has_logits
         self._only_compared = [self.sets.pop(TRAIN)] if unfitted else []
-        table.release("sample")
 
     def epochs(self) -> dict[str, int]:
         """The epoch of each checkpoint, as far as a column `epoch` gives them."""
@@ -222,7 +228,7 @@ class ScoreTable:
         series = (
             self._checkpoints.codes[rows].astype(wide) * shape[1] + self._supervisors.codes[rows]
         )
-        cells = self.table.strings("sample").filter(chosen) if self.table.has("sample") else None
+        cells = self._cells.pop(name, None)
         blank = np.True_ if cells is None else pc.equal(cells, "").to_numpy()
         named = not blank.all()
         if named and blank.any():

@@ -18,16 +18,10 @@ from numpy.typing import NDArray
 from pyarrow import compute as pc
 
 from safety_case.case import shown
-from safety_case.data.tables.binary import (
-    Cells,
-    check_shape,
-    not_a_table,
-    read_archive,
-    read_parquet,
-)
-from safety_case.data.tables.delimited import Lines, read_delimited
+from safety_case.data.tables.binary import Cells, check_shape, read_archive, read_parquet
+from safety_case.data.tables.delimited import Lines, not_a_table, read_delimited
 from safety_case.errors import InputError, os_errors, suggestion
-from safety_case.files import file_digest, file_stamp, read_utf8
+from safety_case.files import file_digest, file_stamp
 from safety_case.limits import SizeLimit
 from safety_case.names import folded, grouped
 from safety_case.progress import stage
@@ -216,10 +210,7 @@ def _read(path: Path, expect: Collection[str]) -> Table:
             columns = read_parquet(stream, file, advance, size)
         else:
             _check_text(stream, file, size)
-            content = read_utf8(path, file)
-            if b"\0" in content:
-                raise not_a_table(file, "damaged, or not text")
-            columns, lines, separator = read_delimited(content, file, expect, advance)
+            columns, lines, separator = read_delimited(stream, file, expect, advance)
         table = Table(path, file_digest(path), columns, lines, separator)
     check_shape(file, len(table), len(columns))
     for name, cells in columns:
