@@ -32,7 +32,7 @@ PixelRange = tuple[float, float]
 
 # Named, because Pillow would otherwise hand a PostScript file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "GIF", "WEBP", "AVIF", "JPEG2000", "TGA")
-LARGE = 1 << 19
+_LARGE = 1 << 17
 """The number of pixels from which it pays to avoid a copy of an image."""
 _CHANNEL_COUNTS = (1, 3, 4)
 _OVERSHOOT = 1e-3
@@ -68,7 +68,7 @@ def _large_jpeg(image: Image.Image, path: Path) -> NDArray[np.uint8] | None:
     The decoder is Pillow's own, but taking an array out of Pillow takes as long as decoding.
     """
     plain = image.format in ("JPEG", "MPO") and image.mode == "RGB"
-    if not (plain and image.height * image.width >= LARGE and _has_turbo()):
+    if not (plain and image.height * image.width >= _LARGE and _has_turbo()):
         return None
     content = path.read_bytes()
     # Without its last marker it may be truncated, which only Pillow reports.

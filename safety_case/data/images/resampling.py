@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from safety_case.data.images.pictures import LARGE, Picture, to_pil
+from safety_case.data.images.pictures import Picture, to_pil
 
+_LARGE = 1 << 19
+"""With fewer pixels, finding the weights costs more than it saves."""
 _ROWS_AT_ONCE = 64
 _FILTER_REACH = 4
 """In pixels of the result. The widest filter, Lanczos, reaches three."""
@@ -29,7 +31,7 @@ def resized_for_crop(
     beside = (size[1] - kept[1]) // 2
     # Where an image loses over twice as many rows as columns, a recent Pillow goes down first.
     across_first = 0 < rows - size[0] <= 1.5 * (columns - size[1])
-    if rows * columns < LARGE or beside <= 0 or not across_first or _span(columns, size[1]) > rows:
+    if rows * columns < _LARGE or beside <= 0 or not across_first or _span(columns, size[1]) > rows:
         return _by_pillow(picture, size, method)
     above = max(0, (size[0] - kept[0]) // 2 - _FILTER_REACH) * rows // size[0]
     read, weights = _weights(columns, size[1], beside, method)

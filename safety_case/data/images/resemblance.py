@@ -13,7 +13,7 @@ from PIL import Image
 
 from safety_case.data.images.pictures import Picture, to_bytes, to_pil
 
-_SIDE, _ENOUGH, _WORTH_THINNING = 16, 256, 4
+_SIDE, _BLOCKS, _ENOUGH, _WORTH_THINNING = 16, 128, 256, 4
 _OUTLINE_TERMS = 32
 _DETAIL_TERMS = 160
 _ALIKE_IN_OUTLINE = 0.95
@@ -30,8 +30,11 @@ def looks(picture: Picture) -> bytes:
     # Of a large image, enough pixels are kept that each of the sketch's averages a thousand.
     down, across = (max(1, side // _ENOUGH) for side in picture.shape[:2])
     image = to_pil(picture[::down, ::across] if down * across >= _WORTH_THINNING else picture)
-    colour = image.resize((1, 1), Image.Resampling.BOX).convert("RGB")
-    sketch = image.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+    # Averaging whole blocks first is twice as fast. The last of them may be only a part.
+    block = max(1, image.width // _BLOCKS), max(1, image.height // _BLOCKS)
+    whole, image = (0, 0, image.width / block[0], image.height / block[1]), image.reduce(block)
+    colour = image.resize((1, 1), Image.Resampling.BOX, whole).convert("RGB")
+    sketch = image.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, whole)
     return colour.tobytes() + sketch.tobytes()
 
 
