@@ -26,13 +26,14 @@ class BarePasses:
     def __init__(self, bench, case_file: Path) -> None:
         self.samples = []
         self._bench, self._passes = bench, Counter()
-        shape = default_batch_size(bench.device, 32 * 32), 3, 32, 32
-        images = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-        self._images = images.to(bench.device)
+        sizes = [default_batch_size(bench.device, 32 * 32, channels_last=x) for x in (False, True)]
+        images = torch.randn(max(sizes), 3, 32, 32, generator=torch.Generator().manual_seed(0))
+        images = images.to(bench.device)
+        self._batches = [images[:size] for size in sizes]
         written = ModuleRuntime(bench.module(case_file), bench.device)
         readout = ClassifierReadout(Model.model_construct(), Parts())
-        inspect(written, readout, self._images)
-        fused = rewritten(written, readout.read, [self._images[:4]]).runtime
+        inspect(written, readout, images)
+        fused = rewritten(written, readout.read, [images[:4]]).runtime
         self._networks = {False: Network(written, readout.read), True: Network(fused, readout.read)}
 
     @contextmanager
@@ -67,7 +68,7 @@ class BarePasses:
     def _rate(self, fused: bool, both_ways: bool) -> float:
         def send():
             with torch.set_grad_enabled(both_ways):
-                leaf = self._images.clone().requires_grad_(both_ways)
+                leaf = self._batches[fused].clone().requires_grad_(both_ways)
                 logits = self._networks[fused](leaf)
                 if both_ways:
                     torch.autograd.grad(logits[:, 0].sum(), leaf)
@@ -75,4 +76,4 @@ class BarePasses:
         # The first batch pays for memory and kernels that the others find ready.
         send()
         seconds, _ = self._bench.timed(lambda: [send() for _ in range(BATCHES)])
-        return seconds / (BATCHES * len(self._images))
+        return seconds / (BATCHES * len(self._batches[fused]))

@@ -10,7 +10,7 @@ def unit_scale(pixels: Tensor) -> Tensor:
     """From bytes, or floats that need no scaling, to float32 from 0 to 1."""
     scaled = pixels.float()
     # By a tensor, since CUDA multiplies by the inverse of a plain number, which rounds otherwise.
-    return scaled / scaled.new_full((), 255) if pixels.dtype == torch.uint8 else scaled
+    return scaled.div_(scaled.new_full((), 255)) if pixels.dtype == torch.uint8 else scaled
 
 
 class Normalisation:
@@ -30,4 +30,5 @@ class Normalisation:
         """`pixels` are N x C x H x W."""
         pixels = unit_scale(pixels.to(self._device))
         pixels = pixels.flip(1) if self._reversed else pixels
-        return ((pixels if self._scale == 1 else pixels * self._scale) - self._mean) / self._std
+        centred = (pixels if self._scale == 1 else pixels * self._scale) - self._mean
+        return centred.div_(self._std)

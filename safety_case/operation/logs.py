@@ -335,6 +335,7 @@ class _Reader:
         sums = pa.concat_tables(self._counts).group_by(keys, use_threads=False).aggregate(_SUMS)
         columns = {key: sums[key] for key in keys} | {x: sums[f"{x}_{how}"] for x, how in _SUMS}
         self._counts, self._new_counts = [pa.table(columns)], 0
+        pa.default_memory_pool().release_unused()
         return self._counts[0]
 
     def _sample(self, part: Part, rows: NDArray[np.intp], *own: NDArray[Any]) -> None:

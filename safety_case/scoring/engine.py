@@ -132,7 +132,9 @@ class Passing:
                 yield from self.scorer.predictions(pixels, these, graph=graph)
 
         shape = self.feed.shape or sizes[block.rows].max(axis=0).tolist()
-        size = self.batch_size or default_batch_size(runtime.computes_on, shape[-2] * shape[-1])
+        size = self.batch_size or default_batch_size(
+            runtime.computes_on, shape[-2] * shape[-1], channels_last=runtime.channels_last
+        )
         # A supervisor that runs the network on a frame needs a graph of that frame alone.
         live = any(one.runs_network for one in supervisors)
         if not readout.takes_batches or (live and not readout.replays):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -12,18 +13,22 @@ from safety_case.models import with_float64
 from safety_case.scoring.faults import out_of_memory
 
 _BATCH_PIXELS = {"cpu": 1 << 16, "mps": 1 << 21, "cuda": 1 << 23}
-"""A CPU is fastest while a layer's activations stay in its caches."""
+"""A CPU is fastest while a layer's activations stay in its caches. Twice as many do with the
+channels last, where no layer reorders them.
+"""
 _MOST_IMAGES = {"cpu": 256, "mps": 1024, "cuda": 1024}
 _FEWEST_IMAGES, _FEWEST_WITHIN = 4, 1 << 18
 """A batch has at least so many images, as long as they have no more pixels than this."""
+_KEPT_BY_GLIBC = 31 << 20
 _WAY_OUT = "Free some of its memory, or choose another device with --safety-device."
 
 
-def default_batch_size(device: torch.device, pixels: int) -> int:
+def default_batch_size(device: torch.device, pixels: int, *, channels_last: bool = False) -> int:
     """The number of images in a batch on this device, if each has so many pixels."""
     kind = device.type if device.type in _MOST_IMAGES else "cpu"
     fewest = min(_FEWEST_IMAGES, _FEWEST_WITHIN // pixels)
-    return max(1, fewest, min(_MOST_IMAGES[kind], _BATCH_PIXELS[kind] // pixels))
+    room = _BATCH_PIXELS[kind] * (2 if channels_last and kind == "cpu" else 1)
+    return max(1, fewest, min(_MOST_IMAGES[kind], room // pixels))
 
 
 class Feeder:
@@ -32,6 +37,9 @@ class Feeder:
     def __init__(self, device: torch.device) -> None:
         self.computes_on, self.device = device, with_float64(device)
         self._ceilings: dict[Hashable, int] = {}
+        # glibc gives memory back after each batch, and faults it in again, until it has seen a
+        # larger block freed. This one is never touched, and saves a small network a tenth.
+        np.empty(_KEPT_BY_GLIBC, np.uint8)
 
     def within_memory(self, work: Hashable, size: int, carry_on: Callable[[int], None]) -> None:
         """Calls `carry_on` with a batch size, and again with half of it whenever memory runs out.

@@ -62,7 +62,8 @@ def on_all_cores(
     that each hold a `large` amount of memory get half of the cores, up to four, and no queue.
     """
     workers = min(max(cores() // 2, 1), 4) if large else cores()
-    ahead, usual = workers if large else 2 * workers, _WORTH_A_THREAD
+    # Large tasks share the cores with a network, where even starting a thread is slow.
+    ahead, usual = (workers, 0.0) if large else (2 * workers, _WORTH_A_THREAD)
     running: deque[Future[tuple[_T, float]]] = deque()
     pool = ThreadPoolExecutor(workers, thread_name_prefix="safety-case-images")
     try:

@@ -59,6 +59,8 @@ class Runtime(ABC):
     is_coarse = False
     """Whether it computes in fewer bits than float32 has."""
     is_quantised = False
+    channels_last = False
+    """Whether it is a faster copy, which holds its activations with the channels last."""
     features_advice = ""
     """How the case can name the features, as the end of a sentence."""
     no_gradients: str | None = None

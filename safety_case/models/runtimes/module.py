@@ -60,7 +60,7 @@ class ModuleRuntime(Runtime, nn.Module):
         self.module.eval()
         for parameter in self.module.parameters():
             parameter.requires_grad = False
-        self.training = self.channels_last = False
+        self.training = False
         self._named, self._changes_input = features, True
         self._tapped: str | None = None
         self._hooked: set[str] = set()

@@ -1,9 +1,20 @@
 """Maximum softmax probability (Hendrycks and Gimpel, 2017)."""
 
 import math
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from safety_case.supervisors.lazy import Tensor
 from safety_case.supervisors.protocol import Batch, Supervisor
+
+_Setting = TypeVar("_Setting")
+_LOGITS_AT_ONCE = 1 << 18
+
+
+def together(settings: Sequence[_Setting], logits: Tensor) -> Iterator[Sequence[_Setting]]:
+    """A sweep's settings, as many at a time as there is room for copies of the logits."""
+    step = 1 if len(settings) == 1 else max(_LOGITS_AT_ONCE // max(logits.numel(), 1), 1)
+    return (settings[start : start + step] for start in range(0, len(settings), step))
 
 
 def log_odds_against(logits: Tensor, index: Tensor | None = None) -> Tensor:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from safety_case.errors import MeasurementError
 from safety_case.supervisors.lazy import Tensor, torch
-from safety_case.supervisors.methods.baseline import log_odds_against
+from safety_case.supervisors.methods.baseline import log_odds_against, together
 from safety_case.supervisors.needs import present
 from safety_case.supervisors.protocol import Batch, Supervisor
 from safety_case.values import Number, Positive
@@ -19,7 +19,6 @@ from safety_case.values import Number, Positive
 EPSILON_GAP = 0.001
 INVERSE_TEMPERATURE_GAP = 0.02
 
-_LOGITS_AT_ONCE = 1 << 18
 _NO_NETWORK = "ODIN changes the image, so it needs the network itself unless `epsilon` is 0"
 
 
@@ -82,10 +81,9 @@ def _swept(
 ) -> Iterator[Tensor]:
     """Each one's scores, from the logits at the knots. Small batches are scored together."""
     at = lru_cache(1)(lambda epsilon: _interpolated(knots, logits, epsilon).double())
-    step = max(_LOGITS_AT_ONCE // max(logits[0].numel(), 1), 1)
-    for start in range(0, len(members), step):
-        scaled = [at(odin.epsilon) / odin.temperature for odin in members[start : start + step]]
-        yield from log_odds_against(torch.stack(scaled) if step > 1 else scaled[0][None])
+    for some in together(members, logits[0]):
+        scaled = [at(odin.epsilon) / odin.temperature for odin in some]
+        yield from log_odds_against(torch.stack(scaled) if len(some) > 1 else scaled[0][None])
 
 
 def _direction(batch: Batch, temperature: float) -> Tensor:
@@ -112,8 +110,9 @@ def _direction(batch: Batch, temperature: float) -> Tensor:
         )
     # sign() turns NaN into 0, which would hide a broken gradient behind a plausible score.
     # clamp() keeps it, and makes everything else 0.
-    direction = gradient.clamp(0, 0) - gradient.sign()
-    return direction if batch.std is None else direction / batch.std
+    gradient = gradient.contiguous()
+    direction = gradient.clamp(0, 0).sub_(gradient.sign())
+    return direction if batch.std is None else direction.div_(batch.std)
 
 
 def _stepped(batch: Batch, direction: Tensor, epsilon: float) -> Tensor:

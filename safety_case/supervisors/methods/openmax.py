@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from safety_case.errors import MeasurementError
+from safety_case.names import grouped
 from safety_case.supervisors import needs
 from safety_case.supervisors.lazy import Tensor, torch
-from safety_case.supervisors.methods.baseline import log_odds_against
+from safety_case.supervisors.methods.baseline import log_odds_against, together
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 from safety_case.values import Count, Whole
 
@@ -91,25 +92,26 @@ class OpenMax(Supervisor):
         order = order[:, : max(openmax.alpha for openmax in fitted)]
         distances = _distances(logits, fitted[0].state["means"]).gather(1, order)
 
-        doubts: dict[tuple[int, str], Tensor] = {}
-        rows = []
-        for openmax in fitted:
-            fit = (openmax.tail, openmax.weibull)
-            if fit not in doubts:
-                shape, scale, start = (openmax.state[k][order] for k in ("shape", "scale", "start"))
-                doubts[fit] = tail_probability(distances, shape, scale, start)
-            rows.append(openmax._revised_score(ranked, doubts[fit]))
-        return torch.stack(rows)
+        rows = {}
+        for alike in grouped(fitted, lambda one: (one.tail, one.weibull, one.judged_by)).values():
+            first = alike[0]
+            shape, scale, start = (first.state[k][order] for k in ("shape", "scale", "start"))
+            doubt = tail_probability(distances, shape, scale, start)
+            for some in together(alike, logits):
+                scores = first._revised_scores(ranked, doubt, [one.alpha for one in some])
+                rows |= {id(one): scores[at] for at, one in enumerate(some)}
+        return torch.stack([rows[id(one)] for one in fitted])
 
-    def _revised_score(self, ranked: Tensor, doubt: Tensor) -> Tensor:
-        count = min(self.alpha, ranked.shape[1])
-        rank = torch.arange(count, dtype=ranked.dtype, device=ranked.device)
-        removed = ranked[:, :count] * doubt[:, :count] * (1 - rank / self.alpha)
-        known = torch.cat([ranked[:, :count] - removed, ranked[:, count:]], dim=1)
-        unknown = removed.sum(dim=1, keepdim=True)
+    def _revised_scores(self, ranked: Tensor, doubt: Tensor, alphas: Sequence[int]) -> Tensor:
+        """A row of scores for each alpha."""
+        count = doubt.shape[1]
+        shares = [[[max(1 - rank / alpha, 0.0) for rank in range(count)]] for alpha in alphas]
+        removed = ranked[:, :count] * doubt * ranked.new_tensor(shares)
+        rest = ranked[:, count:].expand(len(alphas), -1, -1)
+        known, unknown = torch.cat([ranked[:, :count] - removed, rest], 2), removed.sum(2, True)
         if self.judged_by == "unknown":
-            return unknown[:, 0] - known.logsumexp(dim=1)
-        return log_odds_against(torch.cat([known, unknown], dim=1), known.argmax(1, keepdim=True))
+            return unknown[..., 0] - known.logsumexp(dim=2)
+        return log_odds_against(torch.cat([known, unknown], dim=2), known.argmax(2, keepdim=True))
 
     def _require_enough(self, counts: list[int]) -> None:
         short = [f"class {index} has {n}" for index, n in enumerate(counts) if n < self.tail]
