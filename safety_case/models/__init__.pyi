@@ -16,7 +16,9 @@ from .devices import (
     first_usable as first_usable,
     holds_values as holds_values,
     instruction_sets as instruction_sets,
+    keep_freed_memory as keep_freed_memory,
     resolve_devices as resolve_devices,
+    return_freed_memory as return_freed_memory,
     usable as usable,
     with_float64 as with_float64,
 )

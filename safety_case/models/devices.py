@@ -1,9 +1,11 @@
 """Turns the name of a device into devices that exist, and tells what each can do."""
 
+import ctypes
 import platform
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -13,6 +15,7 @@ from safety_case.errors import InputError
 _CHOICES = "Choose `auto`, `cpu`, `cuda`, `cuda:1`, a list such as `cuda:0,cuda:1`, or `mps`."
 _VECTOR_FLAGS = r"\b(?:avx\w*|amx\w*|asimd\w*|i8mm|sve\w*)"
 _LEAST_FREE = 1 << 28
+_LARGEST_KEPT = 31 << 20
 
 
 def resolve_devices(name: str) -> tuple[torch.device, ...]:
@@ -101,3 +104,17 @@ def instruction_sets() -> str:
     info = Path("/proc/cpuinfo")
     flags = re.findall(_VECTOR_FLAGS, info.read_text()) if info.exists() else ()
     return " ".join(sorted(set(flags))) or platform.processor() or platform.machine()
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse a batch's memory, which saves a small network a tenth of its time.
+
+    It gives memory back after each batch, until it has seen a larger block freed.
+    """
+    torch.empty(_LARGEST_KEPT, dtype=torch.uint8, device="cpu")
+
+
+def return_freed_memory() -> None:
+    """Has glibc give back the gaps that frames leave, which it fails to reuse for the next."""
+    with suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)

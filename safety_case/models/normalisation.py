@@ -28,7 +28,7 @@ class Normalisation:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """`pixels` are N x C x H x W."""
-        pixels = unit_scale(pixels.to(self._device))
-        pixels = pixels.flip(1) if self._reversed else pixels
-        centred = (pixels if self._scale == 1 else pixels * self._scale) - self._mean
-        return centred.div_(self._std)
+        # One copy, which is then changed in place: that of a frame takes 25 MB.
+        own = unit_scale(pixels.to(self._device, copy=pixels.dtype != torch.uint8))
+        own = own.flip(1) if self._reversed else own
+        return (own if self._scale == 1 else own.mul_(self._scale)).sub_(self._mean).div_(self._std)

@@ -25,7 +25,7 @@ from torch import Tensor
 from safety_case.data import on_all_cores
 from safety_case.errors import MeasurementError
 from safety_case.guard import Scorer
-from safety_case.models import each_tensor
+from safety_case.models import each_tensor, return_freed_memory
 from safety_case.names import TRAIN
 from safety_case.scoring.blocks import Block, Feed
 from safety_case.scoring.faults import Failure, attempt
@@ -55,6 +55,7 @@ FEATURES: Final = "features"
 """A reading of the drawn features alone."""
 Result = Reading | Failure
 _REPLAYED_AT_ONCE = 1024
+_FRAMES_BETWEEN_RETURNS = 8
 
 
 @dataclass(eq=False)
@@ -209,6 +210,8 @@ class _BlockScoring:
         with closing(on_all_cores(tasks, large=True)) as tallied:
             for images, results in tallied:
                 self._done += images
+                if not self._readout.replays and self._done % _FRAMES_BETWEEN_RETURNS == 0:
+                    return_freed_memory()
                 for one, result in results.items():
                     if isinstance(result, Failure):
                         self.failures.setdefault(one, result)

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from safety_case.errors import MeasurementError
-from safety_case.models import with_float64
+from safety_case.models import keep_freed_memory, with_float64
 from safety_case.scoring.faults import out_of_memory
 
 _BATCH_PIXELS = {"cpu": 1 << 16, "mps": 1 << 21, "cuda": 1 << 23}
@@ -19,7 +18,6 @@ channels last, where no layer reorders them.
 _MOST_IMAGES = {"cpu": 256, "mps": 1024, "cuda": 1024}
 _FEWEST_IMAGES, _FEWEST_WITHIN = 4, 1 << 18
 """A batch has at least so many images, as long as they have no more pixels than this."""
-_KEPT_BY_GLIBC = 31 << 20
 _WAY_OUT = "Free some of its memory, or choose another device with --safety-device."
 
 
@@ -37,9 +35,7 @@ class Feeder:
     def __init__(self, device: torch.device) -> None:
         self.computes_on, self.device = device, with_float64(device)
         self._ceilings: dict[Hashable, int] = {}
-        # glibc gives memory back after each batch, and faults it in again, until it has seen a
-        # larger block freed. This one is never touched, and saves a small network a tenth.
-        np.empty(_KEPT_BY_GLIBC, np.uint8)
+        keep_freed_memory()
 
     def within_memory(self, work: Hashable, size: int, carry_on: Callable[[int], None]) -> None:
         """Calls `carry_on` with a batch size, and again with half of it whenever memory runs out.

@@ -142,6 +142,13 @@ def test_the_samples_that_it_asks_for_give_about_that_chance():
     assert passed.mean() == pytest.approx(0.8, abs=0.05)
 
 
+def test_it_asks_for_no_fewer_samples_than_perfect_data_would_need():
+    table = series("in_distribution", normal(0, 1000)) + series("near", normal(50, 1000, 1))
+    (row,) = explore("requirements: [{id: R, check: fpr95 <= 50%}]", table).rows
+    # Among fewer outliers, the lowest may well lie above the lowest 5% of all.
+    assert 0.95**row.samples_needed <= 0.05 < 0.95 ** (row.samples_needed / 2)
+
+
 def test_it_points_to_a_threshold_that_would_do_better():
     found = explore(
         LIMITS.replace("30%", "20%") + "release: {supervisor: good}",

@@ -1,5 +1,6 @@
 """Forecasts what the gate will make of one check, as the bounds of many simulated runs."""
 
+import bisect
 import math
 import zlib
 from contextlib import suppress
@@ -9,14 +10,22 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import special
 
-from safety_case.assessment.explore.simulation import DRAWS, Calibrations, rate_draws, scatter_draws
+from safety_case.assessment.explore.simulation import (
+    DRAWS,
+    Calibrations,
+    from_even,
+    rate_draws,
+    scatter_draws,
+    to_even,
+)
 from safety_case.assessment.explore.tuning_part import TuningPart
 from safety_case.assessment.judge import HarmJudge, Judge
 from safety_case.assessment.plan import Pair, PlannedCheck, shared_level
 from safety_case.assessment.selections import Selection
 from safety_case.assessment.thresholds import frozen_value
+from safety_case.case import Expression
 from safety_case.errors import MeasurementError
-from safety_case.metrics import best_bound
+from safety_case.metrics import Metric, best_bound, verdict
 from safety_case.metrics.bounds.rates import clopper_pearson
 from safety_case.metrics.calibration import worth_of_a_unit
 from safety_case.metrics.estimates import RATES, rate_events
@@ -35,7 +44,7 @@ _best_bound = lru_cache(maxsize=256)(best_bound)
 _LUCK = float(special.ndtri(AIM))
 """How many standard deviations of bad luck `AIM` allows for."""
 _STEPS = 16
-"""Values within one of so many steps of `_even` are near enough to share a simulation."""
+"""Values within one of so many steps of `to_even` are near enough to share a simulation."""
 
 
 class NoForecastError(MeasurementError):
@@ -50,6 +59,8 @@ class Forecast:
     samples: int
     samples_needed: int | None
     note: str | None = None
+    fewest: int = 1
+    """With fewer samples, even perfect data could not show the limit."""
 
 
 Lent = dict[tuple[object, ...], tuple[float, Forecast]]
@@ -96,7 +107,7 @@ class Forecaster:
             return self._simulated(judge, parts, values)
         value, check = (max if self._ceiling else min)(values.values()), self._check
         alike = judge.requirement.id, check.model, check.supervisor, check.dataset, self._confidence
-        key = *alike, round(float(_even(value)) * _STEPS)
+        key = *alike, round(float(to_even(value)) * _STEPS)
         if key not in self._lent:
             self._lent[key] = value, self._simulated(judge, parts, values)
         return self._moved(*self._lent[key], value)
@@ -106,9 +117,8 @@ class Forecaster:
         # Where it does not show the measured value, the threshold's rule alone decided it.
         if value == origin or lent.value != origin:
             return lent
-        moved = _even(lent.bounds) + _even(value) - _even(origin)
-        bounds = np.sin(np.clip(moved, 0, math.pi / 2)) ** 2
-        needed = self._scaled(value, bounds, lent.samples)
+        bounds = from_even(to_even(lent.bounds) + to_even(value) - to_even(origin))
+        needed = self._scaled(value, bounds, lent.samples, lent.fewest)
         return replace(lent, value=value, bounds=bounds, samples_needed=needed)
 
     def _simulated(
@@ -195,9 +205,13 @@ class Forecaster:
         if self._confidence is not None and samples < _PLENTY and form != "drop":
             best = _best_bound(judge.metric, *sizes, self._confidence, form=form)
             bounds = (np.maximum if self._ceiling else np.minimum)(bounds, best)
-        return Forecast(value, bounds, samples, self._scaled(value, bounds, samples))
+        fewest = 1
+        if self._confidence is not None and form == "value":
+            fewest = _fewest(judge.metric, self._rule, tuple(sizes), self._confidence)
+        needed = self._scaled(value, bounds, samples, fewest)
+        return Forecast(value, bounds, samples, needed, fewest=fewest)
 
-    def _scaled(self, value: float, bounds: F64, samples: int) -> int | None:
+    def _scaled(self, value: float, bounds: F64, samples: int, fewest: int = 1) -> int | None:
         """About how many samples would give a chance of `AIM`.
 
         A margin shrinks with the root of the size, and half as much again covers the scatter.
@@ -208,7 +222,7 @@ class Forecaster:
         needed = samples * (1.5 * abs(float(np.median(bounds)) - value) / room) ** 2
         # However small the scatter, a bound allows for the cases that a sample can miss.
         padding = 0 if self._rule.is_harm else -math.log(1 - self._confidence) / room
-        return math.ceil(max(needed, padding, 1)) if needed < HOPELESS else None
+        return math.ceil(max(needed, padding, fewest)) if needed < HOPELESS else None
 
     def _tuned(self, judge: Judge) -> Judge:
         """The judge itself, after making sure that its set has tuning samples."""
@@ -244,9 +258,19 @@ class Forecaster:
         return Calibrations.drawn(tuning.inliers(found), tuning.rejection_law(found))
 
 
-def _even(shares: F64 | float) -> F64:
-    """Shares on a scale on which they scatter alike everywhere."""
-    return np.asarray(np.arcsin(np.sqrt(np.clip(shares, 0, 1))))
+@lru_cache(maxsize=256)
+def _fewest(metric: Metric, rule: Expression, sizes: tuple[int, ...], confidence: float) -> int:
+    """The fewest samples, up to `_PLENTY`, on which perfect data meet the limit.
+
+    They are those of the smaller side. The other keeps the proportion that it has in `sizes`.
+    """
+
+    def enough(samples: int) -> bool:
+        scaled = (min(size * samples // min(filter(None, sizes)), 10 * _PLENTY) for size in sizes)
+        best = _best_bound(metric, *scaled, confidence)
+        return verdict(best, best, rule.comparator, rule.limit) == "pass"
+
+    return bisect.bisect_left(range(1, _PLENTY), True, key=enough) + 1
 
 
 @lru_cache(maxsize=1024)

@@ -175,12 +175,8 @@ def scatter_draws(
     """
 
     def even(value: float, count: float) -> float:
-        """Moves a fraction to a scale on which it scatters alike everywhere.
-
-        It is first kept clear of 0 and 1, since `count` samples cannot show that it lies there.
-        """
-        edge = 0.25 / count
-        return math.asin(math.sqrt(min(max(value, edge), 1 - edge))) if fraction else value
+        """A fraction is kept clear of 0 and 1, since `count` samples cannot show it there."""
+        return float(to_even(value, 0.25 / count)) if fraction else value
 
     def measured(sizes: tuple[float, float], level: float | None, times: int) -> list[Interval]:
         found = []
@@ -214,7 +210,16 @@ def scatter_draws(
     # Noise widens a spread, by about as much as redrawing widens it again.
     bias = 0.0 if fraction else (float(np.mean(values)) - value) * (1 - 1 / more)
     draws = value - bias + margin + noise
-    return np.sin(np.clip(draws, 0, math.pi / 2)) ** 2 if fraction else draws
+    return from_even(draws) if fraction else draws
+
+
+def to_even(shares: F64 | float, edge: float = 0) -> F64:
+    """Shares on a scale on which they scatter alike everywhere, first kept `edge` from 0 and 1."""
+    return np.asarray(np.arcsin(np.sqrt(np.minimum(np.maximum(shares, edge), 1 - edge))))
+
+
+def from_even(values: F64) -> F64:
+    return np.asarray(np.sin(np.clip(values, 0, math.pi / 2)) ** 2)
 
 
 def _redrawn(

@@ -266,7 +266,7 @@ def fingerprint(picture: Picture) -> bytes:
 def _scaled(array: NDArray[Any], declared: PixelRange | None) -> Picture:
     """Maps black and white to the ends of a picture's range, and refuses values beyond them."""
     if array.dtype == np.uint8:
-        if declared is None:
+        if declared is None or tuple(declared) == (0, 255):
             return array
         _require_reach(declared, 255)
     if array.dtype.kind not in "buif":
