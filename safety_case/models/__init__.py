@@ -1,8 +1,8 @@
 """From a model's section in the case to a `Runtime` that runs it.
 
-`checkpoints` finds and loads weights, `factory` builds the user's module, and `model_files` reads
-an exported one. `identity` digests the code and files that decide its outputs. `runtimes` runs any
-of them, on one of the `devices`, with the arithmetic of `precision`. `training` makes checkpoints
+`checkpoints` finds and loads weights, and `factory` builds the user's module. `identity` reads an
+exported one, and digests the code and files that decide the outputs of either. `runtimes` runs
+them, on one of the `devices`, with the arithmetic of `precision`. `training` makes checkpoints
 for the built-in `architectures`. Importing this package loads no torch, but most of its modules do.
 """
 

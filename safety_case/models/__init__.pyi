@@ -24,12 +24,13 @@ from .devices import (
 )
 from .factory import build_model as build_model
 from .identity import (
+    ModelFile as ModelFile,
     code_digest as code_digest,
     dependency_digests as dependency_digests,
     model_digest as model_digest,
+    require_onnx as require_onnx,
     supervisor_dependencies as supervisor_dependencies,
 )
-from .model_files import ModelFile as ModelFile, require_onnx as require_onnx
 from .normalisation import Normalisation as Normalisation, unit_scale as unit_scale
 from .precision import (
     exact_arithmetic as exact_arithmetic,

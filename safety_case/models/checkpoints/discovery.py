@@ -14,7 +14,7 @@ from pathlib import Path
 from safety_case.case import Case
 from safety_case.errors import CaseError, InputError
 from safety_case.limits import SizeLimit
-from safety_case.models.model_files import check_model_size
+from safety_case.models.identity import check_model_size
 from safety_case.names import grouped, natural_order
 
 OWN_WEIGHTS = "weights"

@@ -9,7 +9,7 @@ makes sense of the outputs. For networks that give logits, it first asks the run
 import torch
 
 from safety_case.case import Model
-from safety_case.models.model_files import ModelFile, require_onnx
+from safety_case.models.identity import ModelFile, require_onnx
 from safety_case.models.runtimes.base import Raw as Raw, Runtime as Runtime
 from safety_case.models.runtimes.module import ModuleRuntime as ModuleRuntime
 from safety_case.models.runtimes.torch_file import TorchFile

@@ -15,7 +15,7 @@ from safety_case.case import Input, Model
 from safety_case.errors import MeasurementError
 from safety_case.models import rounding
 from safety_case.models.devices import instruction_sets, with_float64
-from safety_case.models.model_files import ModelFile
+from safety_case.models.identity import ModelFile
 from safety_case.models.returned import each_tensor, named_outputs
 from safety_case.supervisors import Head
 

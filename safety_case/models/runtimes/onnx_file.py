@@ -18,7 +18,7 @@ from torch import Tensor
 from safety_case.case import Model
 from safety_case.errors import InputError, MeasurementError
 from safety_case.models import rounding
-from safety_case.models.model_files import ModelFile
+from safety_case.models.identity import ModelFile
 from safety_case.models.precision import one_thread
 from safety_case.models.runtimes.base import FileRuntime, InputForm, Interior, Raw
 from safety_case.models.runtimes.onnx_graph import LINEAR, Graph, attribute

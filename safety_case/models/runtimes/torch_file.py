@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from safety_case.case import Model
 from safety_case.errors import InputError, blaming
-from safety_case.models.model_files import ModelFile
+from safety_case.models.identity import ModelFile
 from safety_case.models.returned import tensors_in
 from safety_case.models.runtimes.base import FileRuntime, InputForm, Interior, Raw
 from safety_case.models.runtimes.copying import module_digest

@@ -16,13 +16,11 @@ from safety_case.bundle import Bundle, earlier_formats
 from safety_case.report.drawing.svg import image_address
 from safety_case.report.views.argument import Traceability, budgets, diagrams, notation
 from safety_case.report.views.checks import every_check, every_digit
-from safety_case.report.views.conditions import severity_figure
 from safety_case.report.views.front import Front, reasons
-from safety_case.report.views.integrator import Integrator
+from safety_case.report.views.integrator import Integrator, MonitoringPlan
 from safety_case.report.views.method import DataView, MethodView
-from safety_case.report.views.monitoring import MonitoringPlan
 from safety_case.report.views.record import Findings, Record
-from safety_case.report.views.results import ResultsView
+from safety_case.report.views.results import ResultsView, severity_figure
 from safety_case.report.views.scope import Scope, StandardEvidence
 from safety_case.report.views.study import pairs_grids, published_view, verdict_map
 from safety_case.report.views.training import TrainingFigures

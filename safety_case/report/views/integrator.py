@@ -1,7 +1,8 @@
 """What someone who builds the candidate into a product needs to know, which is page 2.
 
 `deployed_rates` is what was measured at the deployed threshold, and stands on the first page. A
-*declared* rate is more: the limit of a blocking requirement that a released candidate has met.
+*declared* rate is more: the limit of a blocking requirement that a released candidate has met. The
+`MonitoringPlan` says what the product must watch in operation.
 """
 
 from collections.abc import Iterator
@@ -24,10 +25,11 @@ from safety_case.assessment import (
     worst_first,
 )
 from safety_case.bundle import Bundle
-from safety_case.case import conditions_of
+from safety_case.case import Case, Indicator, conditions_of
 from safety_case.errors import MeasurementError
 from safety_case.metrics.estimates import rate_events
 from safety_case.names import grouped
+from safety_case.operation.plan import check_text, gaps, outlook
 from safety_case.phrases import counted, listed, percent, quoted
 from safety_case.report.views.checks import anchor, rule
 from safety_case.report.views.lookup import words_of
@@ -172,3 +174,24 @@ def _failures(bundle: Bundle) -> Iterator[str]:
     spec = case.supervisors.get(candidate.supervisor)
     if spec and spec.known_limits:
         yield f"The known limits of `{spec.name}`: {' '.join(spec.known_limits)}"
+
+
+class PlannedIndicator:
+    def __init__(self, case: Case, indicator: Indicator) -> None:
+        self.id, self.check = indicator.id, check_text(indicator.check)
+        self.slice, self.reaction = indicator.slice, indicator.reaction
+        texts = {name: one.text for name, one in case.hazards.items()}
+        texts |= {one.id: one.text for one in case.every_requirement}
+        self.supports = [(name, texts[name]) for name in indicator.supports]
+        """The id and the text of each claim."""
+        self.outlook = outlook(case, indicator)
+
+
+class MonitoringPlan:
+    """What will be watched after the release. Without `operation`, it has no indicators."""
+
+    def __init__(self, case: Case) -> None:
+        own = case.operation.indicators if case.operation else ()
+        self.unit = case.operation.unit if case.operation else None
+        self.indicators = [PlannedIndicator(case, one) for one in own]
+        self.gaps = list(gaps(own)) if own else []

@@ -1,4 +1,6 @@
-"""Section 5: the checks that decide, two models back to back, and a scene's results by object."""
+"""Section 5: the checks that decide, their course under corruptions, two models back to back, and a
+scene's results by object.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,13 +15,16 @@ from safety_case.assessment import (
     Disagreement,
     Rows,
     Selection,
+    SeverityCurve,
     all_scores,
     counts_images,
     deciding_checks,
+    is_on,
     known_metric,
     observe,
     sample_set,
     selections,
+    severity_curves,
     tally,
     verifying,
     worst_first,
@@ -30,11 +35,23 @@ from safety_case.errors import MeasurementError
 from safety_case.metrics import estimate
 from safety_case.names import INLIERS, grouped
 from safety_case.phrases import counted, listed, percent
+from safety_case.report.drawing.plots import COLOURS, GUIDE, LIMIT, Axis, Curve, Pen, fitted
 from safety_case.report.drawing.svg import image_address
 from safety_case.report.views.checks import CheckRow, SliceRow, anchor, levels, rule
 from safety_case.report.views.gallery import class_text, gallery, sample_text, scene_gallery
 from safety_case.report.views.lookup import measured, quality_of, words_of
-from safety_case.report.views.parts import Grid, GridGroup, GridRow, chunks, joined
+from safety_case.report.views.parts import (
+    Figure,
+    Grid,
+    GridGroup,
+    GridRow,
+    Panel,
+    Paragraph,
+    chunks,
+    in_rows,
+    joined,
+    legend,
+)
 from safety_case.report.views.separation import separation_figure
 from safety_case.tasks import SIZE, TASKS, UNSEEN
 
@@ -42,6 +59,11 @@ _MOST_ROWS, _FEWEST_ROWS = 120, 3
 """The rows are shared among the requirements, each of which gets at least a few."""
 _MOST_SLICED_CHECKS = 6
 _MOST_SLICES = 10
+_VALUE, _BOUND = (
+    Pen(COLOURS[0], marker="o"),
+    Pen(COLOURS[0], GUIDE.dash, marker="s", fill="#ffffff"),
+)
+_COLUMNS = 3
 
 
 class SliceTable:
@@ -255,3 +277,38 @@ class _Results:
 
 def _titled(name: str) -> str:
     return f"class {name}" if name.isdecimal() else name
+
+
+def severity_figure(bundle: Bundle) -> Figure | None:
+    """Each requirement's metric against the severity of a corruption. None without corruptions."""
+    candidate = bundle.assessment.candidate
+    own = [x for x in bundle.assessment.checks if candidate and is_on(x, candidate) and x.metric]
+    curves = list(severity_curves(bundle.case, own))
+    if not curves:
+        return None
+    reaches = [
+        (
+            one.requirement,
+            one.condition,
+            one.reach([x.verdict == "pass" for x in one.checks.values()]),
+        )
+        for one in curves
+    ]
+    pens = [("value", _VALUE), ("its bounds", _BOUND), ("the limit", LIMIT)]
+    rows = in_rows(list(map(_panel, curves)), _COLUMNS)
+    return Figure(Paragraph("severity_caption", reaches=reaches), rows, legend(pens))
+
+
+def _panel(curve: SeverityCurve[CheckResult]) -> Panel:
+    def course(figure: str, pen: Pen) -> Curve:
+        values = ((severity, getattr(check, figure)) for severity, check in curve.checks.items())
+        return Curve([(at, 100 * value) for at, value in values if value is not None], pen)
+
+    first = next(iter(curve.checks.values()))
+    x = Axis("severity", min(curve.checks) - 0.5, max(curve.checks) + 0.5, whole=True)
+    limit = 100 * (first.limit or 0)
+    series = [Curve([(x.low, limit), (x.high, limit)], LIMIT)]
+    series += [course("lower", _BOUND), course("upper", _BOUND), course("value", _VALUE)]
+    unit = "%" if first.kind == "value" else "pp"
+    y = fitted(f"{first.quantity}, {unit}", (value for one in series for _, value in one.points))
+    return Panel(f"{curve.requirement} in {curve.condition}", x, y, series, _COLUMNS)

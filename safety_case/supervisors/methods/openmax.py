@@ -92,7 +92,7 @@ class OpenMax(Supervisor):
         order = order[:, : max(openmax.alpha for openmax in fitted)]
         distances = _distances(logits, fitted[0].state["means"]).gather(1, order)
 
-        rows = {}
+        rows: dict[int, Tensor] = {}
         for alike in grouped(fitted, lambda one: (one.tail, one.weibull, one.judged_by)).values():
             first = alike[0]
             shape, scale, start = (first.state[k][order] for k in ("shape", "scale", "start"))
