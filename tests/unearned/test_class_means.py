@@ -6,7 +6,14 @@ import pytest
 import safety_case
 from benchmarks.false_passes import breaks_promise
 from benchmarks.false_passes_means import LANDSCAPES, World, simulate
-from safety_case.metrics import Observations, drop_interval, find_metric, interval, spread_interval
+from safety_case.metrics import (
+    Observations,
+    drop_interval,
+    find_metric,
+    interval,
+    samples_to_decide,
+    spread_interval,
+)
 from safety_case.metrics.bounds import class_means
 from safety_case.metrics.estimates import MeanIou
 from tests.unearned.products import check
@@ -55,6 +62,14 @@ def test_later_looks_widen_a_noisy_bound_and_keep_it_paired():
     assert {one.method for one in drops} == {"half samples"}
     assert (np.diff([one.upper for one in drops]) > 0.01).all()
     assert (np.diff([interval(MAP50, new, level).lower for level in levels]) < -0.01).all()
+
+
+def test_a_drop_on_few_groups_asks_for_as_many_as_any_bound_needs():
+    world = World(LANDSCAPES[0], 20)
+    old, new = (world.observed(np.arange(20), "map50", model, None) for model in (0, 1))
+    found = drop_interval(MAP50, old, new, 0.95, paired=True)
+    needed = samples_to_decide(MAP50, new, found, "<=", found.upper - 0.001, 0.95, form="drop")
+    assert needed == class_means.FEWEST_GROUPS
 
 
 def require(product, **keys):
