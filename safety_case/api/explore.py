@@ -264,10 +264,10 @@ def ranking_lines(
         [(*x.pair, percent(x.auroc), rough_percent(x.chance)) for x in ranking[:_MOST_PAIRS]],
     )
     if more := len(outlook.ranking) - len(ranking[:_MOST_PAIRS]):
-        blocked = len(outlook.ranking) - len(ranking)
-        yield f"and {more:,} more" + f", of which {blocked:,} cannot be the candidate" * bool(
-            blocked
-        )
+        yield f"and {more:,} more"
+    if blocked := [one for one in outlook.ranking if one.obstacle]:
+        first = printable(f"{' / '.join(blocked[0].pair)}: {blocked[0].obstacle}")
+        yield f"Of these, {len(blocked):,} cannot be the candidate, such as {first}"
     yield f"\nWith {printable(' / '.join(best.pair))} as the candidate:"
     headings = ("Check", "Set", "Value", "Within reach", "Chance", "Samples", "Needed")
     yield from _table(headings[: 7 if limited else 4], [_cells(row) for row in rows[:_MOST_ROWS]])
@@ -288,7 +288,8 @@ def ranking_lines(
         )
     elif best.chance is not None and best.chance < _HOPELESS:
         yield "No pair is likely to pass. Improve the system or add data before you spend a look."
-    yield f"\nTo make it the candidate, put this in the case:\n\n{release_section(case, best)}"
+    yield "\nTo make it the candidate, put this in the case, in place of any `release`:\n"
+    yield release_section(case, best)
     yield from (f"warning: {printable(warning)}" for warning in warnings)
     yield f"page: {nearby(page)}"
 

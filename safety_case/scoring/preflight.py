@@ -47,7 +47,8 @@ def outline_case(case: Case) -> Outline:
         except CaseError as error:
             problems.extend(error.problems)
         except (SafetyCaseError, OSError) as error:
-            problems.append(f"{case.place(*keys)}: {error}")
+            place = f"{case.place(*keys)}: "
+            problems.append(place + str(error).removeprefix(place))
 
     outline: Outline = {}
     datasets = tuple(name for name, source in case.data.ood.items() if source.role != "tune")

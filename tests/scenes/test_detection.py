@@ -175,6 +175,15 @@ def test_a_bad_file_is_named_and_nothing_is_released(boxes, file, change, said):
     assert results.decision == "incomplete" and file in messages(results)
 
 
+@pytest.mark.parametrize(("score", "is_refused"), [(0.01, False), (0.2, True)])
+def test_only_boxes_below_min_confidence_may_lie_anywhere(boxes, score, is_refused):
+    boxes.as_results()
+    boxes.model["min_confidence"] = 0.1
+    stray = {"bbox": [-9, 20, 10, 10], "score": score}
+    boxes.edit("odd-found.json", lambda found: found.extend([one | stray for one in found]))
+    assert ("lie outside their image" in messages(boxes.run())) == is_refused
+
+
 @pytest.mark.parametrize(
     ("decode", "said"),
     [

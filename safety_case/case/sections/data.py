@@ -290,7 +290,7 @@ class Source(Section):
             if both := [value for value in values if str(value) in mapped]:
                 yield (
                     key,
-                    f"The value {both[0]} has a class by `mask_values`. Remove one of the two.",
+                    f"{both[0]} is under `{key}`, but has a class by `mask_values`. Remove one.",
                 )
         if self.annotations is None:
             for key in sorted(given & {"name_column", "unlisted"}):

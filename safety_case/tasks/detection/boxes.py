@@ -160,7 +160,7 @@ def check_detected(source: str, found: Detections, names: NDArray[Any], sizes: C
         raise InputError(
             f"{source}: {strays.sum():,} of {len(strays):,} boxes lie outside their image, such as "
             f"{_spelt(found.corners[at])} in `{name}`, which is {width:g} wide and {height:g} "
-            "high. Check their scale and the order of their numbers."
+            "high. Check their scale and the order of their numbers. If those are right, clip them."
         )
 
 

@@ -125,7 +125,9 @@ class Boxes(Truth):
             sizes = np.full(sizes.shape, fed)
             source += ", in the pixels of its input"
         found = Detections(of, corners, tallies["box_label"], tallies["box_confidence"])
-        check_detected(source, found, scenes.images.names, sizes)
+        # What a detector would discard anyway may lie anywhere.
+        output = found.take(found.confidences >= self.least)
+        check_detected(source, output, scenes.images.names, sizes)
 
 
 def _read(case: Case, images: SampleSet, folder: Sequence[str]) -> BoxLabels:
