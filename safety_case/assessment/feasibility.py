@@ -52,7 +52,14 @@ def _limits(case: Case, plan: Plan, units: Sizes) -> Iterator[str]:
             outliers = sets.get(dataset, SetSize()).verifying if dataset else 0
             if inliers is None or outliers is None:
                 continue
-            best = metrics.best_bound(metric, inliers, outliers, confidence, form=check.form)
+            best = metrics.best_bound(
+                metric,
+                inliers,
+                outliers,
+                confidence,
+                form=check.form,
+                outlier_share=case.data.outlier_share,
+            )
             if metrics.verdict(best, best, check.comparator, check.limit) != "pass":
                 sides = [f"{inliers:,} inliers"] if metric.needs_inliers else []
                 sides += [f"{outliers:,} outliers of `{dataset}`"] if dataset else []

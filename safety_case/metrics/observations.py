@@ -102,7 +102,7 @@ class Side:
                 unit = names.searchsorted(groups).astype(np.int32)
                 order = np.argsort(scores)
                 # A full ordering, so that sums of floats do not depend on the order of the rows.
-                equal = np.diff(scores[order]) == 0
+                equal = scores[order[1:]] == scores[order[:-1]]
                 tied = np.append(equal, False) | np.append(False, equal)
                 rows = order[tied]
                 order[tied] = rows[np.lexsort((wrong[rows], unit[rows], scores[rows]))]

@@ -18,6 +18,7 @@ class Normalisation:
 
     def __init__(self, spec: Input, device: torch.device) -> None:
         self._scale, self._reversed, self._device = spec.scale, spec.order == "bgr", device
+        self._channels = max(len(spec.mean), len(spec.std))
         with torch.inference_mode(False):
             self._mean, self._std = (
                 torch.tensor(values, dtype=torch.float32).view(1, -1, 1, 1).to(device)
@@ -31,4 +32,6 @@ class Normalisation:
         # One copy, which is then changed in place: that of a frame takes 25 MB.
         own = unit_scale(pixels.to(self._device, copy=pixels.dtype != torch.uint8))
         own = own.flip(1) if self._reversed else own
+        if own.shape[1] < self._channels:
+            own = own.repeat(1, self._channels, 1, 1)
         return (own if self._scale == 1 else own.mul_(self._scale)).sub_(self._mean).div_(self._std)

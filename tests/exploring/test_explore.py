@@ -149,6 +149,16 @@ def test_it_asks_for_no_fewer_samples_than_perfect_data_would_need():
     assert 0.95**row.samples_needed <= 0.05 < 0.95 ** (row.samples_needed / 2)
 
 
+def test_a_coverage_is_foreseen_at_the_share_of_outliers_that_the_case_gives():
+    known = series("in_distribution", normal(0, 800), label=0, prediction=0)
+    table = known + series("near", normal(50, 800, 1), label="", prediction="")
+    body = "data: {outlier_share: 0.05}\nrequirements: [{id: R, check: cov10 >= 70%}]"
+    (row,) = explore(body, table).rows
+    assert row.chance > 0.9 and row.samples_needed < 100
+    assert gate(body, table).checks[-1].verdict == "pass"
+    assert not explore(body, table).warnings
+
+
 def test_it_points_to_a_threshold_that_would_do_better():
     found = explore(
         LIMITS.replace("30%", "20%") + "release: {supervisor: good}",

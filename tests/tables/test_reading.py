@@ -176,6 +176,24 @@ def test_a_title_that_ends_in_a_lone_carriage_return_costs_no_row(read):
     assert table.place(0) == "t.csv:3"
 
 
+def test_the_encoding_is_that_of_the_whole_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 50)
+    file, rows = tmp_path / "t.csv", "dataset,score\n" + "FUß’,1\n" * 40
+    # The early blocks alone would pass for UTF-8.
+    file.write_bytes(f"{rows}café,2\n".encode("cp1252"))
+    assert set(read_table(file, expect=["score"]).text("dataset")) == {"FUß’", "café"}
+    file.write_bytes(rows.encode("utf-8-sig") + b"t\xe5st,2\n")
+    with pytest.raises(InputError, match=r"t\.csv:42: .*encoding"):
+        read_table(file, expect=["score"])
+
+
+def test_a_row_that_is_cut_off_is_refused_behind_an_end_of_file_mark(read):
+    rows = "dataset,score,n\na,1,x\na,2,x\nb,1"
+    assert len(read(f"{rows}\n\x1a")) == 3
+    with pytest.raises(InputError, match="cut short"):
+        read(f"{rows}\x1a")
+
+
 def test_rows_of_any_shape_keep_their_order_and_their_lines(read):
     table = read('dataset,score,n\na,1\n\nb,2,"x\ny"\n# note\nc,3, "q,r",,\n,4,z\nd,5,z\n')
     assert table.text("dataset") == ["a", "b", "c", "", "d"]

@@ -201,13 +201,15 @@ class Forecaster:
             math.ceil(getattr(series[0], side).units * more - 1e-9) if more else 0
             for side, more in sides
         ]
-        samples, form = min(filter(None, sizes)), self._rule.form
+        samples, form, share = min(filter(None, sizes)), self._rule.form, series[0].outlier_share
         if self._confidence is not None and samples < _PLENTY and form != "drop":
-            best = _best_bound(judge.metric, *sizes, self._confidence, form=form)
+            best = _best_bound(
+                judge.metric, *sizes, self._confidence, form=form, outlier_share=share
+            )
             bounds = (np.maximum if self._ceiling else np.minimum)(bounds, best)
         fewest = 1
         if self._confidence is not None and form == "value":
-            fewest = _fewest(judge.metric, self._rule, tuple(sizes), self._confidence)
+            fewest = _fewest(judge.metric, self._rule, tuple(sizes), self._confidence, share)
         needed = self._scaled(value, bounds, samples, fewest)
         return Forecast(value, bounds, samples, needed, fewest=fewest)
 
@@ -259,7 +261,9 @@ class Forecaster:
 
 
 @lru_cache(maxsize=256)
-def _fewest(metric: Metric, rule: Expression, sizes: tuple[int, ...], confidence: float) -> int:
+def _fewest(
+    metric: Metric, rule: Expression, sizes: tuple[int, ...], confidence: float, share: float
+) -> int:
     """The fewest samples, up to `_PLENTY`, on which perfect data meet the limit.
 
     They are those of the smaller side. The other keeps the proportion that it has in `sizes`.
@@ -267,7 +271,7 @@ def _fewest(metric: Metric, rule: Expression, sizes: tuple[int, ...], confidence
 
     def enough(samples: int) -> bool:
         scaled = (min(size * samples // min(filter(None, sizes)), 10 * _PLENTY) for size in sizes)
-        best = _best_bound(metric, *scaled, confidence)
+        best = _best_bound(metric, *scaled, confidence, outlier_share=share)
         return verdict(best, best, rule.comparator, rule.limit) == "pass"
 
     return bisect.bisect_left(range(1, _PLENTY), True, key=enough) + 1

@@ -72,16 +72,11 @@ def read_delimited(
 def delimited_parts(
     stream: BinaryIO, file: str, expect: Collection[str], advance: Advance
 ) -> Iterator[tuple[pa.Table, Lines, str]]:
-    """What `read_delimited` gives, a block at a time, so that the text is never held whole."""
-    size = stream.seek(0, io.SEEK_END)
+    """What `read_delimited` gives, a block at a time, so that UTF-8 is never held whole."""
+    if not _is_streamable(stream):
+        stream = io.BytesIO(_decoded(stream, file))
     stream.seek(0)
-    start = stream.read(_BYTES_SEARCHED)
-    # UTF-16 and lone carriage returns cannot be cut at a line feed, so they are decoded at once.
-    if b"\0" in start or b"\n" not in start:
-        SizeLimit.TEXT_FILE.check(file, size)
-        stream = io.BytesIO(_decoded(start + stream.read(), file, 1))
-        start = stream.read(_BYTES_SEARCHED)
-    start = _decoded(start + stream.readline(), file, 1)
+    start = as_utf8(stream.read(_BYTES_SEARCHED) + stream.readline())
     first_line = start.partition(b"\n")[0]
     SizeLimit.COLUMNS.check(file, 1 + max(map(first_line.count, _SEPARATORS.encode())))
     header = _find_header(start[:_BYTES_SEARCHED].decode(errors="ignore"), file, expect)
@@ -109,17 +104,37 @@ def delimited_parts(
             table = table.take(np.argsort(plain_lines))
         count, last_line = count + len(plain_lines), plain_lines.max(initial=last_line)
         yield table.rename_columns(names).select(named), np.sort(plain_lines), header.separator
-    stream.seek(-1, io.SEEK_END)
-    if count > 1 and short == [last_line] and stream.read() not in b"\r\n\x1a":
+    stream.seek(max(stream.seek(0, io.SEEK_END) - _BYTES_SEARCHED, 0))
+    is_ended = stream.read().rstrip(b"\x1a").endswith((b"\r", b"\n"))
+    if count > 1 and short == [last_line] and not is_ended:
         raise InputError(f"{file}:{last_line}: the file ends within this row. Was it cut short?")
 
 
-def _decoded(lines: bytes, file: str, first_line: int) -> bytes:
-    """Some whole lines of the file, as UTF-8 with line feeds."""
+def _is_streamable(stream: BinaryIO) -> bool:
+    """Whether all of it is UTF-8 that can be cut at line feeds.
+
+    Any other encoding is told from the whole text, or one name could be read in two ways.
+    """
+    stream.seek(0)
+    if b"\n" not in stream.read(_BYTES_SEARCHED):
+        return False
+    stream.seek(0)
     try:
-        text = as_utf8(lines)
+        while block := stream.read(BLOCK) + stream.readline():
+            if "\0" in block.decode():
+                return False
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _decoded(stream: BinaryIO, file: str) -> bytes:
+    SizeLimit.TEXT_FILE.check(file, stream.seek(0, io.SEEK_END))
+    stream.seek(0)
+    try:
+        text = as_utf8(stream.read())
     except Unreadable as error:
-        raise InputError(f"{file}:{first_line + error.line - 1}: {error}") from None
+        raise InputError(f"{file}:{error.line}: {error}") from None
     if b"\0" in text:
         raise not_a_table(file, "damaged, or not text")
     return text
@@ -131,13 +146,13 @@ def _blocks(
     """Splits the text below the header, in blocks that end where a row does."""
     stream.seek(0)
     # A lone carriage return ends a line too, so these lines may reach beyond the header.
-    start = _decoded(b"".join(itertools.islice(stream, header.last_line)), file, 1)
+    start = as_utf8(b"".join(itertools.islice(stream, header.last_line)))
     block = b"".join(start.split(b"\n", header.last_line)[header.last_line :])
     line = header.last_line + 1
     while True:
         wanted = max(BLOCK, len(block))
         more = stream.read(wanted) + stream.readline()
-        block += _decoded(more, file, line + block.count(b"\n"))
+        block += as_utf8(more)
         at_end = len(more) < wanted
         # The blank line that is added shows as a row, unless an open quotation takes it in.
         text = block.removesuffix(b"\n") + b"\n\n"
