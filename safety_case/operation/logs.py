@@ -332,9 +332,14 @@ class _Reader:
     def summed(self) -> pa.Table:
         """The counts so far, each combination of unit, slices and state once."""
         keys = [*self.slices, "unit_name", "row_state"]
-        sums = pa.concat_tables(self._counts).group_by(keys, use_threads=False).aggregate(_SUMS)
+        counts = pa.concat_tables(self._counts)
+        # Grouping takes much memory, so it is spared the units that have no new counts.
+        units = counts["unit_name"]
+        is_open = pc.is_in(units, units[len(counts) - self._new_counts :])
+        sums = counts.filter(is_open).group_by(keys, use_threads=False).aggregate(_SUMS)
         columns = {key: sums[key] for key in keys} | {x: sums[f"{x}_{how}"] for x, how in _SUMS}
-        self._counts, self._new_counts = [pa.table(columns)], 0
+        parts = counts.filter(pc.invert(is_open)), pa.table(columns)
+        self._counts, self._new_counts = [pa.concat_tables(parts)], 0
         pa.default_memory_pool().release_unused()
         return self._counts[0]
 
