@@ -67,7 +67,7 @@ def samples_csv(blocks: Iterable[Columns]) -> Iterator[str]:
 
 def _as_text(cells: list[Any]) -> list[str]:
     """Escapes a column. It is first searched as a whole, since there is seldom a name to escape."""
-    if None in cells:
+    if not all(cells):
         cells = [cell or "" for cell in cells]
     together = "\n" + "\n".join(cells)
     # Plain cells leave nothing but the line breaks between them.

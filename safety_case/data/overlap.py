@@ -265,11 +265,14 @@ def _same_samples(
     one: SampleSet, other: SampleSet, scores: Mapping[SampleSet, NDArray[np.float64]]
 ) -> tuple[Rows, Rows]:
     """The rows with the same name and score, unless chance explains them."""
+    first, second = (np.sort(x[~np.isnan(x)]) for x in (scores[one], scores[other]))
+    equals = first.searchsorted(second, "right") - first.searchsorted(second)
+    if not equals.any():
+        return np.zeros(0, np.intp), np.zeros(0, np.intp)
     here, there = _same_names(one.names, other.names)
     same = scores[one][here] == scores[other][there]
     if count := int(same.sum()):
-        first, second = (np.sort(x[np.isfinite(x)]) for x in (scores[one], scores[other]))
-        ties = int((first.searchsorted(second, "right") - first.searchsorted(second)).sum())
+        ties = int(equals[np.isfinite(second)].sum())
         chance = max(ties - count, 0) / (len(one) * len(other))
         surprising = special.bdtrc(count - 1, len(same), chance) < _ACCIDENT
         same &= surprising and (chance < _COARSE or same.mean() > _NEARLY_ALL)
@@ -280,8 +283,6 @@ def _same_names(one: Names, other: Names) -> tuple[Rows, Rows]:
     """The rows of the names that both sets have, in the order of the second."""
     # Hashes stand for the names, since they are sorted far faster.
     first, second = (np.fromiter(map(hash, names), np.int64) for names in (one, other))
-    if not np.intersect1d(first, second, assume_unique=True).size:
-        return np.zeros(0, np.intp), np.zeros(0, np.intp)  # Found ten times as fast.
     _, here, there = np.intersect1d(first, second, assume_unique=True, return_indices=True)
     order = np.argsort(there)
     return here[order], there[order]

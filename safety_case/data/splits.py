@@ -162,7 +162,7 @@ def draw_lots(names: NDArray[Any], salt: str, rows: Mask | None = None) -> NDArr
         block, digests = slice(start, start + _AT_ONCE), []
         for name in (names[block] if rows is None else names[block][rows[block]]).tolist():
             digest = salted()
-            digest.update(str(name).encode("utf-8", "backslashreplace"))
+            digest.update(f"{name}".encode("utf-8", "backslashreplace"))
             digests.append(digest.digest())
         lots.append(np.frombuffer(b"".join(digests), ">u8")[::4].astype(np.uint64))
     return np.concatenate(lots)

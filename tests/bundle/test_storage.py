@@ -312,6 +312,6 @@ for module in pkgutil.walk_packages(safety_case.bundle.__path__, "safety_case.bu
 folder, key = sys.argv[1:]
 assert safety_case.verify(folder, key=key).ok
 assert safety_case.diff(folder, folder) == ()
-assert not {"torch", "weasyprint", "matplotlib"} & set(sys.modules)
+assert not {"torch", "weasyprint", "matplotlib", "PIL"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, folder, public], check=True)

@@ -1,17 +1,18 @@
 """What a source holds before any image is decoded, and the ways to name and filter its samples."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safety_case.data.images.reader import Reader, Rows
 from safety_case.data.records import LeftOut, Mask, Names, texts
 from safety_case.errors import InputError
 from safety_case.limits import SizeLimit
@@ -19,6 +20,9 @@ from safety_case.names import folded
 from safety_case.paths import without_folders
 from safety_case.phrases import counted, listed
 from safety_case.values import plain_number, whole_number
+
+if TYPE_CHECKING:
+    from safety_case.data.images.reader import Reader, Rows
 
 NAME_COLUMNS = (
     *("filename", "filenames", "file", "files", "filepath", "path", "paths"),

@@ -121,7 +121,7 @@ def _is_streamable(stream: BinaryIO) -> bool:
     stream.seek(0)
     try:
         while block := stream.read(BLOCK) + stream.readline():
-            if "\0" in block.decode():
+            if b"\0" in block or not (block.isascii() or block.decode()):
                 return False
     except UnicodeDecodeError:
         return False
@@ -176,7 +176,7 @@ def _split(
     The others have another width than the header, span several lines, or start as a blank row, a
     comment or a second header would. There are usually few, so they are judged one by one.
     """
-    if separator == " " or b' "' in text:
+    if separator == " " or (b'"' in text and b' "' in text):
         # pyarrow would take a space at the start of a cell for part of it, or for another cell.
         cell_start = rf'(?m)(?:^|(?<={re.escape(separator)})) *("(?:[^"]|"")*+"?)?'
         text = re.sub(cell_start.encode(), rb"\1", text)

@@ -97,9 +97,10 @@ def _sheet(bundle: Bundle, samples: SampleSet) -> tuple[Fact, ...]:
         columns = {CLASS: label_names(samples, samples.labels)} | columns
     part = samples.verify if samples.verify.any() else np.ones(len(samples), dtype=bool)
     for column, values in columns.items():
-        every = sorted(set(values.tolist()), key=natural_order)
+        counts = Counter(values[part].tolist())
+        every = {*counts, *values[~part].tolist()}
         if len(every) > 1 and (column == CLASS or len(every) <= _MOST_VALUES):
-            said.append((f"By {column}", _tallied(every, Counter(values[part].tolist()))))
+            said.append((f"By {column}", _tallied(sorted(every, key=natural_order), counts)))
     model = _users(bundle, samples)[0]
     at = scores_at(bundle, model, shown_checkpoint(bundle, model))
     if at and samples.kind == "inlier" and "labelled" in at.tallies.get(samples.name, {}):

@@ -13,8 +13,6 @@ from safety_case.data import SampleSet, Tallies, measures_of, texts
 from safety_case.metrics import Metric
 from safety_case.metrics.estimates import MeanPrecision
 from safety_case.metrics.observations import NothingToMeasureError
-from safety_case.tasks.detection.boxes import ious
-from safety_case.tasks.detection.view import LEAST_IOU, require_coco_tools
 from safety_case.tasks.protocol import Chosen, SetResults, Task, Units, groups_of, pooled
 from safety_case.tasks.truth import NEVER, UNSEEN, Listed, Rows, Truth
 
@@ -43,6 +41,8 @@ class Detection(Task):
         return read_results_file(path, truth, images)
 
     def require_packages(self) -> None:
+        from safety_case.tasks.detection.view import require_coco_tools
+
         require_coco_tools()
 
     def classes(self, data: Data, inliers: SampleSet, outputs: int) -> Sequence[int]:
@@ -133,12 +133,20 @@ class Detection(Task):
             scale = inliers.scenes.sizes[other] / outliers.scenes.sizes[image]
             places = outliers.scenes.corners[objects] * np.tile(scale[::-1], 2)
             boxes = slice(*np.searchsorted(of, [other, other + 1]).tolist())
-            on = ious(ordinary["box_corners"][boxes, None], places) >= LEAST_IOU
+            on = _are_on(ordinary["box_corners"][boxes, None], places)
             # As in an outlier image, a box that matches a known object belongs to that one.
             on &= (scores[boxes, None] < NEVER) & ~ordinary["box_matched"][boxes, :1]
             lowest = np.where(on, scores[boxes, None], NEVER).min(axis=0, initial=NEVER)
             found[objects] = np.where(on.any(axis=0), lowest, UNSEEN)
         return found
+
+
+def _are_on(boxes: NDArray[Any], objects: NDArray[Any]) -> NDArray[np.bool_]:
+    # Not at the top: these load the readers of labels and images, which `verify` does not need.
+    from safety_case.tasks.detection.boxes import ious
+    from safety_case.tasks.detection.view import LEAST_IOU
+
+    return ious(boxes, objects) >= LEAST_IOU
 
 
 def _highest_on(
@@ -150,7 +158,7 @@ def _highest_on(
     objects = np.repeat(np.arange(len(rows)), end - first)
     boxes = first[objects] + np.arange(len(objects)) - np.searchsorted(objects, objects)
     scores, highest = tallies["box_score"][boxes], np.full(len(rows), UNSEEN)
-    on = ious(tallies["box_corners"][boxes], samples.scenes.corners[rows][objects]) >= LEAST_IOU
+    on = _are_on(tallies["box_corners"][boxes], samples.scenes.corners[rows][objects])
     on &= scores < NEVER
     np.maximum.at(highest, objects[on], scores[on])
     return highest
