@@ -38,6 +38,7 @@ _BYTES_SEARCHED, _LINES_SEARCHED, _ROWS_SEARCHED = 1_000_000, 1000, 100
 _REPEATS_OF_DATA = 3
 _LEFT_OPEN = "a quotation mark is left open, and swallows what follows it."
 _SPACE = "\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+_ASCII_SPACE = _SPACE.replace("\n", "").encode("ascii", "ignore")
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,9 @@ def _split(
         # NumPy's `savetxt` writes the header as a comment.
         if separator == " " and cells[0] == "#":
             del cells[0]
-    plain = pa.table(list(map(stripped, table.filter(~doubtful).columns)), schema=table.schema)
+    plain = table.filter(~doubtful)
+    if not text.isascii() or any(space in text for space in _ASCII_SPACE):
+        plain = pa.table(list(map(stripped, plain.columns)), schema=table.schema)
     return plain, lines[fits][~doubtful], sorted(others)
 
 

@@ -18,7 +18,13 @@ from numpy.typing import NDArray
 from pyarrow import compute as pc
 
 from safety_case.case import shown
-from safety_case.data.tables.binary import Cells, check_shape, read_archive, read_parquet
+from safety_case.data.tables.binary import (
+    ROWS_AT_ONCE,
+    Cells,
+    check_shape,
+    read_archive,
+    read_parquet,
+)
 from safety_case.data.tables.delimited import Lines, not_a_table, read_delimited
 from safety_case.errors import InputError, os_errors, suggestion
 from safety_case.files import file_digest, file_stamp
@@ -105,7 +111,8 @@ class Table:
         if isinstance(cells, np.ndarray):
             return cells.astype(np.float64)
         mark, values, start = self._decimal_mark(name), np.empty(len(self)), 0
-        for chunk in cells.chunks:
+        # The columns of a wide table come in many short chunks.
+        for chunk in [cells] if len(cells) <= ROWS_AT_ONCE else cells.chunks:
             plain = _plain_numbers(chunk, mark)
             values[start : start + len(chunk)] = (
                 self._cell_by_cell(name, chunk.to_pylist(), mark) if plain is None else plain
