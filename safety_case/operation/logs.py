@@ -340,7 +340,6 @@ class _Reader:
         columns = {key: sums[key] for key in keys} | {x: sums[f"{x}_{how}"] for x, how in _SUMS}
         parts = counts.filter(pc.invert(is_open)), pa.table(columns)
         self._counts, self._new_counts = [pa.concat_tables(parts)], 0
-        pa.default_memory_pool().release_unused()
         return self._counts[0]
 
     def _sample(self, part: Part, rows: NDArray[np.intp], *own: NDArray[Any]) -> None:
