@@ -105,8 +105,9 @@ class OpenMax(Supervisor):
     def _revised_scores(self, ranked: Tensor, doubt: Tensor, alphas: Sequence[int]) -> Tensor:
         """A row of scores for each alpha."""
         count = doubt.shape[1]
-        shares = [[[max(1 - rank / alpha, 0.0) for rank in range(count)]] for alpha in alphas]
-        removed = ranked[:, :count] * doubt * ranked.new_tensor(shares)
+        rank = torch.arange(count, dtype=ranked.dtype, device=ranked.device)
+        shares = torch.stack([1 - rank / alpha for alpha in alphas]).clamp(min=0)
+        removed = ranked[:, :count] * doubt * shares[:, None]
         rest = ranked[:, count:].expand(len(alphas), -1, -1)
         known, unknown = torch.cat([ranked[:, :count] - removed, rest], 2), removed.sum(2, True)
         if self.judged_by == "unknown":
