@@ -178,7 +178,7 @@ def _read_json(path: Path) -> Any:
 def _parsing(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, RecursionError) as error:
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path}: it is not JSON ({error}).") from None
 
 
@@ -237,7 +237,7 @@ def _batches(
         if isinstance(batch[0], Raw):
             text = b"[" + b",".join(batch) + b"]"
             if plain:
-                with suppress(ValueError):
+                with suppress(ValueError, msgspec.DecodeError):
                     yield msgspec.json.decode(text, type=plain)
                     continue
             with _parsing(path):
