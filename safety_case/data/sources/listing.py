@@ -58,7 +58,7 @@ class Listing:
     left_out: tuple[LeftOut, ...] = ()
     grouped_by: str | None = None
     """The column that was taken for its groups, where the case names none."""
-    beyond_limit: "Listing | None" = None
+    beyond_limit: Listing | None = None
     """The training images that `limit` leaves out. The network has learnt from those too."""
 
     @classmethod
