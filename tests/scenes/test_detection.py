@@ -175,13 +175,41 @@ def test_a_bad_file_is_named_and_nothing_is_released(boxes, file, change, said):
     assert results.decision == "incomplete" and file in messages(results)
 
 
+STRAYING = """
+import torch
+from networks import {decode} as plain
+
+def decode(raw):
+    found = plain(raw)
+    more = {{"boxes": torch.tensor([[-9.0, 20, 1, 30]] * 3), "scores": torch.full((3,), {score})}}
+    more["labels"] = torch.zeros(3, dtype=torch.long)
+    return {{key: torch.cat([found[key], more[key]]) for key in more}}
+"""
+
+
 @pytest.mark.parametrize(("score", "is_refused"), [(0.01, False), (0.2, True)])
 def test_only_boxes_below_min_confidence_may_lie_anywhere(boxes, score, is_refused):
+    plain = boxes.model["decode"].partition(":")[2]
+    Path("straying.py").write_text(STRAYING.format(decode=plain, score=score))
+    boxes.model.update(decode="straying.py:decode", min_confidence=0.1)
+    boxes.case["supervisors"] = ["confidence"]
+    results = boxes.run()
+    assert ("lie outside their image" in messages(results)) == is_refused
+    assert ("error" in [check.verdict for check in results.checks]) == is_refused
+
+
+def test_weak_boxes_show_that_a_file_is_on_another_scale(boxes):
+    def mostly_weak(found):
+        scaled(3)(found)
+        found.sort(key=lambda one: max(one["bbox"][:2]))
+        for one in found[1:]:
+            one["score"] = 0.01
+
     boxes.as_results()
     boxes.model["min_confidence"] = 0.1
-    stray = {"bbox": [-9, 20, 10, 10], "score": score}
-    boxes.edit("odd-found.json", lambda found: found.extend([one | stray for one in found]))
-    assert ("lie outside their image" in messages(boxes.run())) == is_refused
+    boxes.edit("odd-found.json", mostly_weak)
+    results = boxes.run()
+    assert results.decision == "incomplete" and "lie outside their image" in messages(results)
 
 
 @pytest.mark.parametrize(

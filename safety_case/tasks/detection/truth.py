@@ -45,14 +45,14 @@ class Boxes(Truth):
     def __init__(self, case: Case, model: str, images: SampleSet, sizes: NDArray[Any]) -> None:
         source, spec = case.data.sources[images.name], case.models[model]
         self.least, self._input = spec.min_confidence, spec.input
-        self.class_shift = spec.class_shift
+        self.class_shift, self._from_file = spec.class_shift, bool(spec.detections)
         self.folder: list[str] = list_images(case.path(str(source.path))).names.tolist()
         """All images of the set's folder, whatever the case keeps of them."""
         labels, names = _read(case, images, self.folder), images.names.tolist()
         self.ids = labels.ids
         every, of, cut = fitted(labels, names, sizes)
         outliers = images.kind == "outlier"
-        numbers, known = _class_numbers(case, images.name, labels, bool(spec.detections), outliers)
+        numbers, known = _class_numbers(case, images.name, labels, self._from_file, outliers)
         corners, region, crowd = every["corners"], every["region"], every["crowd"]
         own, as_known = (_numbered(every, one) for one in (numbers, known))
         whole = (own >= 0) & (corners[:, :2] < corners[:, 2:]).all(axis=1)
@@ -125,9 +125,11 @@ class Boxes(Truth):
             sizes = np.full(sizes.shape, fed)
             source += ", in the pixels of its input"
         found = Detections(of, corners, tallies["box_label"], tallies["box_confidence"])
-        # What a detector would discard anyway may lie anywhere.
-        output = found.take(found.confidences >= self.least)
-        check_detected(source, output, scenes.images.names, sizes)
+        # One network serves every set, so the inliers' boxes vouch for its scale. A file serves one
+        # set, where weak boxes may be nearly all that shows a wrong scale.
+        if not self._from_file:
+            found = found.take(found.confidences >= self.least)
+        check_detected(source, found, scenes.images.names, sizes)
 
 
 def _read(case: Case, images: SampleSet, folder: Sequence[str]) -> BoxLabels:
