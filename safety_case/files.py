@@ -146,17 +146,17 @@ def decode(content: bytes) -> str:
     return as_utf8(content).decode()
 
 
-def read_utf8(path: Path, place: object = None) -> bytes:
+def read_utf8(path: Path) -> bytes:
     """Reads a user's text file as `decode` does, but leaves it as UTF-8, which takes less room.
 
-    Raises `InputError` with the line at fault, naming the file as `place` or else by its path.
+    Raises `InputError` with the file and the line at fault.
     """
-    SizeLimit.TEXT_FILE.check_file(path, place)
+    SizeLimit.TEXT_FILE.check_file(path)
     try:
-        with os_errors(InputError, f"{place or path} cannot be read"):
+        with os_errors(InputError, f"{path} cannot be read"):
             return as_utf8(path.read_bytes())
     except Unreadable as error:
-        raise InputError(f"{place or path}:{error.line}: {error}") from None
+        raise InputError(f"{path}:{error.line}: {error}") from None
 
 
 def as_utf8(content: bytes) -> bytes:

@@ -36,7 +36,7 @@ from safety_case.tasks import Rows, Truth, copy_into
 BLOCK_ROWS = 8192
 """Bounds what one block's outputs take in memory, and what a kill can cost."""
 PROBE_IMAGES = 3
-_VALUES_AT_ONCE = 1 << 21
+_LOGITS_OF_A_BLOCK, _VALUES_READ_AT_ONCE = 1 << 19, 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +135,7 @@ class Feed:
 
         The blocks of a table are smaller if it has a large `width`, its number of logits.
         """
-        step = min(BLOCK_ROWS, math.ceil(_VALUES_AT_ONCE / 4 / width))
+        step = min(BLOCK_ROWS, math.ceil(_LOGITS_OF_A_BLOCK / width))
         images, blocks = truth.samples.images, []
         content = digest_of(pixels and pixels.digest, truth.digest).encode()
         # A bit for each part, since under `split: none` an image is in several.
@@ -179,7 +179,7 @@ class Feed:
                     yield np.stack(batch)
             return
         assert self.pixels is not None
-        step = size * max(_VALUES_AT_ONCE // (size * math.prod(self.shape or ())), 1)
+        step = size * max(_VALUES_READ_AT_ONCE // (size * math.prod(self.shape or ())), 1)
         for start in range(0, len(rows), step):
             # Mapped afresh each time, or every page read would stay in the memory of the process.
             read = np.asarray(self.pixels.array()[rows[start : start + step]])

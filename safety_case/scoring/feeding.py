@@ -12,8 +12,8 @@ from safety_case.models import keep_freed_memory, with_float64
 from safety_case.scoring.faults import out_of_memory
 
 _BATCH_PIXELS = {"cpu": 1 << 16, "mps": 1 << 21, "cuda": 1 << 23}
-"""A CPU is fastest while a layer's activations stay in its caches. Twice as many do with the
-channels last, where no layer reorders them.
+"""A CPU is fastest while a layer's activations stay in its caches. With the channels last, a
+batch of twice as many pixels is faster still.
 """
 _MOST_IMAGES = {"cpu": 256, "mps": 1024, "cuda": 1024}
 _FEWEST_IMAGES, _FEWEST_WITHIN = 4, 1 << 18

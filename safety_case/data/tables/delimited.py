@@ -122,8 +122,10 @@ def _is_streamable(stream: BinaryIO) -> bool:
     stream.seek(0)
     try:
         while block := stream.read(BLOCK) + stream.readline():
-            if b"\0" in block or not (block.isascii() or block.decode()):
+            if b"\0" in block:
                 return False
+            if not block.isascii():
+                block.decode()
     except UnicodeDecodeError:
         return False
     return True

@@ -13,6 +13,7 @@ _LOGITS_AT_ONCE = 1 << 18
 
 def together(settings: Sequence[_Setting], logits: Tensor) -> Iterator[Sequence[_Setting]]:
     """A sweep's settings, as many at a time as there is room for copies of the logits."""
+    # One setting may be traced for export, where the number of rows must stay open.
     step = 1 if len(settings) == 1 else max(_LOGITS_AT_ONCE // max(logits.numel(), 1), 1)
     return (settings[start : start + step] for start in range(0, len(settings), step))
 

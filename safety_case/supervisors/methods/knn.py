@@ -9,7 +9,7 @@ from safety_case.supervisors.lazy import Tensor, torch
 from safety_case.supervisors.protocol import Batch, FitData, Supervisor
 from safety_case.values import Count
 
-# Distances held at once, whatever the size of the batch and of the bank. Few stay in the caches.
+# Distances held at once, whatever the size of the batch and of the bank. They fit a CPU's cache.
 BLOCK_VALUES = 1 << 22
 _BANK_ROWS = 1 << 13
 
